@@ -48,7 +48,7 @@ func assemble(ctx context.Context, s *settings.Settings, models []belay.Model) (
 	// Starting a sandbox takes a few milliseconds, which the other parts can use.
 	confinable := make(chan error, 1)
 	go func() { _, err := checkSandbox(ctx, s.Sandbox); confinable <- err }()
-	for _, add := range []func(context.Context) error{a.addPolicy, a.addStore, a.addSkills, a.addWorkspace, a.addMCP, a.addReach} {
+	for _, add := range []func(context.Context) error{a.addPolicy, a.addStore, a.addSkills, a.addWorkspace, a.addMCP, a.addReach, a.addChanges, a.addTelemetry} {
 		if err == nil {
 			err = add(ctx)
 		}

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -100,7 +101,8 @@ func rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root.AddCommand(runCommand(), resumeCommand(), settleCommand(true), settleCommand(false), sessionsCommand(),
 		execCommand(), skillsCommand(), scriptCommand(), mcpCommand(), demoCommand(), doctorCommand(), trustCommand(), versionCommand())
-	root.AddCommand(reachCommands()...)
+	root.AddCommand(slices.Concat(reachCommands(), serveCommands(), clusterCommands())...)
+	addChat(root)
 	root.Version = version()
 	root.SetVersionTemplate("belay {{.Version}}\n")
 	root.SetFlagErrorFunc(flagError)

@@ -1,0 +1,5 @@
+package main
+
+import "context"
+
+func (a *assembly) addChanges(context.Context) error { return nil }
