@@ -18,8 +18,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/nofollow"
 	"github.com/belay/belay/workspace/internal/linematch"
-	"github.com/belay/belay/workspace/internal/nofollow"
 	"github.com/belay/belay/workspace/internal/textfile"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/fspath"
-	"github.com/belay/belay/workspace/internal/nofollow"
+	"github.com/belay/belay/internal/nofollow"
 	"github.com/belay/belay/workspace/internal/textfile"
 )
 

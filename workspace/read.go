@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/workspace/internal/nofollow"
+	"github.com/belay/belay/internal/nofollow"
 	"github.com/belay/belay/workspace/internal/textfile"
 )
 

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/belay/belay/internal/fspath"
-	"github.com/belay/belay/workspace/internal/gitignore"
-	"github.com/belay/belay/workspace/internal/nofollow"
+	"github.com/belay/belay/internal/gitignore"
+	"github.com/belay/belay/internal/nofollow"
 )
 
 // maxWalkDepth bounds the folders that a walk holds open.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/fspath"
-	"github.com/belay/belay/workspace/internal/nofollow"
+	"github.com/belay/belay/internal/nofollow"
 )
 
 // maxPath is the length of the longest path that a model may name.
