@@ -217,7 +217,7 @@ func TestBudgets(t *testing.T) {
 				return "", ctx.Err()
 			}).Handler
 			r := newRig(t, tools(slow), replay.Turn{ErrorCode: belay.ProviderTimeout, Usage: used}, call, done)
-			r.model.Describes.Prices = belay.Prices{Input: 3, Cached: 0.3, Output: 15}
+			r.model.Prices = belay.Prices{Input: 3, Cached: 0.3, Output: 15}
 			r.fails(r.restart(func(c *belay.Config) { c.Budget = budget }).send("Go"), belay.BudgetExceeded, reason)
 			r.succeeds(r.restart(func(c *belay.Config) { c.Budget = belay.Budget{} }).resume(), "done")
 		})

@@ -27,7 +27,7 @@ func TestAnUpdateAppliesFromTheNextRound(t *testing.T) {
 	var l ledger
 	var r *rig
 	next := replay.New(calls(`old {"n":2}`, `gone {}`, `new {"n":3}`), done)
-	next.Describes.Name = "next"
+	next.Name = "next"
 	update := rawTool("update", func(context.Context, json.RawMessage) (belay.Result, error) {
 		return belay.Result{}, r.agent.Update(func(c *belay.Config) {
 			c.Model, c.Tools, c.Disabled, c.Store = next, []*belay.Tool{l.tool("old"), l.tool("new")}, []string{"old"}, nil

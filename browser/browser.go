@@ -25,10 +25,11 @@ import (
 
 // Config says where the browser works.
 type Config struct {
-	// Dir is the workspace. The default is the current folder.
-	Dir string
-	// Sandbox confines Chromium. Its Workspace is set from Dir. Where the tools of package
-	// workspace have the same, the two share a run's sandbox, and so its loopback.
+	// Workspace holds the files that pages can be. The default is the Sandbox's, or
+	// else the current folder.
+	Workspace string
+	// Sandbox confines Chromium. Where the tools of package workspace have the same,
+	// the two share a run's sandbox, and so its loopback.
 	Sandbox sandbox.Config
 	// Program is Chromium or Chrome. The default is the first of them on PATH.
 	Program string
@@ -49,7 +50,7 @@ func Tools(config Config) ([]*belay.Tool, error) {
 	b := &browser{sandbox: config.Sandbox}
 	var errs [2]error
 	b.program, errs[0] = findProgram(config.Program)
-	b.workspace, errs[1] = inside.New(config.Dir, config.Sandbox.Hide)
+	b.workspace, errs[1] = inside.New(cmp.Or(config.Workspace, config.Sandbox.Workspace), config.Sandbox.Hide)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, fmt.Errorf("browser: %w", err)
 	}

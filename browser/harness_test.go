@@ -46,8 +46,8 @@ func visit(t *testing.T, config browser.Config, more ...*belay.Tool) *user {
 	if config.Program == "" {
 		config.Program = testenv.Program(t, "chromium")
 	}
-	if config.Dir == "" {
-		config.Dir = t.TempDir()
+	if config.Workspace == "" {
+		config.Workspace = t.TempDir()
 	}
 	tools, err := browser.Tools(config)
 	must(t, err)

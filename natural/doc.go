@@ -11,7 +11,7 @@
 //
 // A step is bounded: the model writes only Starlark expressions over what it is
 // given, within [Limits]. It is atomic: after an error, the variables are as they
-// were. With a key it is durable: it goes on after a crash or an approval, and once
+// were. With a session it is durable: it goes on after a crash or an approval, and once
 // finished is replayed.
 //
 // Each step is a turn of the agent, so the agent's hooks, policy, retries,

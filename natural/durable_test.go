@@ -21,7 +21,7 @@ type till struct {
 
 func (s *till) step(amount int) natural.Step {
 	s.receipts = nil
-	return natural.Step{Key: "order-1", Text: "<charge> the <amount> twice, and keep the <:receipts>.", Vars: natural.Vars{
+	return natural.Step{Session: "order-1", Text: "<charge> the <amount> twice, and keep the <:receipts>.", Vars: natural.Vars{
 		"amount": amount, "receipts": &s.receipts,
 		"charge": func(ctx context.Context, n int) (string, error) {
 			if s.charges++; s.during != nil {
@@ -60,7 +60,7 @@ func TestAFinishedStepIsReplayed(t *testing.T) {
 func TestAChangeThatNoPreviewShowsIsAMismatch(t *testing.T) {
 	for _, text := range []string{"Read <rows>.", "Read the rows."} {
 		r, rows := newRig(t, belay.Config{}, eval("rows[900]"), pass), make([]int, 1000)
-		step := natural.Step{Key: "k", Text: text, Vars: natural.Vars{"rows": rows}}
+		step := natural.Step{Session: "k", Text: text, Vars: natural.Vars{"rows": rows}}
 		r.must(step)
 		rows[900]++
 		if _, err := r.Do(t.Context(), step); !errors.Is(err, belay.ErrMismatch) {
@@ -142,16 +142,16 @@ func TestAStepWaitsForApprovalHalfWay(t *testing.T) {
 	r.must(s.step(1))
 	s.check(t, 1)
 
-	unkeyed := s.step(1)
-	unkeyed.Key = ""
-	_, err := r.Do(t.Context(), unkeyed)
-	wantError(t, err, "give the step a Key")
+	fleeting := s.step(1)
+	fleeting.Session = ""
+	_, err := r.Do(t.Context(), fleeting)
+	wantError(t, err, "give the step a Session")
 }
 
 func TestANestedStepMakesItsParentWait(t *testing.T) {
 	r, s := newRig(t, askAbout("extend"), eval("inner()"), pass), new(till)
 	scope := r.Nest(natural.Config{Model: replay.New(chargeTwice...)})
-	step := natural.Step{Key: "outer", Text: "Call <inner>.", Vars: natural.Vars{"inner": func(ctx context.Context) error {
+	step := natural.Step{Session: "outer", Text: "Call <inner>.", Vars: natural.Vars{"inner": func(ctx context.Context) error {
 		_, err := scope.Do(ctx, s.step(1))
 		return err
 	}}}
@@ -165,7 +165,7 @@ func TestANestedStepMakesItsParentWait(t *testing.T) {
 }
 
 func TestAModelThatOnlyTalksCanBeTriedAgain(t *testing.T) {
-	r, step := newRig(t, belay.Config{}, replay.Say("1"), replay.Say("2"), replay.Say("3"), pass), natural.Step{Key: "k", Text: "Go."}
+	r, step := newRig(t, belay.Config{}, replay.Say("1"), replay.Say("2"), replay.Say("3"), pass), natural.Step{Session: "k", Text: "Go."}
 	_, err := r.Do(t.Context(), step)
 	wantError(t, err, "3 times without calling finish")
 	r.must(step)

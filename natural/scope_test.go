@@ -57,7 +57,7 @@ func TestABudgetCoversAllStepsOfAScope(t *testing.T) {
 
 func TestFallbacksAreTheAgents(t *testing.T) {
 	backup := replay.New(pass)
-	backup.Describes.Name = "replay/backup"
+	backup.Name = "replay/backup"
 	newRig(t, belay.Config{Fallbacks: []belay.Model{backup}}, replay.Turn{ErrorCode: belay.ProviderUnavailable}).must(natural.Step{Text: "Go."})
 	if len(backup.Requests()) != 1 {
 		t.Error("the fallback was not used")

@@ -24,10 +24,10 @@ type Step struct {
 	Result any
 	// InLoop lets the step end with [Break] and [Continue].
 	InLoop bool
-	// Key makes the step durable: it is the id of the session, in the agent's store,
-	// that logs it. The same step with the same key goes on where it stopped or, once
+	// Session makes the step durable: it is the id of the session, in the agent's store,
+	// that logs it. The same step in the same session goes on where it stopped or, once
 	// finished, is replayed. A different one gives [belay.ErrMismatch].
-	Key string
+	Session string
 }
 
 // Vars are a step's variables, by name.
@@ -81,13 +81,13 @@ func (e *RaiseError) Unwrap() error { return e.Err }
 // nothing. Only the effects of functions and tools cannot be taken back.
 //
 // The error of a failed run is a [*belay.Error], and that of a call that waits for
-// approval is [belay.ErrWaiting]: settle it in the session named by Key, and do the
+// approval is [belay.ErrWaiting]: settle it in the step's Session, and do the
 // step again.
 func (s *Scope) Do(ctx context.Context, st Step) (Outcome, error) { return s.do(ctx, st, nil) }
 
 // do is Do with a last word on the step's plan.
 func (s *Scope) do(ctx context.Context, st Step, amend func(*step.Step, *binding) error) (Outcome, error) {
-	id := s.ID() + "/" + cmp.Or(st.Key, s.next())
+	id := s.ID() + "/" + cmp.Or(st.Session, s.next())
 	outcome, err := s.carryOut(ctx, id, st, amend)
 	if _, positioned := errors.AsType[*prose.Error](err); positioned {
 		return "", fmt.Errorf("natural: step %s:%w", id, err)
@@ -102,7 +102,7 @@ func (s *Scope) carryOut(ctx context.Context, id string, st Step, amend func(*st
 	if err != nil {
 		return "", err
 	}
-	plan := step.Step{Text: text, Scope: s.inner, Lock: new(sync.Mutex), Durable: st.Key != "", Foreign: true}
+	plan := step.Step{Text: text, Scope: s.inner, Lock: new(sync.Mutex), Durable: st.Session != "", Foreign: true}
 	b, err := bind(&plan, st)
 	if err == nil && amend != nil {
 		err = amend(&plan, b)
@@ -121,9 +121,9 @@ func (s *Scope) carryOut(ctx context.Context, id string, st Step, amend func(*st
 	}
 	plan.Lock.Lock()
 	defer plan.Lock.Unlock()
-	open := func(a *belay.Agent) *belay.Session { return a.Session(st.Key) }
+	open := func(a *belay.Agent) *belay.Session { return a.Session(st.Session) }
 	if nested {
-		name := within.name(st.Key)
+		name := within.name(st.Session)
 		plan.Vars = append(plan.Vars, within.run.Visible()...)
 		open = func(a *belay.Agent) *belay.Session { return a.Child(ctx, name) }
 	}
@@ -134,7 +134,7 @@ func (s *Scope) carryOut(ctx context.Context, id string, st Step, amend func(*st
 	}
 	end, err := s.execute(ctx, id, b)
 	if errors.Is(err, belay.ErrWaiting) && !plan.Durable {
-		return "", fmt.Errorf("%w (give the step a Key, so that it can be resumed)", err)
+		return "", fmt.Errorf("%w (give the step a Session, so that it can be resumed)", err)
 	} else if err != nil {
 		return "", err
 	}

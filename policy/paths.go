@@ -24,12 +24,12 @@ type pathRules struct {
 
 func compilePaths(r Rules, bad *mistakes) (p pathRules) {
 	p.home, _ = os.UserHomeDir() // without one, "~" is an ordinary name
-	dir, err := filepath.Abs(r.Dir)
+	dir, err := filepath.Abs(r.Workspace)
 	if err == nil {
 		p.dir, err = fspath.Resolve(dir, dir)
 	}
 	if err != nil {
-		*bad = append(*bad, fmt.Errorf("policy: cannot use the folder %q: %w", r.Dir, err))
+		*bad = append(*bad, fmt.Errorf("policy: cannot use the folder %q: %w", r.Workspace, err))
 	}
 	resolved := func(list string, names []string) []string {
 		paths := slices.Clone(names)

@@ -52,8 +52,8 @@ type Rules struct {
 	// MaxTimeoutSec, if set, bounds the deadline of any tool that takes timeout_sec.
 	MaxTimeoutSec int `toml:"max_timeout_sec"`
 
-	// Dir is where relative paths start. The default is the current folder.
-	Dir string `toml:"-"`
+	// Workspace is where relative paths start. The default is the current folder.
+	Workspace string `toml:"-"`
 	// Workdirs, unless nil, are the folders in or below which commands may start.
 	Workdirs []string `toml:"workdirs"`
 	// Protect lists globs of paths that no tool may write. One without a slash

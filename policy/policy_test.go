@@ -144,7 +144,7 @@ func linked(t *testing.T, links map[string]string) string {
 
 func TestZones(t *testing.T) {
 	dir := linked(t, map[string]string{"out": "../elsewhere"})
-	p := compile(t, policy.Rules{Dir: dir, Write: list{"."}, Read: list{"../ro"}, AskRead: list{"../docs"}, AskWrite: list{"../notes", "../ro/drafts"}})
+	p := compile(t, policy.Rules{Workspace: dir, Write: list{"."}, Read: list{"../ro"}, AskRead: list{"../docs"}, AskWrite: list{"../notes", "../ro/drafts"}})
 	for path, want := range map[string][2]belay.Code{
 		"new/file":        {runs, runs},
 		"../ro/f":         {runs, belay.CodePathBlocked},
@@ -164,7 +164,7 @@ func TestZones(t *testing.T) {
 
 func TestWorkdirs(t *testing.T) {
 	dir := linked(t, map[string]string{"app-link": "app"})
-	p := compile(t, policy.Rules{Dir: dir, Workdirs: list{"app"}})
+	p := compile(t, policy.Rules{Workspace: dir, Workdirs: list{"app"}})
 	for path, want := range map[string]belay.Code{
 		"app": runs, "app/sub": runs, "app-link": runs,
 		"app2": belay.CodeWorkdirBlocked, "app/..": belay.CodeWorkdirBlocked, "": belay.CodeWorkdirBlocked,
@@ -176,7 +176,7 @@ func TestWorkdirs(t *testing.T) {
 
 func TestProtect(t *testing.T) {
 	dir := linked(t, map[string]string{".env": "real.txt", "alias": "deploy/prod"})
-	p := compile(t, policy.Rules{Dir: dir, Protect: list{".env", "*.pem", "vendor/", "deploy/prod", "db/**/*.sql", "./Makefile"}})
+	p := compile(t, policy.Rules{Workspace: dir, Protect: list{".env", "*.pem", "vendor/", "deploy/prod", "db/**/*.sql", "./Makefile"}})
 	for _, path := range (list{".env", "real.txt", "a/.ENV", "a/k.pem", "a/vendor/x", "deploy/prod/x", "alias/x", "db/1.sql", "db/a/b/1.sql", "makefile"}) {
 		expect(t, p, writes(filepath.Join(dir, path)), belay.CodePathProtected)
 		expect(t, p, reads(filepath.Join(dir, path)), runs)

@@ -85,7 +85,7 @@ func (e *execution) collect(ctx context.Context, s *site) {
 	if s.bundle != "" && e.artifacts == nil {
 		e.fail(belay.CodeArtifactError, "", bundleScript+" did not make "+bundleFile)
 	}
-	e.report.OutputText, e.report.OutputTextTruncated = outputText(e.report.OutputFiles, min(max(cmp.Or(e.OutputText, 64<<10), 0), 1<<20))
+	e.report.OutputText, e.report.OutputTextTruncated = outputText(e.report.OutputFiles, min(max(cmp.Or(e.MaxOutputText, 64<<10), 0), 1<<20))
 }
 
 // listOutputs returns all but the folders under the output folder, in order.

@@ -112,7 +112,7 @@ func (set Set) reportBlocked(kind belay.EventType) func(context.Context, json.Ra
 		var in loadArgs
 		if json.Unmarshal(args, &in) == nil && set.find(in.Name) != nil {
 			newTrace(ctx, set.find(in.Name)).emit(kind, event{
-				Status: "failed", Code: result.Code, Category: SafetyPolicy, Attributes: attributes{Reason: clip.Line(result.Text, 500)},
+				Status: "failed", Code: result.Code, Category: CategorySafetyPolicy, Attributes: attributes{Reason: clip.Line(result.Text, 500)},
 			})
 		}
 	}

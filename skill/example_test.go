@@ -13,7 +13,7 @@ import (
 
 func Example() {
 	skills := skill.Join(
-		skill.Open("../examples/skills"),
+		skill.Path("../examples/skills"),
 		skill.Of(skill.Skill{Name: "house-style", Description: "How we write.", Body: "Use short words."}),
 	)
 	for _, problem := range skills.Problems() {

@@ -36,7 +36,7 @@ func Pack(dir string) (zip []byte, hash string, err error) {
 
 // skillIn returns the skill whose own folder is dir.
 func skillIn(dir string) (Skill, error) {
-	set := Open(dir)
+	set := Path(dir)
 	real, _ := resolve(dir)
 	if own := set.Where(func(s Skill) bool { return s.Dir == real && real != "" }).All(); len(own) > 0 {
 		return own[0], nil

@@ -75,11 +75,11 @@ func classify(ctx context.Context, err error) (belay.Code, Category) {
 	_, refused := errors.AsType[refusal](err)
 	switch {
 	case refused:
-		return belay.CodePathBlocked, SafetyPolicy
+		return belay.CodePathBlocked, CategorySafetyPolicy
 	case errors.Is(err, ErrHashMismatch):
 		return belay.CodeToolError, "hash_verification_failed"
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return belay.CodeToolTimeout, Timeout
+		return belay.CodeToolTimeout, CategoryTimeout
 	case ctx.Err() != nil:
 		return belay.CodeInterrupted, ""
 	}

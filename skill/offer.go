@@ -16,8 +16,8 @@ type Config struct {
 	// zero. A longer list is shortened, and the model gets the tool search_skills.
 	CatalogueBytes int
 
-	// Workspace is where a run's input files may come from: the current folder by
-	// default. Inputs lists more such paths. A skill sees only the copies.
+	// Workspace is where a run's input files may come from: by default the Sandbox's, or
+	// else the current folder. Inputs lists more such paths. A skill sees only the copies.
 	Workspace string
 	Inputs    []string
 	// Sandbox confines a run. Its Workspace is replaced by a fresh folder, and the
@@ -31,8 +31,8 @@ type Config struct {
 	Timeout time.Duration
 	// MaxOutput is the bytes that a script may print before it is killed: 64 MiB if zero.
 	MaxOutput int64
-	// OutputText bounds [Report.OutputText]: 64 KiB if zero, none if negative, 1 MiB at most.
-	OutputText int
+	// MaxOutputText bounds [Report.OutputText]: 64 KiB if zero, none if negative, 1 MiB at most.
+	MaxOutputText int
 	// Project names the folder that a two-step builder makes: "ksadk-artifact" by default.
 	Project string
 	// JSON makes run_skill answer with a [Report], for programs, in place of prose.

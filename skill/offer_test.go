@@ -87,7 +87,7 @@ func TestALoadedSkillSurvivesCompaction(t *testing.T) {
 		return strings.Repeat(fmt.Sprint("filler ", in.N), 600), nil
 	}))
 	model := replay.New(load("a"))
-	model.Describes.ContextWindow = 5000
+	model.ContextWindow = 5000
 	for i := range 12 {
 		model.Turns = append(model.Turns, replay.Call("fill", fmt.Sprintf(`{"N": %d}`, i)))
 	}
@@ -132,7 +132,7 @@ func TestARoleSelectsSkills(t *testing.T) {
 }
 
 func TestAllowedToolsWidenNothing(t *testing.T) {
-	config := offered(skill.Open(tree(t, files{"a/SKILL.md": "---\nname: a\nallowed-tools: danger risky\n---\nGo on."})), skill.Config{})
+	config := offered(skill.Path(tree(t, files{"a/SKILL.md": "---\nname: a\nallowed-tools: danger risky\n---\nGo on."})), skill.Config{})
 	for _, name := range []string{"danger", "risky"} {
 		config.Tools = append(config.Tools, belay.NewTool(name, "", func(context.Context, struct{}) (string, error) { return "ran", nil }))
 	}

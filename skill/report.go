@@ -32,10 +32,10 @@ type Status string
 
 // The statuses. A skill with neither a workflow nor a body is skipped.
 const (
-	OK           Status = "ok"
-	Failed       Status = "failed"
-	Instructions Status = "instructions"
-	Skipped      Status = "skipped"
+	StatusOK           Status = "ok"
+	StatusFailed       Status = "failed"
+	StatusInstructions Status = "instructions"
+	StatusSkipped      Status = "skipped"
 )
 
 // A Category is the kind of a failure. A plain non-zero exit has none.
@@ -43,10 +43,10 @@ type Category string
 
 // The categories of a run that failed. One whose skill could not be loaded may have others.
 const (
-	Timeout       Category = "timeout"
-	SafetyPolicy  Category = "safety_policy" // policy or a rule about paths refused it
-	OutputLimit   Category = "output_limit"  // it printed more than [Config.MaxOutput]
-	ResourceLimit Category = "resource_limit"
+	CategoryTimeout       Category = "timeout"
+	CategorySafetyPolicy  Category = "safety_policy" // policy or a rule about paths refused it
+	CategoryOutputLimit   Category = "output_limit"  // it printed more than [Config.MaxOutput]
+	CategoryResourceLimit Category = "resource_limit"
 )
 
 // A Command is one script that a run started, with its process facts.
@@ -69,7 +69,7 @@ func (r *Report) prose() string {
 			fmt.Fprintf(&text, "\n\n%s:\n%s", heading, strings.TrimRight(body, "\n"))
 		}
 	}
-	if r.Status == OK {
+	if r.Status == StatusOK {
 		fmt.Fprintf(&text, "The skill %s ran.", r.Skill)
 	} else {
 		fmt.Fprintf(&text, "The skill %s failed: %s", r.Skill, r.Error)

@@ -65,7 +65,7 @@ type execution struct {
 
 func (r *runner) run(ctx context.Context, in runArgs) (belay.Result, error) {
 	e := &execution{runner: r, in: in, code: belay.CodeOK}
-	e.report = Report{Status: OK, OutputFiles: []string{}, Commands: []Command{}, Warnings: []string{}}
+	e.report = Report{Status: StatusOK, OutputFiles: []string{}, Commands: []Command{}, Warnings: []string{}}
 	s, err := r.set.Get(in.Name)
 	if err == nil && (len(in.Prompt) > maxPrompt || strings.Contains(in.Prompt, "\x00")) {
 		err = fmt.Errorf("the prompt must have at most %d KiB, and no NUL: pass more as an input file", maxPrompt>>10)
@@ -89,7 +89,7 @@ func (r *runner) run(ctx context.Context, in runArgs) (belay.Result, error) {
 		e.execute(ctx, o)
 		return e.result(e.report.prose())
 	case o.Body == "":
-		e.report.Status, e.code = Skipped, belay.CodeToolError
+		e.report.Status, e.code = StatusSkipped, belay.CodeToolError
 		e.warn("Nothing ran: the skill has neither scripts/%s nor any instructions.", workflowScript)
 		e.conclude()
 		return e.result("The skill " + s.Name + " was skipped.")
@@ -97,7 +97,7 @@ func (r *runner) run(ctx context.Context, in runArgs) (belay.Result, error) {
 	if err := o.share(ctx); err != nil {
 		return belay.Result{}, err
 	}
-	e.report.Status, e.report.Instructions = Instructions, o.Body
+	e.report.Status, e.report.Instructions = StatusInstructions, o.Body
 	e.warn("Nothing ran: the skill has no workflow. Follow its instructions yourself.")
 	e.conclude()
 	return e.result(o.instructions())
@@ -113,7 +113,7 @@ func (e *execution) warn(format string, args ...any) {
 }
 
 func (e *execution) fail(code belay.Code, category Category, reason string) {
-	e.code, e.report.Status, e.report.Category, e.report.Error = code, Failed, category, reason
+	e.code, e.report.Status, e.report.Category, e.report.Error = code, StatusFailed, category, reason
 }
 
 func (e *execution) failWith(ctx context.Context, err error) {
@@ -135,11 +135,11 @@ func (e *execution) start() {
 func (e *execution) conclude() {
 	e.start()
 	switch e.report.Status {
-	case Failed:
+	case StatusFailed:
 		e.trace.emit("skill.execution.failed", event{
 			began: e.began, Status: "failed", Code: e.code, Category: e.report.Category, Attributes: attributes{Reason: clip.Line(e.report.Error, 500)},
 		})
-	case Skipped:
+	case StatusSkipped:
 		e.trace.emit("skill.execution.completed", event{began: e.began, Status: "skipped"})
 	default:
 		e.trace.emit("skill.execution.completed", event{began: e.began})
@@ -155,7 +155,7 @@ func (e *execution) conclude() {
 }
 
 func (e *execution) result(prose string) (belay.Result, error) {
-	result := belay.Result{Code: e.code, Text: prose, Artifacts: e.artifacts, Notes: e.report.Warnings, Keep: e.report.Status == Instructions}
+	result := belay.Result{Code: e.code, Text: prose, Artifacts: e.artifacts, Notes: e.report.Warnings, Keep: e.report.Status == StatusInstructions}
 	if n := len(e.report.Commands); n > 0 {
 		result.Process = &e.report.Commands[n-1].Process
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 func workflow(t *testing.T, script string) skill.Set {
-	return skill.Open(tree(t, files{"s/SKILL.md": md("s"), "s/scripts/run-workflow.sh": script}))
+	return skill.Path(tree(t, files{"s/SKILL.md": md("s"), "s/scripts/run-workflow.sh": script}))
 }
 
 func callRun(t *testing.T, session *belay.Session, args json.RawMessage) (events transcript) {
@@ -81,8 +81,8 @@ func TestAWorkflowIsConfined(t *testing.T) {
 				})
 				state := t.TempDir()
 				config := skill.Config{Workspace: dir + "/ws", Dir: state + "/runs", Sandbox: sandbox.Config{Tier: tier, Hide: []string{state}}}
-				report, events := run(t, skill.Open(dir+"/"+place), config, fmt.Sprintf(`"prompt": %q, "inputs": ["given.txt", "data"]`, dir+"/ws"))
-				same(t, report.Status, skill.OK)
+				report, events := run(t, skill.Path(dir+"/"+place), config, fmt.Sprintf(`"prompt": %q, "inputs": ["given.txt", "data"]`, dir+"/ws"))
+				same(t, report.Status, skill.StatusOK)
 				same(t, report.Commands[0].Sandbox, string(tier))
 				holds(t, report.Commands[0].Stdout, "\nCI=1\n", "\ninputs\ngivennested", "READ-ONLY", "Body of s", "!secret")
 				same(t, events.story(t), "load.started manifest.parsed load.completed sandbox.session.created execution.started execution.completed sandbox.session.cleaned_up ")
@@ -120,7 +120,7 @@ func TestAWorkspaceAmongTheSystemsFoldersIsOutOfSight(t *testing.T) {
 
 func TestASkillCannotBeSwappedForALink(t *testing.T) {
 	dir := tree(t, files{"s/SKILL.md": md("s"), "other/scripts/run-workflow.sh": ""})
-	set := skill.Open(dir + "/s")
+	set := skill.Path(dir + "/s")
 	must(t, os.RemoveAll(dir+"/s"))
 	must(t, os.Symlink("other", dir+"/s"))
 	_, events := run(t, set, skill.Config{}, "")
@@ -140,9 +140,9 @@ func TestArtifactsAreKeptHoweverARunEnds(t *testing.T) {
 	}{
 		"success": {end: "true", code: "ok"},
 		"failure": {end: "exit 3", code: "non_zero_exit"},
-		"timeout": {"sleep 600", "tool_timeout", skill.Timeout, skill.Config{Timeout: time.Second}},
-		"flood":   {"yes", "tool_error", skill.OutputLimit, skill.Config{MaxOutput: 1 << 20}},
-		"limit":   {"head -c 30M /dev/zero >full", "non_zero_exit", skill.ResourceLimit, skill.Config{Sandbox: sandbox.Config{Limits: sandbox.Limits{FileSize: 22 << 20}}}},
+		"timeout": {"sleep 600", "tool_timeout", skill.CategoryTimeout, skill.Config{Timeout: time.Second}},
+		"flood":   {"yes", "tool_error", skill.CategoryOutputLimit, skill.Config{MaxOutput: 1 << 20}},
+		"limit":   {"head -c 30M /dev/zero >full", "non_zero_exit", skill.CategoryResourceLimit, skill.Config{Sandbox: sandbox.Config{Limits: sandbox.Limits{FileSize: 22 << 20}}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -153,7 +153,7 @@ func TestArtifactsAreKeptHoweverARunEnds(t *testing.T) {
 			}
 			same(t, events.codes(), c.code)
 			same(t, report.Category, c.category)
-			same(t, report.Status == skill.OK, name == "success")
+			same(t, report.Status == skill.StatusOK, name == "success")
 			same(t, report.Commands[0].TimedOut, name == "timeout")
 			same(t, delivered(events), "named.json artifacts/a.md artifacts/c.png artifacts/sub/b.txt")
 			same(t, report.OutputText, "--- named.json ---\nnamed\n\n--- a.md ---\na\uFFFD\n\n--- b.txt ---\nb\n")
@@ -171,7 +171,7 @@ func TestArtifactsAreKeptHoweverARunEnds(t *testing.T) {
 func TestOutputTextIsBounded(t *testing.T) {
 	set := workflow(t, `mkdir artifacts; yes € | tr -d '\n' | head -c "$BELAY_WORKFLOW_PROMPT" >artifacts/a.txt`)
 	for _, c := range []struct{ size, budget, want int }{{70002, 0, 65535}, {9, 9, 9}, {9, 8, 6}, {9, -1, 0}, {3 << 20, 1 << 30, 1<<20 - 1}} {
-		report, _ := run(t, set, skill.Config{OutputText: c.budget}, fmt.Sprintf(`"prompt": "%d"`, c.size))
+		report, _ := run(t, set, skill.Config{MaxOutputText: c.budget}, fmt.Sprintf(`"prompt": "%d"`, c.size))
 		same(t, report.OutputText == strings.Repeat("€", c.want/3), true)
 		same(t, report.OutputTextTruncated, c.want < c.size)
 	}
@@ -185,11 +185,11 @@ func TestTheBuilder(t *testing.T) {
 		{"exit 1", "true", "non_zero_exit 1 "},
 		{`ln -s /tmp "$1"`, "true", "path_blocked 1 "},
 	} {
-		set := skill.Open(tree(t, files{"s/SKILL.md": md("s"), "s/scripts/init-artifact.sh": c.init, "s/scripts/bundle-artifact.sh": c.bundle}))
+		set := skill.Path(tree(t, files{"s/SKILL.md": md("s"), "s/scripts/init-artifact.sh": c.init, "s/scripts/bundle-artifact.sh": c.bundle}))
 		report, events := run(t, set, skill.Config{Project: "../My App_"}, "")
 		same(t, fmt.Sprintf("%s %d %s", events.codes(), len(report.Commands), delivered(events)), c.want)
 	}
-	both := skill.Open(tree(t, files{"s/SKILL.md": md("s"), "s/scripts/init-artifact.sh": "", "s/scripts/bundle-artifact.sh": "", "s/scripts/run-workflow.sh": ""}))
+	both := skill.Path(tree(t, files{"s/SKILL.md": md("s"), "s/scripts/init-artifact.sh": "", "s/scripts/bundle-artifact.sh": "", "s/scripts/run-workflow.sh": ""}))
 	for prompt, want := range map[string]string{"An HTML page": "bash scripts/init-artifact.sh ksadk-artifact", "A report": "bash scripts/run-workflow.sh"} {
 		report, _ := run(t, both, skill.Config{}, `"prompt": "`+prompt+`"`)
 		same(t, report.Commands[0].Command, want)
@@ -215,14 +215,14 @@ func TestARunCanTakeAnEarlierOnesOutput(t *testing.T) {
 		must(t, json.Unmarshal([]byte(events.results()[0].Text), &report))
 		same(t, report.OutputText, step[1])
 	}
-	same(t, report.Category, skill.SafetyPolicy)
+	same(t, report.Category, skill.CategorySafetyPolicy)
 }
 
 func TestASkillWithNoWorkflow(t *testing.T) {
-	report, events := run(t, skill.Open(tree(t, files{"s/SKILL.md": md("s"), "s/scripts/helper.py": ""})), skill.Config{}, "")
+	report, events := run(t, skill.Path(tree(t, files{"s/SKILL.md": md("s"), "s/scripts/helper.py": ""})), skill.Config{}, "")
 	same(t, fmt.Sprint(report.Status, " ", report.Instructions, " ", events.results()[0].Keep), "instructions Body of s. true")
 	report, events = run(t, skill.Of(skill.Skill{Name: "s"}), skill.Config{}, "")
-	same(t, report.Status, skill.Skipped)
+	same(t, report.Status, skill.StatusSkipped)
 	holds(t, events.codes()+" "+events.story(t), "tool_error", "execution.completed:skipped")
 }
 

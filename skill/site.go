@@ -198,7 +198,7 @@ func (r *runner) places(names ...string) (paths []string) {
 }
 
 func (r *runner) locate(name string) (string, error) {
-	workspace, err := resolve(r.Workspace)
+	workspace, err := resolve(cmp.Or(r.Workspace, r.Sandbox.Workspace))
 	if err != nil {
 		return "", fmt.Errorf("the workspace: %w", err)
 	}

@@ -25,7 +25,7 @@ func TestPublishedSkillsLoadHoweverTheyAreSaved(t *testing.T) {
 	must(t, err)
 	var expected map[string]struct{ Description, Folder string }
 	must(t, json.Unmarshal(data, &expected))
-	all := skill.Open(dir)
+	all := skill.Path(dir)
 	same(t, len(all.All()), len(expected))
 	same(t, problems(all), "")
 	for name, want := range expected {
@@ -89,7 +89,7 @@ func TestOtherKeysAreKept(t *testing.T) {
 }
 
 func TestABadSkillIsNamedAndStopsNoOther(t *testing.T) {
-	set := skill.Open(tree(t, files{
+	set := skill.Path(tree(t, files{
 		"good/SKILL.md": md("good"), "open/SKILL.md": "---\nname: open\n", "yaml/SKILL.md": "---\nname: [x\n---\nBody",
 		"binary/SKILL.md": "a\x00b", "empty/SKILL.md": "", "huge/SKILL.md": md("huge") + strings.Repeat("x", 512<<10), "dangling": "-> nowhere",
 		"key/SKILL.md": "-> ../id_rsa", "id_rsa": "A secret.",
@@ -98,7 +98,7 @@ func TestABadSkillIsNamedAndStopsNoOther(t *testing.T) {
 	holds(t, problems(set), "open/SKILL.md: its front matter never ends", "yaml/SKILL.md: its front matter is not YAML",
 		"binary/SKILL.md: it is not text", "empty/SKILL.md: it is empty", "huge/SKILL.md: it is over the limit of 512 KiB", "dangling: no such file",
 		"key/SKILL.md: it is a link to a file that has no front matter")
-	holds(t, problems(skill.Open(filepath.Join(t.TempDir(), "typo"))), "typo: no such file")
+	holds(t, problems(skill.Path(filepath.Join(t.TempDir(), "typo"))), "typo: no such file")
 }
 
 func TestSearchingAFolder(t *testing.T) {
@@ -110,17 +110,17 @@ func TestSearchingAFolder(t *testing.T) {
 		"linked": "-> " + elsewhere + "/linked", "again": "-> outer", "loop": "-> .", "by-file/SKILL.md": "-> " + elsewhere + "/text.md",
 		"a/b/SKILL.md": md("OUTER"),
 	})
-	set := skill.Open(dir)
+	set := skill.Path(dir)
 	same(t, names(set), "by-file dotted flat inner linked lower outer")
 	same(t, len(set.Problems()), 1)
 	holds(t, problems(set), "a/b/SKILL.md: it is shadowed")
 	same(t, get(t, set, "linked").Dir, elsewhere+"/linked")
 	same(t, get(t, set, "flat").Dir, "")
-	same(t, get(t, skill.Open(dir+"/outer/SKILL.md"), "outer").Dir, dir+"/outer")
-	same(t, names(skill.Open(dir+"/flat.md")), "flat")
+	same(t, get(t, skill.Path(dir+"/outer/SKILL.md"), "outer").Dir, dir+"/outer")
+	same(t, names(skill.Path(dir+"/flat.md")), "flat")
 
 	t.Setenv("HOME", dir+"/outer/inner")
-	same(t, get(t, skill.Open(dir+"/outer"), "outer").Dir, "")
+	same(t, get(t, skill.Path(dir+"/outer"), "outer").Dir, "")
 }
 
 func TestAProjectIsNotTrusted(t *testing.T) {
@@ -187,7 +187,7 @@ func BenchmarkList(b *testing.B) {
 			}
 		}
 		read := time.Now()
-		same(b, len(skill.Open(dir).All()), len(f))
+		same(b, len(skill.Path(dir).All()), len(f))
 		reading, listing = reading+read.Sub(began), listing+time.Since(read)
 	}
 	b.ReportMetric(float64(listing)/float64(b.N), "ns/op")

@@ -12,9 +12,9 @@ import (
 	"github.com/belay/belay/skill/internal/archive"
 )
 
-// Open returns the skills at a path that the user trusts: one Markdown file, a
+// Path returns the skills at a path that the user trusts: one Markdown file, a
 // skill's folder, or a folder with skills up to six levels below. Links are followed.
-func Open(path string) Set { return (&finder{}).open(path) }
+func Path(path string) Set { return (&finder{}).open(path) }
 
 // Project returns the skills in a workspace's .belay/skills, .agents/skills and
 // .claude/skills, in that order. The workspace may be a stranger's, so no link

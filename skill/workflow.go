@@ -96,7 +96,7 @@ func (e *execution) build(ctx context.Context, site *site) {
 	case err != nil:
 		e.fail(belay.CodeArtifactError, "", fmt.Sprintf("%s did not make the folder %s", initScript, project))
 	case !info.IsDir():
-		e.fail(belay.CodePathBlocked, SafetyPolicy, fmt.Sprintf("the project %s must be a folder in the work folder, and no link", project))
+		e.fail(belay.CodePathBlocked, CategorySafetyPolicy, fmt.Sprintf("the project %s must be a folder in the work folder, and no link", project))
 	case e.script(ctx, site, project, bundleScript):
 		site.bundle = filepath.Join(project, bundleFile)
 	}
@@ -134,11 +134,11 @@ func (e *execution) script(ctx context.Context, site *site, dir, name string, ar
 	case err != nil:
 		e.failWith(ctx, err)
 	case process.TimedOut:
-		e.fail(belay.CodeToolTimeout, Timeout, fmt.Sprintf("%s was killed at the deadline of %v", name, belay.CallFrom(ctx).Timeout))
+		e.fail(belay.CodeToolTimeout, CategoryTimeout, fmt.Sprintf("%s was killed at the deadline of %v", name, belay.CallFrom(ctx).Timeout))
 	case c.OutputLimitExceeded:
-		e.fail(belay.CodeToolError, OutputLimit, fmt.Sprintf("%s printed more than the limit of %d bytes", name, limit.limit))
+		e.fail(belay.CodeToolError, CategoryOutputLimit, fmt.Sprintf("%s printed more than the limit of %d bytes", name, limit.limit))
 	case process.ResourceLimit != "":
-		e.fail(belay.CodeNonZeroExit, ResourceLimit, fmt.Sprintf("%s hit the limit on %s", name, process.ResourceLimit))
+		e.fail(belay.CodeNonZeroExit, CategoryResourceLimit, fmt.Sprintf("%s hit the limit on %s", name, process.ResourceLimit))
 	case process.ExitCode == nil || process.KilledByHost:
 		e.failWith(ctx, errors.New(name+" was stopped"))
 	case *process.ExitCode != 0:

@@ -129,7 +129,7 @@ func (p *pointer) check(scope string) error {
 	}
 	prefix := uriPrefix + scope + "/"
 	id, inScope := strings.CutPrefix(p.URI, prefix)
-	id, p.SHA256, p.Lifetime = strings.ToLower(id), strings.ToLower(p.SHA256), cmp.Or(p.Lifetime, Turn)
+	id, p.SHA256, p.Lifetime = strings.ToLower(id), strings.ToLower(p.SHA256), cmp.Or(p.Lifetime, LifetimeTurn)
 	switch {
 	case !inScope || !madeOf(id, hex, 8, 64):
 		return invalid("pointer_uri %s must be %s and from 8 to 64 hex digits", quote(p.URI), prefix)
@@ -139,7 +139,7 @@ func (p *pointer) check(scope string) error {
 		return invalid("%s must have from 0 to %d MiB", quote(p.Path), maxFileSize>>20)
 	case !madeOf(p.SHA256, hex, 64, 64):
 		return invalid("the sha256 of %s must be 64 hex digits", quote(p.Path))
-	case p.Lifetime != Turn && p.Lifetime != Session && p.Lifetime != Keep:
+	case p.Lifetime != LifetimeTurn && p.Lifetime != LifetimeSession && p.Lifetime != LifetimeKeep:
 		return invalid("ttl_policy %s must be turn, session or keep", quote(string(p.Lifetime)))
 	}
 	p.URI = prefix + id

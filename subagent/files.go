@@ -51,7 +51,7 @@ func (t *team) handOver(ctx context.Context, args arguments) ([]belay.Attachment
 	if err != nil {
 		return nil, err
 	}
-	envelope, err := Share(ctx, Turn, files...)
+	envelope, err := Share(ctx, LifetimeTurn, files...)
 	if err != nil {
 		return nil, err
 	}

@@ -25,12 +25,12 @@ type Lifetime string
 
 // The lifetimes. No file outlives the session that shared it.
 const (
-	// Turn files can be received in the turn that shared them.
-	Turn Lifetime = "turn"
-	// Session files can be received in that session, until it is reset.
-	Session Lifetime = "session"
-	// Keep files can be received in any session of the same tenant and user.
-	Keep Lifetime = "keep"
+	// LifetimeTurn files can be received in the turn that shared them.
+	LifetimeTurn Lifetime = "turn"
+	// LifetimeSession files can be received in that session, until it is reset.
+	LifetimeSession Lifetime = "session"
+	// LifetimeKeep files can be received in any session of the same tenant and user.
+	LifetimeKeep Lifetime = "keep"
 )
 
 // A File is something to [Share].
@@ -142,7 +142,7 @@ func livePointers(ctx context.Context, source *belay.Session, turn string, wante
 			return
 		}
 		for _, p := range s.Manifest.Pointers {
-			if sameSession && (p.Lifetime != Turn || e.Turn == turn) || p.Lifetime == Keep && s.User == call.Caller.User {
+			if sameSession && (p.Lifetime != LifetimeTurn || e.Turn == turn) || p.Lifetime == LifetimeKeep && s.User == call.Caller.User {
 				live[p.URI] = p
 			}
 		}
@@ -152,7 +152,7 @@ func livePointers(ctx context.Context, source *belay.Session, turn string, wante
 			add(e, true)
 		}
 	}
-	if !slices.ContainsFunc(wanted, func(p pointer) bool { return p.Lifetime == Keep && live[p.URI].URI == "" }) {
+	if !slices.ContainsFunc(wanted, func(p pointer) bool { return p.Lifetime == LifetimeKeep && live[p.URI].URI == "" }) {
 		return live, nil
 	}
 	for e, err := range source.Events(ctx, 0) {

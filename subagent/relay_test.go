@@ -72,7 +72,7 @@ func attached(req *belay.Request) (text string) {
 func TestEveryPartOfAnEnvelopeIsEnforced(t *testing.T) {
 	p := newPost(t, nil)
 	session := p.agent.Session("any id, even / this")
-	good := p.share(session, subagent.Session)
+	good := p.share(session, subagent.LifetimeSession)
 	type object = map[string]any
 	const bad, unsupported = belay.RelayInvalid, belay.RelayUnsupportedVersion
 	for name, c := range map[string]struct {
@@ -118,7 +118,7 @@ func TestLifetimes(t *testing.T) {
 	defer store.Close()
 	p, ada := newPost(t, store), belay.Caller{Tenant: "acme", User: "ada"}
 	source, other := p.agent.Session("source").As(ada), p.agent.Session("other").As(ada)
-	turn, session, keep := p.share(source, subagent.Turn), p.share(source, subagent.Session), p.share(source, subagent.Keep)
+	turn, session, keep := p.share(source, subagent.LifetimeTurn), p.share(source, subagent.LifetimeSession), p.share(source, subagent.LifetimeKeep)
 
 	p.pass(source, turn, belay.RelayInvalid)
 	p.pass(source, session, "")
@@ -148,7 +148,7 @@ func (rotten) OpenBlob(context.Context, belay.SessionKey, string) (io.ReadSeekCl
 func TestStoredBytesAreHashedAgain(t *testing.T) {
 	p := newPost(t, rotten{belay.NewMemoryStore()})
 	session := p.agent.Session("s")
-	p.pass(session, p.share(session, subagent.Session), belay.RelayInvalid)
+	p.pass(session, p.share(session, subagent.LifetimeSession), belay.RelayInvalid)
 }
 
 func TestShareHoldsItsLimits(t *testing.T) {
@@ -159,7 +159,7 @@ func TestShareHoldsItsLimits(t *testing.T) {
 		"64 MiB":          append(slices.Repeat([]subagent.File{big}, 8), subagent.File{Path: "f", Data: []byte{1}}),
 		"relative path":   {{Path: "/f"}},
 	} {
-		_, err := subagent.Share(t.Context(), subagent.Turn, files...)
+		_, err := subagent.Share(t.Context(), subagent.LifetimeTurn, files...)
 		if failure, ok := errors.AsType[*belay.Error](err); !ok || failure.Code != belay.RelayInvalid || !strings.Contains(failure.Reason, want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

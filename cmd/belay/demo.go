@@ -48,7 +48,7 @@ func demoModel() belay.Model {
 		check,
 		replay.Say("The sum in total.sh started at 1 instead of 0. I changed that, and check.sh now passes."),
 	)
-	model.Describes.Name = "replay/demo"
+	model.Name = "replay/demo"
 	return model
 }
 

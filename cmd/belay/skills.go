@@ -65,11 +65,11 @@ func localSkills(s *settings.Settings, k settings.SkillSources) skill.Set {
 	var sets []skill.Set
 	optional := func(dir string) {
 		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-			sets = append(sets, skill.Open(dir))
+			sets = append(sets, skill.Path(dir))
 		}
 	}
 	for _, dir := range k.Dirs {
-		sets = append(sets, skill.Open(dir))
+		sets = append(sets, skill.Path(dir))
 	}
 	for _, dir := range k.Optional {
 		optional(dir)
@@ -119,7 +119,7 @@ func skillConfig(s *settings.Settings, k settings.SkillSources) skill.Config {
 	box.Env, box.Cache = k.Env, ""
 	return skill.Config{
 		Workspace: s.Workspace, Inputs: slices.Concat(box.Read, box.Write), Sandbox: box, Dir: filepath.Join(s.Home.Dir, "skill-runs"),
-		Timeout: k.Timeout, MaxOutput: k.MaxOutput, OutputText: int(min(k.OutputText, 1<<20)), Project: k.Project,
+		Timeout: k.Timeout, MaxOutput: k.MaxOutput, MaxOutputText: int(min(k.OutputText, 1<<20)), Project: k.Project,
 	}
 }
 

@@ -179,7 +179,7 @@ func (o *options) skillsAt(ctx context.Context, args []string) (skill.Set, error
 	}
 	var sets []skill.Set
 	for _, arg := range args {
-		set := skill.Open(arg)
+		set := skill.Path(arg)
 		if _, err := os.Lstat(arg); err != nil {
 			known, _ := o.skills(ctx)
 			if s, err := known.Get(arg); err == nil {

@@ -60,7 +60,7 @@ configuration, 3 waiting for approval, 130 interrupted.`,
 }
 
 func (o *skillRunOptions) run(ctx context.Context, args []string) error {
-	report := skill.Report{Status: skill.Failed, OutputFiles: []string{}, Commands: []skill.Command{}, Warnings: []string{}}
+	report := skill.Report{Status: skill.StatusFailed, OutputFiles: []string{}, Commands: []skill.Command{}, Warnings: []string{}}
 	err := o.call(ctx, args, &report)
 	if exit, ok := errors.AsType[*exitError](err); ok && exit.cause != nil {
 		report.Error = exit.cause.Error()
@@ -101,13 +101,13 @@ func (o *skillRunOptions) call(ctx context.Context, args []string, report *skill
 	// Only a call that ran has a report. Any other text is the gate's.
 	if json.Unmarshal([]byte(result.Text), report) != nil {
 		if report.Error = result.Text; result.Code.Status() == belay.StatusBlocked {
-			report.Category = skill.SafetyPolicy
+			report.Category = skill.CategorySafetyPolicy
 		} else if result.Code == belay.CodeToolTimeout {
-			report.Category = skill.Timeout
+			report.Category = skill.CategoryTimeout
 		}
 	}
 	if err := o.deliver(ctx, d.session, result.Artifacts, report); err != nil {
-		report.Status = skill.Failed
+		report.Status = skill.StatusFailed
 		return &exitError{exitFailed, err}
 	}
 	exit := &exitError{code: exitFailed}

@@ -115,7 +115,7 @@ func (s *Settings) open(name string, c provider.Config) (belay.Model, error) {
 	}
 	model, err := c.Open(name)
 	if script, ok := model.(*replay.Model); ok && err == nil {
-		script.Describes.ContextWindow, script.Describes.Prices = c.ContextWindow, c.Prices
+		script.ContextWindow, script.Prices = c.ContextWindow, c.Prices
 	}
 	return model, err
 }

@@ -26,7 +26,7 @@ func (s *Settings) Policy() (belay.Policy, error) {
 	}
 	var policies []belay.Policy
 	for _, rules := range all {
-		rules.Dir = s.Workspace
+		rules.Workspace = s.Workspace
 		p, err := rules.Compile()
 		if err != nil {
 			return nil, fmt.Errorf("policy: %w", err)

@@ -91,7 +91,7 @@ func (s *Settings) subagent(name string, section AgentSection) (a subagent.Agent
 	}
 	if section.Policy != nil {
 		rules := *section.Policy
-		rules.Dir = s.Workspace
+		rules.Workspace = s.Workspace
 		if a.Policy, err = rules.Compile(); err != nil {
 			return a, err
 		}

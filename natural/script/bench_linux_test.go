@@ -29,7 +29,7 @@ func BenchmarkMap(b *testing.B) {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			var took [2]time.Duration
 			var atEnd runtime.MemStats
-			options := script.Options{Session: "s", Args: []string{fmt.Sprint(n)}, Print: func(line string) {
+			options := script.Config{Session: "s", Args: []string{fmt.Sprint(n)}, Print: func(line string) {
 				runtime.GC()
 				if runtime.ReadMemStats(&atEnd); line != "True" {
 					b.Error("the results are wrong")

@@ -168,7 +168,7 @@ func TestAnInterruptStopsAnEndlessLoop(t *testing.T) {
 		t.Fatal(err)
 	}
 	h := newHost(t)
-	if outcome, err := s.Run(ctx, h.agent(), script.Options{Print: func(string) { cancel() }}); outcome.Status != belay.RunInterrupted || !errors.Is(err, context.Canceled) {
+	if outcome, err := s.Run(ctx, h.agent(), script.Config{Print: func(string) { cancel() }}); outcome.Status != belay.RunInterrupted || !errors.Is(err, context.Canceled) {
 		t.Error(outcome, err)
 	}
 }
@@ -184,7 +184,7 @@ func TestAnApprovalWithinARunPrintsNothingTwice(t *testing.T) {
 	})
 	s, _ := script.Compile("t.star", []byte(`print(1); print(tools.guarded(text = "a").text)`))
 	var printed []string
-	if _, err := s.Run(t.Context(), agent, script.Options{Print: func(line string) { printed = append(printed, line) }}); err != nil || fmt.Sprint(printed) != "[1 1:a]" {
+	if _, err := s.Run(t.Context(), agent, script.Config{Print: func(line string) { printed = append(printed, line) }}); err != nil || fmt.Sprint(printed) != "[1 1:a]" {
 		t.Error(printed, err)
 	}
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/belay/belay/natural/internal/step"
 )
 
-// Options describe one run of a script. Their functions are called one at a time.
-type Options struct {
+// Config describes one run of a script. Its functions are called one at a time.
+type Config struct {
 	// Session is the id of the session that logs the run. Running the script again
 	// in it replays what is finished, and goes on from there. If empty, nothing is kept.
 	Session string
@@ -60,7 +60,7 @@ const (
 // threads interleave.
 type run struct {
 	*Script
-	Options
+	Config
 	agent       *belay.Agent
 	offered     []*belay.Tool
 	predeclared starlark.StringDict
@@ -85,8 +85,8 @@ type run struct {
 // Unless the error is nil, running it again in the same session goes on: after
 // [belay.ErrWaiting], once the calls in the outcome are settled. A script or an input
 // that the log does not match gives [belay.ErrMismatch].
-func (s *Script) Run(ctx context.Context, agent *belay.Agent, o Options) (belay.Outcome, error) {
-	r := &run{Script: s, Options: o, agent: agent, locked: map[starlark.Value]bool{}, printed: map[string]int{}}
+func (s *Script) Run(ctx context.Context, agent *belay.Agent, config Config) (belay.Outcome, error) {
+	r := &run{Script: s, Config: config, agent: agent, locked: map[starlark.Value]bool{}, printed: map[string]int{}}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	tool := &belay.Tool{Name: toolName, Repeatable: true, Timeout: step.Forever}
@@ -95,15 +95,15 @@ func (s *Script) Run(ctx context.Context, agent *belay.Agent, o Options) (belay.
 	}
 	// The script is the host's own code. What it does passes the gate call by call.
 	host, err := agent.With(func(c *belay.Config) {
-		if r.offered = c.Tools; o.Caller.Role != "" && c.Roles != nil {
-			r.offered = c.Roles[o.Caller.Role].Tools
+		if r.offered = c.Tools; r.Caller.Role != "" && c.Roles != nil {
+			r.offered = c.Roles[r.Caller.Role].Tools
 		}
 		c.Tools, c.Roles, c.Disabled, c.Hooks, c.Policy = []*belay.Tool{tool}, nil, nil, nil, nil
 	})
 	if err != nil {
 		return belay.Outcome{}, err
 	}
-	events, err := r.start(ctx, host.Session(o.Session).As(o.Caller))
+	events, err := r.start(ctx, host.Session(r.Session).As(r.Caller))
 	if err != nil {
 		return belay.Outcome{}, err
 	}

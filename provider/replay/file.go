@@ -26,7 +26,7 @@ func Load(path string) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf(`replay script %s: %w; a turn looks like {"text": "Hello."} or {"tool_calls": [{"name": "read", "args": {"path": "go.mod"}}]}`, path, err)
 	}
-	return &Model{Turns: turns, Describes: belay.ModelInfo{Name: "replay/" + filepath.Base(path)}}, nil
+	return &Model{Turns: turns, ModelInfo: belay.ModelInfo{Name: "replay/" + filepath.Base(path)}}, nil
 }
 
 func parse(data []byte) ([]Turn, error) {

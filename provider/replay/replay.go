@@ -46,8 +46,11 @@ func (t Turn) kept() bool {
 // history holds.
 type Model struct {
 	Turns []Turn
-	// Describes is what Info returns. The default name is "replay/script".
-	Describes belay.ModelInfo
+	// Respond, if set, answers once a session's Turns have run out, for a test in which
+	// the reply depends on the request. It is called concurrently.
+	Respond func(*belay.Request) Turn
+	// ModelInfo is what Info returns. The default name is "replay/script".
+	belay.ModelInfo
 
 	mu       sync.Mutex
 	places   map[string]*place
@@ -70,7 +73,7 @@ func New(turns ...Turn) *Model { return &Model{Turns: turns} }
 
 // Info implements [belay.Model].
 func (m *Model) Info() belay.ModelInfo {
-	info := m.Describes
+	info := m.ModelInfo
 	info.Name = cmp.Or(info.Name, "replay/script")
 	return info
 }
@@ -85,11 +88,16 @@ func (m *Model) Requests() []*belay.Request {
 // Generate implements [belay.Model]. It streams a word at a time.
 func (m *Model) Generate(ctx context.Context, req *belay.Request, emit func(belay.Delta)) (*belay.Reply, error) {
 	i := m.advance(req)
-	if i >= len(m.Turns) {
+	var turn Turn
+	switch {
+	case i < len(m.Turns):
+		turn = m.Turns[i]
+	case m.Respond != nil:
+		turn = m.Respond(req)
+	default:
 		return nil, &belay.Error{Code: belay.InputInvalid, Reason: fmt.Sprintf(
 			"%s has %d turns and was asked for another: add one to the script", m.Info().Name, len(m.Turns))}
 	}
-	turn := m.Turns[i]
 	for word := range strings.SplitAfterSeq(turn.Reasoning, " ") {
 		emit(belay.Delta{Reasoning: word})
 	}

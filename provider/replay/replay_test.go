@@ -113,3 +113,13 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestRespondAnswersOnceTheTurnsHaveRunOut(t *testing.T) {
+	model := New(Call("echo", `{"Text": "hello"}`))
+	model.Respond = func(req *belay.Request) Turn {
+		return Say("It said " + req.Messages[len(req.Messages)-1].ToolOutputs[0].Text)
+	}
+	if story, _ := play(t, model); story != "ok:hello It said hello" {
+		t.Errorf("got %q", story)
+	}
+}
