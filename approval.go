@@ -123,13 +123,14 @@ func (s *Session) Waiting(ctx context.Context) ([]Approval, error) {
 // selects. A child's are listed under the session at the top.
 func (a *Agent) Waiting(ctx context.Context, f Filter) ([]Approval, error) {
 	var all []Approval
+	f.TopLevel = f.Parent == ""
 	// A run can be going on, or have been stopped, while someone is being asked.
 	for _, f.Status = range []RunStatus{RunWaiting, RunUnfinished, RunInterrupted, RunFailed} {
 		list, err := a.Sessions(ctx, f)
 		if err != nil {
 			return nil, err
 		}
-		for _, info := range topmost(list, f) {
+		for _, info := range list {
 			waiting, err := a.session(info).Waiting(ctx)
 			if err != nil && !errors.Is(err, ErrNotFound) {
 				return nil, err

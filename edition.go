@@ -42,6 +42,10 @@ func (c Config) clone() Config {
 	return c
 }
 
+// Config returns a copy of the agent's configuration, as it was given but for
+// the store, which is never nil.
+func (a *Agent) Config() Config { return a.edition.Load().given.clone() }
+
 // newEdition keeps the breakers of those earlier models that c still has.
 func (f *family) newEdition(c Config, earlier []*candidate) (*edition, error) {
 	if err := c.check(); err != nil {

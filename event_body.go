@@ -20,6 +20,12 @@ type runStart struct {
 	Schema   json.RawMessage `json:"schema,omitempty"`
 	// Redacted says that the model was sent other text than the stored prompt.
 	Redacted bool `json:"redacted,omitempty"`
+
+	// Detached says that any host may take the turn up, Queued that this run left
+	// all the work to another, and Automatic that nobody asked for this resume.
+	Detached  bool `json:"detached,omitempty"`
+	Queued    bool `json:"queued,omitempty"`
+	Automatic bool `json:"automatic,omitempty"`
 }
 
 // setup is what an agent offers its model.

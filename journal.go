@@ -60,7 +60,7 @@ func (s *Session) claim(ctx context.Context) (*journal, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	claim, err := s.store.Claim(ctx, s.key, false)
+	claim, err := s.store.Claim(ctx, s.key, s.forced(ctx))
 	if err != nil {
 		return nil, s.wrap(err)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/belay/belay/internal/detach"
 )
 
 // errFinished is how a step says that it has stored the run's outcome.
@@ -18,6 +20,8 @@ func (r *run) loop(ctx context.Context) error {
 		case err == nil, errors.Is(err, errStale):
 		case errors.Is(err, errFinished):
 			return nil
+		case r.paused() && classify(err).Code == ControlInterrupted:
+			return detach.ErrPaused
 		default:
 			return r.fail(err)
 		}
@@ -33,6 +37,8 @@ func (r *run) step(ctx context.Context) error {
 		return r.conclude()
 	case ctx.Err() != nil:
 		return stopped(ctx)
+	case r.paused():
+		return &Error{Code: ControlInterrupted, Reason: detach.ErrPaused.Error()}
 	case s.round.open():
 		return r.callTools(ctx)
 	case r.latest != r.session.agent.edition.Load():

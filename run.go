@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay/belay/internal/detach"
 	"github.com/belay/belay/internal/scope"
 )
 
@@ -28,6 +29,9 @@ type run struct {
 	stop    context.CancelCauseFunc
 	watcher *watcher
 	route   route
+	// terms are set in a detached run, and lifetime is then its process's.
+	terms    *detach.Terms
+	lifetime <-chan struct{}
 
 	yield func(Event, error) bool
 	gone  bool // the consumer has left
@@ -44,11 +48,11 @@ var (
 )
 
 // drive claims the session, lets begin open or reopen a turn, and runs the loop.
-func (s *Session) drive(ctx context.Context, begin func(context.Context, *run) error) iter.Seq2[Event, error] {
+func (s *Session) drive(ctx context.Context, start runStart, begin func(context.Context, *run) error) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		e := s.agent.edition.Load()
 		r := &run{offer: e.offers[""], logger: e.config.Logger, session: s, parent: scopeOf(ctx), yield: yield, posted: make(chan struct{}, 1)}
-		err := r.hold(ctx, begin)
+		err := r.hold(ctx, start, begin)
 		// The claim is released by now, so whoever sees run_finished can send again.
 		r.flush()
 		if err != nil && !r.gone {
@@ -58,8 +62,13 @@ func (s *Session) drive(ctx context.Context, begin func(context.Context, *run) e
 }
 
 // hold does the part of a run that needs the claim.
-func (r *run) hold(ctx context.Context, begin func(context.Context, *run) error) (err error) {
-	if r.log, err = r.session.claim(ctx); err != nil {
+func (r *run) hold(ctx context.Context, start runStart, begin func(context.Context, *run) error) (err error) {
+	if r.terms, r.lifetime = r.session.terms(ctx), ctx.Done(); r.terms != nil {
+		r.log, err = r.session.claimDetached(ctx, r.terms, start)
+	} else {
+		r.log, err = r.session.claim(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	defer r.log.close()
@@ -84,7 +93,15 @@ func (r *run) hold(ctx context.Context, begin func(context.Context, *run) error)
 			r.repeat(over.end)
 			return over.end.Outcome.err()
 		}
+		if _, refused := errors.AsType[*Error](err); refused && r.terms != nil && r.terms.Automatic {
+			return r.fail(err) // or it would be tried for ever
+		}
 		return err
+	}
+	if r.state.turn.queued {
+		return detach.ErrPaused
+	} else if r.state.turn.stopAsked {
+		r.stop(errAskedToStop)
 	}
 	return r.loop(r.enter(ctx, Call{}))
 }

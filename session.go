@@ -70,14 +70,15 @@ func (s *Session) ID() string { return s.key.ID }
 // without running them, unless one waits for approval: that is [ErrWaiting].
 func (s *Session) Send(ctx context.Context, in Input) iter.Seq2[Event, error] {
 	in.Key = cmp.Or(in.Key, s.nextKey())
-	return s.drive(ctx, func(ctx context.Context, r *run) error { return r.beginTurn(ctx, in) })
+	start := runStart{Key: in.Key, Digest: in.digest()}
+	return s.drive(ctx, start, func(ctx context.Context, r *run) error { return r.beginTurn(ctx, start, in) })
 }
 
 // Resume goes on with the last turn after a crash, an interrupt, a failure or an
 // approval, with the agent's present instructions and tools. It yields as Send
 // does. A turn that has succeeded only repeats its outcome.
 func (s *Session) Resume(ctx context.Context) iter.Seq2[Event, error] {
-	return s.drive(ctx, func(_ context.Context, r *run) error { return r.resumeTurn() })
+	return s.drive(ctx, runStart{Resumed: true}, func(_ context.Context, r *run) error { return r.resumeTurn() })
 }
 
 // Call starts a turn in which the host calls one tool, with no model. The call
@@ -86,7 +87,7 @@ func (s *Session) Resume(ctx context.Context) iter.Seq2[Event, error] {
 // The turn succeeds once the call has a result: look at that for its status.
 func (s *Session) Call(ctx context.Context, tool string, args json.RawMessage) iter.Seq2[Event, error] {
 	key := s.nextKey()
-	return s.drive(ctx, func(_ context.Context, r *run) error { return r.beginCall(key, tool, args) })
+	return s.drive(ctx, runStart{}, func(_ context.Context, r *run) error { return r.beginCall(key, tool, args) })
 }
 
 // nextKey numbers what a child is sent, so that sending it again repeats nothing.

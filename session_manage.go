@@ -148,9 +148,10 @@ func (a *Agent) Sessions(ctx context.Context, f Filter) ([]SessionInfo, error) {
 // and returns them. It goes on past one that is running, and reports it. A child
 // goes only with its parent, which would otherwise do the child's work again.
 func (a *Agent) DeleteSessions(ctx context.Context, f Filter) ([]SessionInfo, error) {
+	f.TopLevel = f.Parent == ""
 	list, err := a.Sessions(ctx, f)
 	var deleted []SessionInfo
-	for _, info := range topmost(list, f) {
+	for _, info := range list {
 		if e := a.session(info).Delete(ctx); e == nil || errors.Is(e, ErrNotFound) {
 			deleted = append(deleted, info)
 		} else {
@@ -158,11 +159,6 @@ func (a *Agent) DeleteSessions(ctx context.Context, f Filter) ([]SessionInfo, er
 		}
 	}
 	return deleted, err
-}
-
-// topmost leaves out children, unless f asks for those of a parent.
-func topmost(list []SessionInfo, f Filter) []SessionInfo {
-	return slices.DeleteFunc(list, func(s SessionInfo) bool { return s.Parent != f.Parent })
 }
 
 func (a *Agent) session(info SessionInfo) *Session {

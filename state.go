@@ -34,11 +34,16 @@ type state struct {
 type turn struct {
 	id    string
 	start runStart
+	after int64 // the sequence number before its first event
 	// direct is set where the host asked for a call, and no model takes part.
 	direct bool
 	result *Event // of that call
 	answer *string
 	end    *Event // the run_finished, until the turn is resumed
+
+	detached, queued bool // as its latest run was
+	settled          bool // a call was, since the end
+	stopAsked        bool // and no run has ended on that yet
 
 	prompted bool
 	steering []string // queued
@@ -114,7 +119,10 @@ func (s *state) fold(e Event) error {
 		return s.addResult(e.Call.ID, e.Result)
 	case EventApprovalRequested:
 		s.round.request(*e.Approval)
+	case eventInterruptRequested:
+		s.turn.stopAsked = s.turn.end == nil || s.turn.settled
 	case EventApprovalSettled:
+		s.turn.settled = s.turn.end != nil
 		if asked := s.round.settle(*e.Decision); asked != nil && asked.Child == "" && e.Decision.Approved && e.Decision.Always {
 			s.allowed[asked.Tool] = true
 		}
@@ -126,6 +134,7 @@ func (s *state) fold(e Event) error {
 		s.history.flatten()
 		s.turn.attempt.fault = ""
 	case EventRunFinished:
+		s.turn.settled, s.turn.stopAsked = false, false
 		if s.turn.end = &e; s.turn.start.Key != "" {
 			s.keyed[s.turn.start.Key] = s.turn.over(&e)
 		}
@@ -158,7 +167,7 @@ func (s *state) startRun(id string, start runStart) {
 	}
 	s.redacted = start.Redacted
 	if !start.Resumed {
-		s.replaceTurn(turn{id: id, start: start})
+		s.replaceTurn(turn{id: id, start: start, after: s.seq - 1, detached: start.Detached, queued: start.Queued})
 		s.owner = cmp.Or(s.owner, start.Caller.User)
 		return
 	}
@@ -171,7 +180,8 @@ func (s *state) startRun(id string, start runStart) {
 		delete(t.notices, noticeLoop)
 		delete(t.notices, noticeSchema)
 	}
-	t.end = nil
+	t.end, t.settled, t.detached, t.queued = nil, false, start.Detached, start.Queued
+	t.stopAsked = t.stopAsked && start.Automatic
 }
 
 // replaceTurn loses no steering that the last turn did not get to.

@@ -119,7 +119,9 @@ type Filter struct {
 	AllTenants bool
 	User       string
 	Parent     string
-	Status     RunStatus
+	// TopLevel leaves out the children of other sessions.
+	TopLevel bool
+	Status   RunStatus
 	// UpdatedBefore selects by age.
 	UpdatedBefore time.Time
 

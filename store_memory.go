@@ -177,6 +177,7 @@ func (f Filter) matches(s SessionInfo) bool {
 	return (f.AllTenants || f.Tenant == s.Tenant) &&
 		(f.User == "" || f.User == s.User) &&
 		(f.Parent == "" || f.Parent == s.Parent) &&
+		(!f.TopLevel || s.Parent == "") &&
 		(f.Status == "" || f.Status == s.Status) &&
 		(f.UpdatedBefore.IsZero() || s.Updated.Before(f.UpdatedBefore)) &&
 		(f.After == nil || newestFirst(*f.After, s) < 0)

@@ -12,6 +12,7 @@ import (
 // A turnOver is how a turn ended. As an error, it tells drive to repeat that.
 type turnOver struct {
 	digest string
+	after  int64
 	result *Event // of the host's own call
 	end    *Event
 }
@@ -37,8 +38,7 @@ func (r *run) repeatTurn(start runStart) (bool, error) {
 }
 
 // beginTurn stores the prompt with all that must precede it, in one append.
-func (r *run) beginTurn(ctx context.Context, in Input) error {
-	start := runStart{Key: in.Key, Digest: in.digest()}
+func (r *run) beginTurn(ctx context.Context, start runStart, in Input) error {
 	if repeated, err := r.repeatTurn(start); repeated {
 		return err
 	}
@@ -102,7 +102,7 @@ func (r *run) beginCall(key, tool string, args json.RawMessage) error {
 
 func (r *run) openTurn(closing []Event, start runStart, rest ...Event) error {
 	start.Caller, start.Parent = r.session.caller, r.session.parent
-	events := append([]Event{dataEvent(EventRunStarted, start)}, rest...)
+	events := append([]Event{dataEvent(EventRunStarted, r.marked(start))}, rest...)
 	return r.log.append(append(closing, inTurn(newID(16), events)...)...)
 }
 
@@ -125,10 +125,10 @@ func (r *run) resumeTurn() error {
 		return err
 	}
 	r.repeat(t.result)
-	return r.record(append([]Event{dataEvent(EventRunStarted, runStart{Resumed: true})}, configured...)...)
+	return r.record(append([]Event{dataEvent(EventRunStarted, r.marked(runStart{Resumed: true}))}, configured...)...)
 }
 
-func (t *turn) over(end *Event) *turnOver { return &turnOver{t.start.Digest, t.result, end} }
+func (t *turn) over(end *Event) *turnOver { return &turnOver{t.start.Digest, t.after, t.result, end} }
 
 // record appends events to the present turn.
 func (r *run) record(events ...Event) error { return r.log.append(inTurn(r.state.turn.id, events)...) }

@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/sandbox"
-	"github.com/belay/belay/store/sqlite"
+	"github.com/belay/belay/skill"
 	"github.com/belay/belay/workspace"
 )
 
@@ -23,6 +23,7 @@ type assembly struct {
 	*settings.Settings
 	config    belay.Config
 	workspace workspace.Config
+	skillSet  skill.Set
 	skills    belay.Offer // their part of config
 	// ready is run once the agent exists, and closers when it is done with.
 	ready   []func(*belay.Agent)
@@ -31,9 +32,17 @@ type assembly struct {
 
 // assemble returns the agent of the settings, which must be closed. With no
 // models it can only be called on for its tools.
-func assemble(ctx context.Context, s *settings.Settings, models []belay.Model) (_ *belay.Agent, _ *assembly, err error) {
+func assemble(ctx context.Context, s *settings.Settings, models []belay.Model) (*belay.Agent, *assembly, error) {
 	a := &assembly{Settings: s}
+	agent, err := a.build(ctx, models)
+	return agent, a, err
+}
+
+// build keeps the store and the approver that a.config has already.
+func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Agent, err error) {
+	s := a.Settings
 	a.config = belay.Config{
+		Store: a.config.Store, OnApproval: a.config.OnApproval,
 		Instructions: instructions(s), MaxRounds: s.MaxRounds, MaxAttempts: s.MaxAttempts, MaxMessages: s.MaxMessages,
 		Budget: s.Budget, ApprovalTimeout: s.ApprovalTimeout,
 	}
@@ -58,13 +67,13 @@ func assemble(ctx context.Context, s *settings.Settings, models []belay.Model) (
 		agent, err = belay.New(a.config)
 	}
 	if err != nil {
-		return nil, nil, errors.Join(err, a.Close())
+		return nil, errors.Join(err, a.Close())
 	}
 	a.warnOfIdleRules()
 	for _, f := range a.ready {
 		f(agent)
 	}
-	return agent, a, nil
+	return agent, nil
 }
 
 func (a *assembly) addPolicy(context.Context) (err error) {
@@ -72,8 +81,11 @@ func (a *assembly) addPolicy(context.Context) (err error) {
 	return err
 }
 
-func (a *assembly) addStore(context.Context) error {
-	store, err := openStore()
+func (a *assembly) addStore(ctx context.Context) error {
+	if a.config.Store != nil {
+		return nil
+	}
+	store, err := openStore(ctx, a.Home)
 	if err == nil {
 		a.config.Store, a.closers = store, append(a.closers, store)
 	}
@@ -115,31 +127,6 @@ func checkSandbox(ctx context.Context, config sandbox.Config) (sandbox.Report, e
 	}
 	defer box.Close()
 	return box.Check(ctx)
-}
-
-func openStore() (*sqlite.Store, error) {
-	home, err := settings.FindHome()
-	if err == nil {
-		err = home.Make()
-	}
-	if err != nil {
-		return nil, err
-	}
-	return sqlite.Open(home.Store())
-}
-
-// withSessions calls f with an agent that has the store and no model.
-func withSessions(f func(*belay.Agent) error) error {
-	store, err := openStore()
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	agent, err := belay.New(belay.Config{Store: store})
-	if err != nil {
-		return err
-	}
-	return sessionError(f(agent))
 }
 
 func userName() string {

@@ -109,7 +109,7 @@ func examineStore(ctx context.Context, s *settings.Settings) finding {
 		list, err = a.Sessions(ctx, belay.Filter{AllTenants: true})
 		return err
 	})
-	return found("store", fmt.Sprintf("%s (sessions: %d)", s.Home.Store(), len(list)), err)
+	return found("store", fmt.Sprintf("%s (sessions: %d)", storeName(s.Home), len(list)), err)
 }
 
 func examinePolicy(s *settings.Settings) finding {

@@ -102,6 +102,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(runCommand(), resumeCommand(), settleCommand(true), settleCommand(false), sessionsCommand(),
 		execCommand(), skillsCommand(), scriptCommand(), mcpCommand(), demoCommand(), doctorCommand(), trustCommand(), versionCommand())
 	root.AddCommand(slices.Concat(reachCommands(), serveCommands(), clusterCommands())...)
+	root.AddCommand(migrateCommand())
 	addChat(root)
 	root.Version = version()
 	root.SetVersionTemplate("belay {{.Version}}\n")

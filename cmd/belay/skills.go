@@ -37,7 +37,7 @@ func (a *assembly) addSkills(ctx context.Context) error {
 		a.config.Tools = append(a.config.Tools, a.skills.Tools...)
 	}
 	// Even with no skills: a resumed session may have loaded one from a source that is down now.
-	a.workspace.Opened = set.Folders
+	a.skillSet, a.workspace.Opened = set, set.Folders
 	return nil
 }
 

@@ -17,6 +17,8 @@ type Home struct {
 	Dir string
 	// Config is the user's config file, which need not exist.
 	Config string
+	// Postgres is the URL of the database that keeps the sessions, if SQLite does not.
+	Postgres string
 }
 
 // FindHome returns BELAY_HOME, which then holds the config too, or else the
@@ -24,7 +26,7 @@ type Home struct {
 func FindHome() (Home, error) {
 	if dir := os.Getenv("BELAY_HOME"); dir != "" {
 		dir, err := filepath.Abs(dir)
-		return Home{dir, filepath.Join(dir, "config.toml")}, err
+		return Home{dir, filepath.Join(dir, "config.toml"), os.Getenv("BELAY_STORE")}, err
 	}
 	home, err := os.UserHomeDir()
 	config, configErr := os.UserConfigDir()
@@ -37,7 +39,7 @@ func FindHome() (Home, error) {
 	} else if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
 		data = config
 	}
-	return Home{filepath.Join(data, "belay"), filepath.Join(config, "belay", "config.toml")}, nil
+	return Home{filepath.Join(data, "belay"), filepath.Join(config, "belay", "config.toml"), os.Getenv("BELAY_STORE")}, nil
 }
 
 // Make creates the folder if need be, and keeps it to its owner.

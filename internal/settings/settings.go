@@ -59,6 +59,7 @@ type Settings struct {
 	// Warnings name what an untrusted project asked for and did not get.
 	Warnings []string
 
+	tenants   string
 	sources   map[string][]string
 	urlPrefix string // the provider that BaseURL was set together with, if any
 	urlPinned bool   // a flag or the environment sets BaseURL
@@ -93,6 +94,8 @@ type Request struct {
 	Remembered []Value
 	// ConfigSum, if set, is what [Settings.ConfigSum] must still be.
 	ConfigSum string
+	// Postgres and Tenants are a service's flags, which no file can set.
+	Postgres, Tenants string
 }
 
 type layer struct {
@@ -110,6 +113,7 @@ func Load(req Request) (*Settings, error) {
 	if s.Home, err = FindHome(); err != nil {
 		return nil, err
 	}
+	s.Home.Postgres, s.tenants = cmp.Or(req.Postgres, s.Home.Postgres), cmp.Or(req.Tenants, os.Getenv("BELAY_TENANTS"))
 	if s.Workspace, err = resolveWorkspace(req.Workspace); err != nil {
 		return nil, err
 	}

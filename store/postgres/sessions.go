@@ -24,6 +24,7 @@ func (s *Store) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, 
 	}
 	where(!f.AllTenants, "tenant = @tenant")
 	where(f.User != "", `"user" = @user`)
+	where(f.TopLevel, "parent = ''")
 	where(f.Parent != "", "parent <> '' AND parent = @parent")
 	where(f.Status != "", "status = @status")
 	where(!f.UpdatedBefore.IsZero(), "updated < @before")

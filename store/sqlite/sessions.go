@@ -24,6 +24,7 @@ func (s *Store) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, 
 	}
 	where(!f.AllTenants, "s.tenant = ?", f.Tenant)
 	where(f.User != "", "s.user = ?", f.User)
+	where(f.TopLevel, "s.parent = ''")
 	where(f.Parent != "", "s.parent <> '' AND s.parent = ?", f.Parent)
 	where(f.Status != "", "s.status = ?", string(f.Status))
 	where(!f.UpdatedBefore.IsZero(), "last.time < ?", f.UpdatedBefore.Add(time.Microsecond-1).UnixMicro())

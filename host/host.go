@@ -1,0 +1,142 @@
+// Package host runs sessions apart from whoever asked for them, as a service
+// must: a run outlives its request, any number of readers follow it, and a turn
+// that one process leaves unfinished is taken up by the next.
+//
+// Package server puts HTTP in front of a [Host], and package cluster spreads its
+// runs over many machines.
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/belay/belay"
+)
+
+// Config describes a [Host].
+type Config struct {
+	// Agent runs the sessions. Its store and its logger are the host's.
+	Agent *belay.Agent
+	// ForTenant, if set, returns the agent that runs one tenant's sessions, which
+	// must have Agent's store. What it returns is kept.
+	ForTenant func(ctx context.Context, tenant string) (*belay.Agent, error)
+
+	// MaxRuns and MaxTenantRuns, if set, bound the runs that this process has at
+	// once. New work beyond them gets [ErrFull]. Turns that go on after an approval
+	// or a restart wait for room.
+	MaxRuns, MaxTenantRuns int
+
+	// Schedule, if set, hands the running to other processes, which call
+	// [Host.Work]. It is called after the work is stored, and by [Host.Recover] for
+	// as long as nobody has begun it, so it must be safe to repeat.
+	Schedule func(ctx context.Context, key belay.SessionKey) error
+	// SweepEvery is how often [Host.Recover] looks for work: 10 s if zero.
+	SweepEvery time.Duration
+}
+
+// Why a host takes no new work. Nothing was stored, so the caller can try again.
+var (
+	ErrFull     = errors.New("too many runs are in progress")
+	ErrDraining = errors.New("this process is shutting down")
+)
+
+// A Host runs the sessions of one store. It is safe for concurrent use. A session
+// that is idle or waits for approval costs it nothing.
+type Host struct {
+	config          Config
+	logger          *slog.Logger
+	approvalTimeout time.Duration
+
+	agents sync.Map // of *tenantAgent, by tenant
+	runs   runs
+	drafts drafts
+}
+
+type tenantAgent struct {
+	mu    sync.Mutex
+	agent *belay.Agent
+}
+
+// New returns a host. Call [Host.Recover] to take up what an earlier process left.
+func New(c Config) (*Host, error) {
+	switch {
+	case c.Agent == nil:
+		return nil, errors.New("host: Config.Agent is nil")
+	case min(c.MaxRuns, c.MaxTenantRuns) < 0 || c.SweepEvery < 0:
+		return nil, errors.New("host: a limit is negative: leave it zero for the default")
+	}
+	c.SweepEvery = cmp.Or(c.SweepEvery, 10*time.Second)
+	of := c.Agent.Config()
+	h := &Host{config: c, logger: cmp.Or(of.Logger, slog.Default()), approvalTimeout: of.ApprovalTimeout}
+	h.runs.init(c.MaxRuns, c.MaxTenantRuns, h.takeUp)
+	return h, nil
+}
+
+// Agent returns the agent that runs a tenant's sessions.
+func (h *Host) Agent(ctx context.Context, tenant string) (*belay.Agent, error) {
+	if h.config.ForTenant == nil {
+		return h.config.Agent, nil
+	}
+	entry, _ := h.agents.LoadOrStore(tenant, new(tenantAgent))
+	t := entry.(*tenantAgent)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.agent == nil {
+		agent, err := h.config.ForTenant(context.WithoutCancel(ctx), tenant)
+		if err != nil {
+			return nil, fmt.Errorf("tenant %q: %w", tenant, err)
+		}
+		t.agent = agent
+	}
+	return t.agent, nil
+}
+
+// Session returns a caller's handle on a session, for whatever starts no run:
+// reading, steering, forking and deleting.
+func (h *Host) Session(ctx context.Context, caller belay.Caller, id string) (*belay.Session, error) {
+	if id == "" { // which to an agent means one that is not stored
+		return nil, &belay.Error{Code: belay.InputInvalid, Reason: "a hosted session needs an id"}
+	}
+	agent, err := h.Agent(ctx, caller.Tenant)
+	if err != nil {
+		return nil, err
+	}
+	return agent.Session(id).As(caller), nil
+}
+
+// Settle is [belay.Session.Settle], after which the turn goes on by itself.
+func (h *Host) Settle(ctx context.Context, caller belay.Caller, id string, d belay.Decision) error {
+	s, err := h.Session(ctx, caller, id)
+	if err == nil {
+		err = s.Settle(ctx, d)
+	}
+	if err == nil {
+		h.wake(ctx, belay.SessionKey{Tenant: caller.Tenant, ID: id})
+	}
+	return err
+}
+
+// Interrupt is [belay.Session.Interrupt], which also ends a turn that no process
+// is running at present.
+func (h *Host) Interrupt(ctx context.Context, caller belay.Caller, id string) error {
+	s, err := h.Session(ctx, caller, id)
+	if err == nil {
+		err = s.Interrupt(ctx)
+	}
+	if err == nil {
+		// If this fails, the log has the request for whoever next takes the turn up.
+		_, _ = h.inspect(ctx, belay.SessionKey{Tenant: caller.Tenant, ID: id})
+	}
+	return err
+}
+
+// Drain refuses new work, and returns when every run of this process has ended.
+// Each finishes its model call or its round of tools, and leaves the rest of its
+// turn for the next process. When ctx ends first, those steps are cancelled, and
+// Drain returns the context's error once they have stopped.
+func (h *Host) Drain(ctx context.Context) error { return h.runs.drain(ctx) }
