@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"github.com/jackc/pgx/v5"
@@ -11,9 +10,19 @@ import (
 	"github.com/belay/belay/store/internal/chunked"
 )
 
-// serialiseBlobs keeps a delete from taking a blob just as another session comes to refer to it.
-func (s *Store) serialiseBlobs(ctx context.Context, tx pgx.Tx, tenant string) error {
-	return s.schema.serialise(ctx, tx, "blobs of "+tenant)
+// changeBlobs runs statements as one transaction, in turn with the tenant's others,
+// so that a delete cannot take a blob just as another session comes to refer to it.
+// They are sent at once: a process that froze between two would hold up all the rest.
+func (s *Store) changeBlobs(ctx context.Context, tenant string, args pgx.NamedArgs, statements ...string) error {
+	args["tenant"] = tenant
+	return s.outage.ride(ctx, func() error {
+		var batch pgx.Batch
+		batch.Queue(serialise, s.schema, "blobs of "+tenant)
+		for _, statement := range statements {
+			batch.Queue(s.schema.in(statement), args)
+		}
+		return s.pool.SendBatch(ctx, &batch).Close()
+	})
 }
 
 // PutBlob implements [belay.Store]. It holds no connection while it reads r, which
@@ -21,15 +30,18 @@ func (s *Store) serialiseBlobs(ctx context.Context, tx pgx.Tx, tenant string) er
 // leaves is deleted with the session.
 func (s *Store) PutBlob(ctx context.Context, key belay.SessionKey, r io.Reader) (belay.Artifact, error) {
 	var session, id int64
-	err := s.pool.QueryRow(ctx, s.schema.in(`WITH s AS (SELECT id FROM {s}.sessions WHERE tenant = $1 AND name = $2),
+	err := s.scan(ctx, `WITH s AS (SELECT id FROM {s}.sessions WHERE tenant = $1 AND name = $2),
 		b AS (INSERT INTO {s}.blobs (tenant) SELECT $1 FROM s RETURNING id)
-		INSERT INTO {s}.blob_refs SELECT s.id, b.id FROM s, b RETURNING session, blob`), key.Tenant, key.ID).Scan(&session, &id)
+		INSERT INTO {s}.blob_refs SELECT s.id, b.id FROM s, b RETURNING session, blob`, []any{key.Tenant, key.ID}, &session, &id)
 	if err != nil {
 		return belay.Artifact{}, s.schema.explain(err)
 	}
 	blob, err := chunked.Split(r, func(start int64, chunk []byte, sum string) (err error) {
 		if len(chunk) > 0 {
-			_, err = s.pool.Exec(ctx, s.schema.in(`INSERT INTO {s}.chunks VALUES ($1, $2, $3)`), id, start, chunk)
+			err = s.outage.ride(ctx, func() error {
+				_, err := s.pool.Exec(ctx, s.schema.in(`INSERT INTO {s}.chunks VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`), id, start, chunk)
+				return err
+			})
 		}
 		if err == nil && sum != "" {
 			err = s.seal(ctx, key.Tenant, session, id, belay.Artifact{Size: start + int64(len(chunk)), SHA256: sum})
@@ -44,35 +56,25 @@ func (s *Store) PutBlob(ctx context.Context, key belay.SessionKey, r io.Reader) 
 
 // seal gives a new blob its hash, or gives it up for the twin that the tenant has.
 func (s *Store) seal(ctx context.Context, tenant string, session, id int64, blob belay.Artifact) error {
-	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
-		if err := s.serialiseBlobs(ctx, tx, tenant); err != nil {
-			return err
-		}
-		var twin int64
-		err := tx.QueryRow(ctx, s.schema.in(`SELECT id FROM {s}.blobs WHERE tenant = $1 AND sha256 = $2`), tenant, blob.SHA256).Scan(&twin)
-		if errors.Is(err, pgx.ErrNoRows) {
-			return tx.QueryRow(ctx, s.schema.in(`UPDATE {s}.blobs SET sha256 = $2, size = $3 WHERE id = $1 RETURNING id`), id, blob.SHA256, blob.Size).Scan(&id)
-		}
-		if err == nil {
-			_, err = tx.Exec(ctx, s.schema.in(`WITH gone AS (DELETE FROM {s}.blobs WHERE id = $1)
-				INSERT INTO {s}.blob_refs VALUES ($2, $3) ON CONFLICT DO NOTHING`), id, session, twin)
-		}
-		return err
-	})
+	const twin = `{s}.blobs WHERE tenant = @tenant AND sha256 = @sum AND id <> @id`
+	return s.changeBlobs(ctx, tenant, pgx.NamedArgs{"session": session, "id": id, "sum": blob.SHA256, "size": blob.Size},
+		`INSERT INTO {s}.blob_refs VALUES (@session, coalesce((SELECT id FROM `+twin+`), @id)) ON CONFLICT DO NOTHING`,
+		`DELETE FROM {s}.blobs WHERE id = @id AND EXISTS (SELECT FROM `+twin+`)`,
+		`UPDATE {s}.blobs SET sha256 = @sum, size = @size WHERE id = @id`)
 }
 
 // OpenBlob implements [belay.Store]. The blob can be read for as long as ctx lasts.
 func (s *Store) OpenBlob(ctx context.Context, key belay.SessionKey, sum string) (io.ReadSeekCloser, error) {
 	var id, size int64
-	err := s.pool.QueryRow(ctx, s.schema.in(`SELECT b.id, b.size FROM {s}.sessions s JOIN {s}.blobs b USING (tenant)
-		JOIN {s}.blob_refs r ON r.session = s.id AND r.blob = b.id WHERE tenant = $1 AND s.name = $2 AND b.sha256 = $3`),
-		key.Tenant, key.ID, sum).Scan(&id, &size)
+	err := s.scan(ctx, `SELECT b.id, b.size FROM {s}.sessions s JOIN {s}.blobs b USING (tenant)
+		JOIN {s}.blob_refs r ON r.session = s.id AND r.blob = b.id WHERE tenant = $1 AND s.name = $2 AND b.sha256 = $3`,
+		[]any{key.Tenant, key.ID, sum}, &id, &size)
 	if err != nil {
 		return nil, s.schema.explain(err)
 	}
 	return chunked.Join(size, func(offset int64) (start int64, chunk []byte, err error) {
-		err = s.pool.QueryRow(ctx, s.schema.in(`SELECT start, data FROM {s}.chunks WHERE blob = $1 AND start <= $2 ORDER BY start DESC LIMIT 1`),
-			id, offset).Scan(&start, &chunk)
+		err = s.scan(ctx, `SELECT start, data FROM {s}.chunks WHERE blob = $1 AND start <= $2 ORDER BY start DESC LIMIT 1`,
+			[]any{id, offset}, &start, &chunk)
 		return start, chunk, s.schema.explain(err)
 	}), nil
 }

@@ -34,19 +34,37 @@ func (s *Store) Append(ctx context.Context, key belay.SessionKey, batch belay.Ba
 		times, types, turns = append(times, r.Time), append(types, string(r.Type)), append(turns, r.Turn)
 		appends, data = append(appends, r.Append), append(data, string(r.Data))
 	}
-	sum := batch.Summary
-	err = s.pool.QueryRow(ctx, s.schema.in(appendQuery), key.Tenant, key.ID, batch.Epoch, batch.Records[0].Seq,
-		times, types, turns, appends, data, sum.User, sum.Parent, sum.Title, string(sum.Status)).Scan(&last)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return 0, s.whyRefused(ctx, key, batch.Epoch)
+	defer s.followers.Wake(key)
+	first, sum, tries := batch.Records[0], batch.Summary, 0
+	try := func() error {
+		tries++
+		return s.pool.QueryRow(ctx, s.schema.in(appendQuery), key.Tenant, key.ID, batch.Epoch, first.Seq,
+			times, types, turns, appends, data, sum.User, sum.Parent, sum.Title, string(sum.Status)).Scan(&last)
 	}
-	s.followers.Wake(key)
-	return last, s.schema.explain(err)
+	if first.Seq != 0 {
+		err = s.outage.ride(ctx, try) // only one try can get that place
+	} else if err = s.outage.ride(ctx, func() error { return s.pool.Ping(ctx) }); err == nil {
+		err = try()
+	}
+	if !errors.Is(err, pgx.ErrNoRows) {
+		return last, s.schema.explain(err)
+	}
+	if tries > 1 { // the place may have gone to an earlier try, whose answer was lost
+		err = s.scan(ctx, `SELECT seq FROM {s}.events JOIN {s}.sessions ON id = session
+			WHERE tenant = $1 AND name = $2 AND seq = $3 AND append = $4 AND data::text = $5`,
+			[]any{key.Tenant, key.ID, first.Seq, first.Append, data[0]}, nil)
+		if err == nil {
+			return first.Seq + int64(len(data)) - 1, nil
+		} else if !errors.Is(err, pgx.ErrNoRows) {
+			return 0, s.schema.explain(err)
+		}
+	}
+	return 0, s.whyRefused(ctx, key, batch.Epoch)
 }
 
 func (s *Store) whyRefused(ctx context.Context, key belay.SessionKey, epoch int64) error {
 	var latest int64
-	err := s.pool.QueryRow(ctx, s.schema.in(`SELECT epoch FROM {s}.sessions WHERE tenant = $1 AND name = $2`), key.Tenant, key.ID).Scan(&latest)
+	err := s.scan(ctx, `SELECT epoch FROM {s}.sessions WHERE tenant = $1 AND name = $2`, []any{key.Tenant, key.ID}, &latest)
 	switch {
 	case err != nil:
 		return s.schema.explain(err)
@@ -63,14 +81,9 @@ const pageSize = 256
 func (s *Store) Read(ctx context.Context, key belay.SessionKey, after int64) iter.Seq2[belay.Record, error] {
 	return func(yield func(belay.Record, error) bool) {
 		for after, more := after, true; more; {
-			rows, _ := s.pool.Query(ctx, s.schema.in(`SELECT seq, time, type, turn, append, data::text FROM {s}.events
-				WHERE session = (SELECT id FROM {s}.sessions WHERE tenant = $1 AND name = $2) AND seq > $3 ORDER BY seq LIMIT $4`),
-				key.Tenant, key.ID, after, pageSize)
-			page, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (r belay.Record, err error) {
-				err = row.Scan(&r.Seq, &r.Time, &r.Type, &r.Turn, &r.Append, (*[]byte)(&r.Data))
-				r.Time = r.Time.UTC()
-				return r, err
-			})
+			page, err := collect(ctx, s, `SELECT seq, time, type, turn, append, data::text FROM {s}.events
+				WHERE session = (SELECT id FROM {s}.sessions WHERE tenant = $1 AND name = $2) AND seq > $3 ORDER BY seq LIMIT $4`,
+				[]any{key.Tenant, key.ID, after, pageSize}, scanRecord)
 			if more = len(page) == pageSize; err != nil {
 				yield(belay.Record{}, s.schema.explain(err))
 				return
@@ -84,6 +97,12 @@ func (s *Store) Read(ctx context.Context, key belay.SessionKey, after int64) ite
 	}
 }
 
+func scanRecord(row pgx.CollectableRow) (r belay.Record, err error) {
+	err = row.Scan(&r.Seq, &r.Time, &r.Type, &r.Turn, &r.Append, (*[]byte)(&r.Data))
+	r.Time = r.Time.UTC()
+	return r, err
+}
+
 // Follow implements [belay.Store]. It polls, once for all followers. NOTIFY would
 // make every commit of the database take one lock, and is lost on a reconnect.
 func (s *Store) Follow(ctx context.Context, key belay.SessionKey, after int64) (int64, error) {
@@ -91,7 +110,7 @@ func (s *Store) Follow(ctx context.Context, key belay.SessionKey, after int64) (
 }
 
 func (s *Store) last(ctx context.Context, key belay.SessionKey) (last int64, err error) {
-	err = s.pool.QueryRow(ctx, s.schema.in(`SELECT last FROM {s}.sessions WHERE tenant = $1 AND name = $2`), key.Tenant, key.ID).Scan(&last)
+	err = s.scan(ctx, `SELECT last FROM {s}.sessions WHERE tenant = $1 AND name = $2`, []any{key.Tenant, key.ID}, &last)
 	return last, s.schema.explain(err)
 }
 

@@ -10,14 +10,18 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/store/internal/claims"
 	"github.com/belay/belay/store/internal/follow"
 )
 
-const formatVersion = 1
+const (
+	formatVersion = 1
+	// foreignKeyViolation is what a write gets whose session was deleted meanwhile.
+	foreignKeyViolation = "23503"
+)
 
 //go:embed schema.sql
 var tables string
@@ -26,11 +30,13 @@ var tables string
 // for each operation, and keeps one more, outside the pool, for all of its
 // claims. That one needs a session of its own, so it cannot go through a proxy
 // that pools by transaction.
+//
+// While the server restarts, operations wait for it, for up to 30 seconds.
 type Store struct {
 	pool      *pgxpool.Pool
 	schema    schema
-	locks     *advisoryLocks
-	claims    claims.Table
+	locks     *epochLocks
+	outage    outage
 	followers follow.Set
 	polled    map[belay.SessionKey]int64 // only the poll uses it
 }
@@ -66,11 +72,12 @@ func (s schema) version(ctx context.Context, db querier) (version int, err error
 }
 
 func (s schema) explain(err error) error {
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
 	switch {
-	case errors.Is(err, pgx.ErrNoRows):
+	case errors.Is(err, pgx.ErrNoRows), refused && refusal.Code == foreignKeyViolation:
 		return belay.ErrNotFound
-	case err == nil, errors.Is(err, belay.ErrBusy):
-		return err
+	case err == nil:
+		return nil
 	}
 	return fmt.Errorf("store in schema %s: %w", s, err)
 }
@@ -83,7 +90,7 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool, schemaName string) error {
 		return err
 	}
 	return s.explain(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
-		if err := s.serialise(ctx, tx, "migrate"); err != nil {
+		if _, err := tx.Exec(ctx, serialise, s, "migrate"); err != nil {
 			return err
 		}
 		if version, err := s.version(ctx, tx); err != nil || version == formatVersion {
@@ -102,12 +109,9 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool, schemaName string) error {
 	}))
 }
 
-// serialise holds other transactions about the same subject until tx ends. Locks
-// of two numbers never clash with those of one, which claims use.
-func (s schema) serialise(ctx context.Context, tx pgx.Tx, subject string) error {
-	_, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))`, "belay "+string(s), subject)
-	return err
-}
+// serialise holds other transactions about the same schema and subject until this
+// one ends. Locks of two numbers never clash with those of one, which claims use.
+const serialise = `SELECT pg_advisory_xact_lock(hashtext('belay ' || $1), hashtext($2))`
 
 // Open returns the store in the named schema. It changes no table: see [Migrate].
 // The pool stays the caller's to close, after the store.
@@ -123,15 +127,13 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schemaName string) (*Store, e
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	store := &Store{pool: pool, schema: s}
-	store.locks = &advisoryLocks{pool: pool, table: &store.claims}
-	store.claims.Locks, store.claims.Space = store.locks, string(s)
+	store := &Store{pool: pool, schema: s, locks: newEpochLocks(pool, s), outage: outage{patience: patience}}
 	store.followers.Last, store.followers.Changed = store.last, store.changed
 	return store, nil
 }
 
 // Close releases the store's claims, and their connection.
 func (s *Store) Close() error {
-	s.claims.Do(func() { s.locks.close() })
+	s.locks.close()
 	return nil
 }
