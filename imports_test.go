@@ -15,6 +15,7 @@ const module = "github.com/belay/belay"
 // Any adapter that starts processes may import sandbox.
 var betweenAdapters = map[string]string{
 	"store -> provider": "storetest crashes a turn of the scripted model",
+	"cluster -> host":   "a worker runs sessions through a host",
 }
 
 // TestImportsRunOneWay holds cmd → adapters → root → internal.

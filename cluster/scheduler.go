@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/belay/belay"
+)
+
+// A Scheduler hands sessions to workers. It keeps no state, so any number of
+// processes can have one.
+type Scheduler struct {
+	// Client's namespace and the pools in it must serve this store alone.
+	Client client.Client
+	Store  belay.Store
+	// Pool, if set, names the pool for a session that has none yet. The session stays
+	// there for good. All schedulers should give the same answer, since any of them
+	// may be the first to be asked.
+	Pool func(belay.SessionKey) string
+}
+
+// Schedule has a worker look at a session. It is for [host.Config.Schedule].
+func (s *Scheduler) Schedule(ctx context.Context, key belay.SessionKey) error {
+	pool, err := s.place(ctx, key)
+	if err != nil {
+		return err
+	}
+	id := workflowID(pool, key)
+	if s.reminder(ctx, key) && s.underWay(ctx, id) {
+		return nil
+	}
+	options := client.StartWorkflowOptions{TaskQueue: taskQueue(pool)}
+	if _, err := s.Client.SignalWithStartWorkflow(ctx, id, signalName, nil, options, workflowName, job{SessionKey: key}); err != nil {
+		return fmt.Errorf("signalling Temporal: %w", err)
+	}
+	return nil
+}
+
+// place returns the session's pool, having recorded one if there was none.
+func (s *Scheduler) place(ctx context.Context, key belay.SessionKey) (string, error) {
+	for {
+		pool, last, err := findPool(ctx, s.Store, key)
+		if pool != "" || err != nil {
+			return pool, err
+		} else if last == 0 {
+			return "", belay.ErrNotFound
+		}
+		if s.Pool != nil {
+			pool = s.Pool(key)
+		}
+		if err := CheckPool(pool); err != nil {
+			return "", err
+		}
+		pool = cmp.Or(pool, defaultPool)
+		record := belay.Record{Seq: last + 1, Time: time.Now().UTC().Truncate(time.Microsecond), Type: eventPlaced, Append: rand.Text()}
+		record.Data, _ = json.Marshal(placement{pool}) // a string cannot fail
+		if _, err := s.Store.Append(ctx, key, belay.Batch{Records: []belay.Record{record}}); !errors.Is(err, belay.ErrConflict) {
+			return pool, err
+		}
+	}
+}
+
+// newsAge is longer than an append waits for its own call of Schedule.
+const newsAge = 5 * time.Second
+
+// reminder reports whether nothing was stored just now, so that it is a sweep that
+// asks. Sweeps would otherwise add a signal every few seconds to each session that
+// waits for a worker. To pass one over is harmless, since another will follow.
+func (s *Scheduler) reminder(ctx context.Context, key belay.SessionKey) bool {
+	last, err := s.Store.Follow(ctx, key, 0)
+	if err != nil {
+		return false
+	}
+	for record, err := range s.Store.Read(ctx, key, last-1) {
+		return err == nil && time.Since(record.Time) > newsAge
+	}
+	return false
+}
+
+// underWay reports whether the workflow is with a worker, or waits for one.
+func (s *Scheduler) underWay(ctx context.Context, id string) bool {
+	about, err := s.Client.DescribeWorkflowExecution(ctx, id, "")
+	return err == nil && about.GetWorkflowExecutionInfo().GetCloseTime() == nil &&
+		(about.GetPendingWorkflowTask() != nil || len(about.GetPendingActivities()) > 0)
+}

@@ -1,0 +1,157 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/host"
+)
+
+// A Worker runs the sessions of one pool.
+type Worker struct {
+	Client client.Client
+	// Host has the agents, whose store must be the schedulers'. Of its other fields
+	// a worker uses MaxRuns, which is 100 if zero.
+	Host host.Config
+	// Pool names a set of workers that see the same files: "default" if empty.
+	Pool string
+	// Heartbeat is how long a worker may be silent before its sessions are taken from
+	// it: 30 s if zero, and at least 1 s. Give all of a pool's workers the same.
+	Heartbeat time.Duration
+	// Grace is how long the steps in progress may take once Run is told to stop: 25 s if zero.
+	Grace time.Duration
+}
+
+// Run works until ctx ends. It then lets each run finish its step, and hands the
+// rest of the turn to another worker. It outlasts outages of Temporal and of the
+// store, but must reach Temporal to start.
+func (w *Worker) Run(ctx context.Context) error {
+	heartbeat, grace := cmp.Or(w.Heartbeat, 30*time.Second), cmp.Or(w.Grace, 25*time.Second)
+	if err := CheckPool(w.Pool); err != nil {
+		return err
+	}
+	switch {
+	case w.Client == nil:
+		return errors.New("cluster: Worker.Client is nil")
+	case heartbeat < time.Second:
+		return fmt.Errorf("a heartbeat of %v is too short: give it 1s or more", heartbeat)
+	}
+	h, err := host.New(w.Host)
+	if err != nil {
+		return err
+	}
+	config := w.Host.Agent.Config()
+	r := &runner{client: w.Client, host: h, store: config.Store, pool: cmp.Or(w.Pool, defaultPool), logger: cmp.Or(config.Logger, slog.Default())}
+
+	fatal := make(chan error, 1)
+	poller := worker.New(w.Client, taskQueue(r.pool), worker.Options{
+		MaxConcurrentActivityExecutionSize: cmp.Or(w.Host.MaxRuns, 100),
+		WorkerStopTimeout:                  grace + reportTime,
+		OnFatalError:                       func(err error) { fatal <- err },
+	})
+	poller.RegisterWorkflowWithOptions(sessionWorkflow{heartbeat}.run, workflow.RegisterOptions{Name: workflowName})
+	poller.RegisterActivityWithOptions(r.work, activity.RegisterOptions{Name: activityName})
+	if err := poller.Start(); err != nil {
+		return fmt.Errorf("joining Temporal: %w", err)
+	}
+	select {
+	case <-ctx.Done():
+	case err = <-fatal:
+	}
+
+	stopped := make(chan struct{})
+	go func() { poller.Stop(); close(stopped) }()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	if h.Drain(ctx) != nil {
+		r.logger.Warn("belay: the time for draining is up, so the steps in progress were cancelled")
+	}
+	<-stopped
+	return err
+}
+
+// reportTime is for telling Temporal of the last runs that a drain ended.
+const reportTime = 5 * time.Second
+
+// A runner is the activity.
+type runner struct {
+	client client.Client
+	host   *host.Host
+	store  belay.Store
+	pool   string
+	logger *slog.Logger
+}
+
+// work returns no status for a session that is gone. The texts of its errors are
+// fixed, since those of the store, a model or a tool can quote the session.
+func (r *runner) work(ctx context.Context, j job) (belay.RunStatus, error) {
+	info := activity.GetInfo(ctx)
+	// Force must not be used by a worker that was itself frozen since it got the job.
+	if j.Force && !r.beat(ctx, info) {
+		return belay.RunUnfinished, nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go r.keepBeating(ctx, info, cancel)
+
+	var status belay.RunStatus
+	pool, _, err := findPool(ctx, r.store, j.SessionKey)
+	if pool == r.pool { // or it was deleted, and perhaps made anew elsewhere
+		status, err = r.host.Work(ctx, j.SessionKey, j.Force)
+	}
+	switch {
+	case err == nil:
+		return status, nil
+	case errors.Is(err, belay.ErrNotFound):
+		return "", nil
+	case errors.Is(err, host.ErrDraining), ctx.Err() != nil:
+		return belay.RunUnfinished, nil
+	case errors.Is(err, belay.ErrBusy), errors.Is(err, belay.ErrFenced):
+		return "", failure("busy", "another process drives the session")
+	}
+	r.logger.Warn("belay: a turn is left unfinished, to be tried again", "tenant", j.Tenant, "session", j.ID, "error", err)
+	return "", failure("error", "the worker's log has the cause")
+}
+
+// failure is benign so that Temporal's SDK does not log it as well.
+func failure(kind, text string) error {
+	return temporal.NewApplicationErrorWithOptions(text, kind, temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
+}
+
+func (r *runner) keepBeating(ctx context.Context, info activity.Info, lost func()) {
+	tick := time.NewTicker(info.HeartbeatTimeout / 3)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			if !r.beat(ctx, info) {
+				lost()
+			}
+		}
+	}
+}
+
+// beat reports false once Temporal has taken the job away. Unlike
+// [activity.RecordHeartbeat], it does not take an outage for that: the run needs
+// only the store, and is fenced if another worker does get the session.
+func (r *runner) beat(ctx context.Context, info activity.Info) bool {
+	ctx, cancel := context.WithTimeout(ctx, info.HeartbeatTimeout)
+	defer cancel()
+	err := r.client.RecordActivityHeartbeat(ctx, info.TaskToken)
+	_, gone := errors.AsType[*serviceerror.NotFound](err)
+	return !gone && !temporal.IsCanceledError(err)
+}

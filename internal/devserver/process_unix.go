@@ -1,0 +1,27 @@
+//go:build unix
+
+package devserver
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+func setApart(cmd *exec.Cmd) {
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Setsid = true
+	endWithParent(cmd.SysProcAttr)
+}
+
+// leaveRoot gives cmd and its folder to nobody if this is root, which PostgreSQL refuses to be.
+func leaveRoot(cmd *exec.Cmd) error {
+	const nobody = 65534
+	if os.Getuid() != 0 {
+		return nil
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	return os.Chown(cmd.Dir, nobody, nobody)
+}

@@ -1,0 +1,10 @@
+package devserver
+
+import (
+	"errors"
+	"os/exec"
+)
+
+func setApart(*exec.Cmd) {}
+
+func leaveRoot(*exec.Cmd) error { return errors.New("a local cluster needs Linux or macOS: use WSL") }
