@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/natural/internal/prose"
 	"github.com/belay/belay/natural/internal/step"
+	"github.com/belay/belay/natural/internal/value"
 )
 
 // A Step is prose, and what it acts on.
@@ -80,21 +81,24 @@ func (e *RaiseError) Unwrap() error { return e.Err }
 // Do carries out a step and commits its changes, or returns an error and changes
 // nothing. Only the effects of functions and tools cannot be taken back.
 //
-// The error of a failed run is a [*belay.Error], and that of a call that waits for
-// approval is [belay.ErrWaiting]: settle it in the step's Session, and do the
-// step again.
+// The error of a failed run, or of a value too large to send, is a [*belay.Error].
+// That of a call that waits for approval is [belay.ErrWaiting]: settle it in the step's
+// Session, and do the step again.
 func (s *Scope) Do(ctx context.Context, st Step) (Outcome, error) { return s.do(ctx, st, nil) }
 
 // do is Do with a last word on the step's plan.
 func (s *Scope) do(ctx context.Context, st Step, amend func(*step.Step, *binding) error) (Outcome, error) {
 	id := s.ID() + "/" + cmp.Or(st.Session, s.next())
 	outcome, err := s.carryOut(ctx, id, st, amend)
-	if _, positioned := errors.AsType[*prose.Error](err); positioned {
+	switch fault, positioned := errors.AsType[*prose.Error](err); {
+	case positioned && errors.Is(fault, value.ErrHeavy): // the data is at fault, as with a prompt that is too long
+		err = &belay.Error{Code: belay.InputInvalid, Reason: fault.Msg}
+	case positioned:
 		return "", fmt.Errorf("natural: step %s:%w", id, err)
-	} else if err != nil {
-		return outcome, fmt.Errorf("natural: step %s: %w", id, err)
+	case err == nil:
+		return outcome, nil
 	}
-	return outcome, nil
+	return outcome, fmt.Errorf("natural: step %s: %w", id, err)
 }
 
 func (s *Scope) carryOut(ctx context.Context, id string, st Step, amend func(*step.Step, *binding) error) (Outcome, error) {

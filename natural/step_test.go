@@ -298,3 +298,12 @@ func TestVote(t *testing.T) {
 		}
 	}
 }
+
+func TestAValueTooLargeToSendIsInvalidInput(t *testing.T) {
+	r := newRig(t, belay.Config{})
+	_, err := r.Do(t.Context(), natural.Step{Text: "---\nwhole: [book]\n---\nRead <book>.", Vars: natural.Vars{"book": strings.Repeat("x", 5<<20)}})
+	if failure, ok := errors.AsType[*belay.Error](err); !ok || failure.Code != belay.InputInvalid {
+		t.Errorf("the error is %v", err)
+	}
+	wantError(t, err, "book cannot be sent whole")
+}

@@ -3,6 +3,7 @@
 package prose
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -50,13 +51,18 @@ type Pos struct{ Line, Col int }
 type Error struct {
 	Pos
 	Msg string
+	// Err is what Msg wraps, if anything.
+	Err error
 }
+
+func (e *Error) Unwrap() error { return e.Err }
 
 func (e *Error) Error() string { return fmt.Sprintf("%d:%d: %s", e.Line, e.Col, e.Msg) }
 
 // Errorf returns an [*Error] at p.
 func (p Pos) Errorf(format string, args ...any) error {
-	return &Error{p, fmt.Sprintf(format, args...)}
+	err := fmt.Errorf(format, args...)
+	return &Error{p, err.Error(), errors.Unwrap(err)}
 }
 
 // Use says how the text mentions a variable, and is zero if it does not.

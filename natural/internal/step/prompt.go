@@ -127,7 +127,7 @@ func (p *prompt) named(n prose.Name, v *Var, size int) error {
 	if wanted >= 0 {
 		size, items = value.Whole, math.MaxInt
 		if _, err := value.Weigh(shown, wholeSize); err != nil {
-			return p.Text.Whole[wanted].Pos.Errorf("%s cannot be sent whole, for which the limit is %d MiB: %v", v.Name, wholeSize>>20, err)
+			return p.Text.Whole[wanted].Pos.Errorf("%s cannot be sent whole, for which the limit is %d MiB: %w", v.Name, wholeSize>>20, err)
 		}
 	}
 	line := v.Name
