@@ -92,7 +92,7 @@ func (s *Scope) do(ctx context.Context, st Step, amend func(*step.Step, *binding
 	outcome, err := s.carryOut(ctx, id, st, amend)
 	switch fault, positioned := errors.AsType[*prose.Error](err); {
 	case positioned && errors.Is(fault, value.ErrHeavy): // the data is at fault, as with a prompt that is too long
-		err = &belay.Error{Code: belay.InputInvalid, Reason: fault.Msg}
+		err = &belay.Error{Code: belay.InputInvalid, Reason: fault.Error()}
 	case positioned:
 		return "", fmt.Errorf("natural: step %s:%w", id, err)
 	case err == nil:

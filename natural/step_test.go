@@ -208,7 +208,7 @@ func TestFaultsComeBeforeAnyModelCall(t *testing.T) {
 		":1:5: <:n> needs a pointer":                               {Text: "Set <:n>.", Vars: natural.Vars{"n": 1}},
 		":2:1: the frontmatter has no key":                         {Text: "---\nx: y\n---\nGo."},
 		":2:11: the choices for n: want int":                       {Text: "---\nchoices: {n: [a]}\n---\n<:n>", Vars: natural.Vars{"n": &n}},
-		":2:9: s cannot be sent whole":                             {Text: "---\nwhole: [s]\n---\n<s>", Vars: natural.Vars{"s": strings.Repeat("x", 5<<20)}},
+		"2:9: s cannot be sent whole":                              {Text: "---\nwhole: [s]\n---\n<s>", Vars: natural.Vars{"s": strings.Repeat("x", 5<<20)}},
 		"its Result is of type int":                                {Text: "Go.", Result: 1},
 		`"a b" cannot be the name`:                                 {Text: "Go.", Vars: natural.Vars{"a b": 1}},
 		"cannot be those of a dict":                                {Text: "Go.", Vars: natural.Vars{"m": map[[1]int]int{{1}: 1}}},

@@ -2,7 +2,7 @@
 // has vetted, and prints the fix as a patch.
 //
 //	export ANTHROPIC_API_KEY=...
-//	repair -model anthropic/claude-sonnet-5 -repo ./project go test ./... > fix.patch
+//	repair -model anthropic/claude-sonnet-5 -repo ./project -state ./state go test ./... > fix.patch
 //
 // The model works on a clone of HEAD, and every command, git included, runs in the
 // sandbox with no network: fetch the dependencies first. Its word counts for nothing.
@@ -53,12 +53,12 @@ func main() {
 	model := flag.String("model", "", "the model, as PROVIDER/NAME")
 	protect := flag.String("protect", "*_test.go,*testdata/*,*go.mod,*go.work", "git pathspecs of the files that a fix may not touch")
 	flag.StringVar(&j.repo, "repo", ".", "the top folder of the repository, which is only read")
-	flag.StringVar(&j.state, "state", "repair-state", "the folder for the log and the model's clone")
+	flag.StringVar(&j.state, "state", "", "the folder for the log and the model's clone, outside the repository")
 	flag.IntVar(&j.budget.Tokens, "tokens", 2_000_000, "the most tokens to spend, in all attempts together")
 	flag.DurationVar(&j.budget.Time, "time", 20*time.Minute, "the most time to spend in this attempt")
 	flag.Parse()
-	if j.test, j.protect = flag.Args(), strings.Split(*protect, ","); len(j.test) == 0 {
-		log.Fatal("usage: repair -model PROVIDER/NAME [flags] TEST-COMMAND...")
+	if j.test, j.protect = flag.Args(), strings.Split(*protect, ","); len(j.test) == 0 || j.state == "" {
+		log.Fatal("usage: repair -model PROVIDER/NAME -state DIR [flags] TEST-COMMAND...")
 	}
 	var err error
 	if j.model, err = provider.Open(*model); err != nil {
@@ -75,6 +75,12 @@ func main() {
 func (j job) run(ctx context.Context, out io.Writer) (err error) {
 	if j.repo, err = filepath.Abs(j.repo); err != nil {
 		return err
+	}
+	if j.state, err = filepath.Abs(j.state); err != nil {
+		return err
+	}
+	if rel, _ := filepath.Rel(j.repo, j.state); filepath.IsLocal(rel) {
+		return errors.New("the repository could supply a forged log: put -state outside it")
 	}
 	if j.commit, err = j.head(ctx); err != nil {
 		return err

@@ -110,3 +110,11 @@ func TestAJobOverBudgetGoesOnWhereItStopped(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRepositoryCannotHoldTheLog(t *testing.T) {
+	j := broken(t)
+	j.state = filepath.Join(j.repo, "state")
+	if _, err := attempt(t, j, replay.New(fix, submit)); err == nil || !strings.Contains(err.Error(), "-state outside") {
+		t.Errorf("got %v", err)
+	}
+}

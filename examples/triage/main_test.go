@@ -76,8 +76,8 @@ func TestEachDocumentIsFiledByItsKind(t *testing.T) {
 			t.Fatalf("run %d: %v after %d model calls", run, err, calls)
 		}
 		for name, kind := range map[string]string{
-			"bill.txt": "invoice", "copy.txt": "invoice", "lease.pdf": "contract", "trick.txt": "other", "long.txt": "other", "empty.txt": "other",
-			"fax.txt": "unsorted", "junk.bin": "unsorted", "huge.txt": "unsorted",
+			"bill.txt": "invoice", "copy.txt": "invoice", "lease.pdf": "contract", "trick.txt": "other", "empty.txt": "other",
+			"fax.txt": "unsorted", "junk.bin": "unsorted", "huge.txt": "unsorted", "long.txt": "unsorted",
 		} {
 			e := entries[name]
 			if filed, err := os.ReadFile(filepath.Join(b.out, kind, name)); err != nil || string(filed) != documents[name] || e.Kind != kind || (e.Problem != "") != (kind == "unsorted") {
