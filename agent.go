@@ -37,6 +37,12 @@ type Config struct {
 	// own. They cannot slow or break a run: an error or a panic is logged, and so
 	// are the events that they miss by falling thousands behind.
 	Observers []func(Event) error
+	// Trace is for tracing, which needs the contexts that Observers lack: package
+	// telemetry makes one. It gets the events of each run in order, from run_started
+	// to a run_finished, and holds the run up meanwhile. For run_started,
+	// model_started and tool_started, the work that begins gets the context that it
+	// returns. A run's other events come with the run's context.
+	Trace func(context.Context, Event) context.Context
 	// OnApproval is told of each call that starts to wait. It may settle the
 	// call, or pass word to someone who will, days later and in another process.
 	OnApproval func(ctx context.Context, s *Session, a Approval)

@@ -21,7 +21,7 @@ var retryableCodes = []ErrorCode{
 func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accept func(*Reply) ([]Event, *Error)) error {
 	model := r.route.take(r.models)
 	info := model.Info()
-	reply, err := model.Generate(ctx, req, emit)
+	reply, err := model.Generate(r.traceModel(ctx, info.Name, req), req, emit)
 
 	var events []Event
 	var failure *Error

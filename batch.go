@@ -78,12 +78,14 @@ func (b *batch) add(ctx context.Context, open *callState) bool {
 		return parallel
 	}
 	// A hook may have chosen another tool.
-	if !b.makeRoom(ctx, t.Tool.Parallel) || b.fail(b.record(t.intent())) {
+	intent := t.intent()
+	if !b.makeRoom(ctx, t.Tool.Parallel) || b.fail(b.record(intent)) {
 		return false
 	}
 	b.flush()
 	b.running++
-	go func() { b.ended <- b.execute(ctx, t) }()
+	traced := b.tracer.begin(ctx, intent)
+	go func() { b.ended <- b.execute(traced, t) }()
 	if !t.Tool.Parallel {
 		b.waitFor(0)
 		return !b.held

@@ -29,6 +29,7 @@ type run struct {
 	stop    context.CancelCauseFunc
 	watcher *watcher
 	route   route
+	tracer  tracer
 	// terms are set in a detached run, and lifetime is then its process's.
 	terms    *detach.Terms
 	lifetime <-chan struct{}
@@ -52,6 +53,7 @@ func (s *Session) drive(ctx context.Context, start runStart, begin func(context.
 	return func(yield func(Event, error) bool) {
 		e := s.agent.edition.Load()
 		r := &run{offer: e.offers[""], logger: e.config.Logger, session: s, parent: scopeOf(ctx), yield: yield, posted: make(chan struct{}, 1)}
+		defer r.tracer.end()
 		err := r.hold(ctx, start, begin)
 		// The claim is released by now, so whoever sees run_finished can send again.
 		r.flush()
@@ -103,7 +105,7 @@ func (r *run) hold(ctx context.Context, start runStart, begin func(context.Conte
 	} else if r.state.turn.stopAsked {
 		r.stop(errAskedToStop)
 	}
-	return r.loop(r.enter(ctx, Call{}))
+	return r.loop(r.beginTrace(r.enter(ctx, Call{})))
 }
 
 // enter returns the context of a hook or a tool.
@@ -152,6 +154,7 @@ func (r *run) flush() {
 }
 
 func (r *run) emit(e Event) {
+	r.tracer.pass(e)
 	if !r.gone && !r.yield(e, nil) {
 		r.gone = true
 		r.stop(errConsumerLeft)

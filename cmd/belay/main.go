@@ -46,6 +46,7 @@ func execute(args []string) int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	stderr := console.New(os.Stderr)
 	slog.SetDefault(stderr.Logger())
+	defer flushTelemetry()
 
 	root := rootCommand()
 	root.SetArgs(args)

@@ -8,6 +8,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// stamped is set by the linker in a packaged build.
+var stamped string
+
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
@@ -18,9 +21,16 @@ func versionCommand() *cobra.Command {
 }
 
 func version() string {
-	v := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		v = info.Main.Version
+	return fmt.Sprintf("%s %s %s/%s", release(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// release is the package's version, or else the one that Go took from the repository.
+func release() string {
+	if stamped != "" {
+		return stamped
 	}
-	return fmt.Sprintf("%s %s %s/%s", v, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }
