@@ -37,8 +37,12 @@ func ParseTier(name string) (Tier, error) {
 }
 
 // Config says what commands may do beyond reading the system and the toolchains
-// on PATH. Where paths nest, the innermost decides. A relative path starts at the
-// workspace, and "~/" at the user's home.
+// on PATH. Where paths nest, the innermost decides, except that Read takes nothing
+// away: ReadOnly does. A relative path starts at the workspace, and "~/" at the
+// user's home.
+//
+// Errors and hints name a field by the flag of the belay command that sets it: Tier
+// is --sandbox, and Read, Write and Net are --allow-read, --allow-write and --allow-net.
 type Config struct {
 	Tier Tier
 	// Workspace is writable, and is where commands start. The default is the current folder.

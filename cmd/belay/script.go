@@ -101,7 +101,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 		v.settle(ctx, a)
 	}
 	outcome, err := program.Run(ctx, agent, script.Config{
-		Session: id, Caller: o.caller(s), Path: absolute(path), Args: args, Print: v.print, Model: models.open,
+		Session: id, Caller: o.caller(s), Path: absolute(path), Args: args, Print: v.print, OpenModel: models.open,
 		Observe: func(e belay.Event, replayed bool) {
 			if replayed {
 				models.skip(e)

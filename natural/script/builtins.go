@@ -137,10 +137,10 @@ func (r *run) scope(thread *starlark.Thread, args starlark.Tuple, kwargs []starl
 		}
 	}
 	if model != "" {
-		if r.Model == nil {
+		if r.OpenModel == nil {
 			return nil, errors.New("scope: this host opens no other models")
 		}
-		if s.Model, err = r.Model(model); err != nil {
+		if s.Model, err = r.OpenModel(model); err != nil {
 			return nil, &halt{fmt.Errorf("scope: %w", err)}
 		}
 	}

@@ -110,7 +110,7 @@ func (h *host) run(ctx context.Context, source string, args ...string) (belay.Ou
 	}
 	return s.Run(ctx, h.agent(), script.Config{
 		Session: "s", Args: args, Print: func(line string) { h.printed = append(h.printed, line) },
-		Model: func(string) (belay.Model, error) {
+		OpenModel: func(string) (belay.Model, error) {
 			return model(func(*belay.Request) (replay.Turn, error) { return turnOf("return 'from the other model'"), nil }), nil
 		},
 		Observe: func(e belay.Event, replayed bool) {

@@ -33,8 +33,8 @@ type Config struct {
 	// Observe sees the events of the script's session, and those of its steps, tool
 	// calls and turns, which are children of that. Replayed ones are from the log.
 	Observe func(e belay.Event, replayed bool)
-	// Model opens a model that the script asks for by name.
-	Model func(name string) (belay.Model, error)
+	// OpenModel opens a model that the script asks for by name.
+	OpenModel func(name string) (belay.Model, error)
 }
 
 // toolName is that of the one call that a run of a script is in its session.
