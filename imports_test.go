@@ -16,6 +16,8 @@ const module = "github.com/belay/belay"
 var betweenAdapters = map[string]string{
 	"store -> provider": "storetest crashes a turn of the scripted model",
 	"cluster -> host":   "a worker runs sessions through a host",
+	"server -> host":    "it puts HTTP in front of a host",
+	"server -> skill":   "it lists a tenant's skills",
 }
 
 // TestImportsRunOneWay holds cmd → adapters → root → internal.

@@ -1,0 +1,154 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/host"
+)
+
+// sessionHeader names the session that a chat completion ran in.
+const sessionHeader = "Belay-Session"
+
+// complete answers a chat completion with one turn, in a session of its own: a
+// front end sends the whole history each time, and may have edited any of it.
+func (x *exchange) complete() error {
+	body, err := x.readBody()
+	if err != nil {
+		return err
+	}
+	c, err := parseChat(body)
+	if err != nil {
+		return err
+	}
+	s, err := x.openStream(c.stream)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+
+	id, key := "chatcmpl-"+strings.ToLower(rand.Text()), x.r.Header.Get(keyHeader)
+	if key != "" {
+		id = fmt.Sprintf("chatcmpl-%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %x", x.caller.User, key, sha256.Sum256(body))))
+		c.input.Key = id
+	}
+	// With its answer's form fixed, a client cannot use the text of earlier rounds.
+	reply := &chatReply{stream: s, id: id, created: time.Now().Unix(), live: c.stream && c.input.Schema == nil, includeUsage: c.includeUsage}
+	started, err := x.startChat(id, c)
+	if err != nil {
+		return err
+	}
+	x.w.Header().Set(sessionHeader, id)
+
+	outcome, err := x.awaitChat(reply, started)
+	switch {
+	case err == nil && outcome.Status == belay.RunSuccess:
+		return reply.finish(outcome)
+	case err == nil:
+		err = runFailure(id, outcome)
+	case errors.Is(err, host.ErrDraining) && key == "":
+		err = refuse(http.StatusServiceUnavailable, "draining", "the server is shutting down: the run goes on later, in session %s", id)
+	case key == "":
+		// Hanging up is how a front end's stop button works, and without a key nobody can come back for the answer.
+		if err := x.config.Host.Interrupt(context.WithoutCancel(x.ctx), x.caller, id); err != nil && !errors.Is(err, belay.ErrIdle) {
+			x.config.Logger.Warn("a run that lost its client could not be stopped", "session", id, "error", err)
+		}
+	}
+	return reply.fail(err)
+}
+
+// seeding keeps a repeated request from storing its history beside the first's.
+type seeding [64]sync.Mutex
+
+func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
+	if c.input.Key != "" {
+		mu := &x.seeding[int(sha256.Sum256([]byte(id))[0])%len(x.seeding)]
+		mu.Lock()
+		defer mu.Unlock()
+	}
+	s, err := x.config.Host.Session(x.ctx, x.caller, id)
+	if err != nil {
+		return host.Started{}, err
+	}
+	_, err = firstEvent(x.ctx, s)
+	isNew := errors.Is(err, belay.ErrNotFound)
+	if isNew {
+		err = s.Seed(x.ctx, c.history...)
+	}
+	if err != nil {
+		return host.Started{}, err
+	}
+	started, err := x.config.Host.Send(x.ctx, x.caller, id, c.input)
+	if err != nil && isNew {
+		_ = s.Delete(context.WithoutCancel(x.ctx)) // there may be nothing to delete
+	}
+	return started, err
+}
+
+// awaitChat relays a run until it ends.
+func (x *exchange) awaitChat(reply *chatReply, started host.Started) (*belay.Outcome, error) {
+	after, err := x.lastRun(started)
+	if err != nil {
+		return nil, err
+	}
+	for e, err := range reply.follow(started.Session, after) {
+		if err != nil {
+			return nil, err
+		}
+		if e.Outcome != nil {
+			return e.Outcome, nil
+		}
+		reply.relay(e)
+	}
+	return nil, host.ErrDraining
+}
+
+// lastRun returns where to follow a turn from. A repeated one may have had runs
+// whose outcomes no longer hold.
+func (x *exchange) lastRun(started host.Started) (after int64, err error) {
+	if after = started.After; !started.Repeated {
+		return after, nil
+	}
+	s, err := x.config.Host.Session(x.ctx, x.caller, started.Session)
+	if err != nil {
+		return 0, err
+	}
+	waiting, err := s.Waiting(x.ctx)
+	if err != nil {
+		return 0, err
+	}
+	for e, err := range s.Events(x.ctx, after) {
+		if err != nil {
+			return 0, err
+		}
+		// Once nothing waits, a run is bound to follow the last decision.
+		if e.Type == belay.EventRunStarted || e.Type == belay.EventApprovalSettled && len(waiting) == 0 {
+			after = e.Seq
+		}
+	}
+	return after, nil
+}
+
+func runFailure(session string, o *belay.Outcome) error {
+	if o.Status == belay.RunWaiting {
+		return refuse(http.StatusConflict, "waiting", "the agent needs approval to go on: settle it in the console, where session %s will have the answer", session)
+	}
+	status := http.StatusBadGateway
+	switch o.ErrorCode {
+	case belay.InputInvalid, belay.ContextOverflow, belay.ContentFiltered:
+		status = http.StatusBadRequest
+	case belay.ControlInterrupted:
+		status = http.StatusConflict
+	case belay.ProviderRateLimited:
+		status = http.StatusTooManyRequests
+	}
+	return refuse(status, string(o.ErrorCode), "%s", o.Reason)
+}

@@ -1,0 +1,214 @@
+package server
+
+import (
+	"bufio"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/testenv"
+)
+
+const completions = "POST /v1/chat/completions"
+
+const conversation = `{"messages":[{"role":"user","content":"one"},{"role":"assistant","content":"two"},{"role":"user","content":"say three"}]}`
+
+func ask(prompt, more string) string {
+	return fmt.Sprintf(`{"model":"belay","messages":[{"role":"user","content":%q}]%s}`, prompt, more)
+}
+
+// chatText returns the rest of a streamed completion's text, and its last message.
+func (f *feed) chatText() (text, last string) {
+	f.Helper()
+	for line := range strings.Lines(f.rest()) {
+		if last = strings.TrimSpace(line); last == "[DONE]" {
+			continue
+		}
+		for _, c := range decoded[completion](f, last).Choices {
+			if c.Delta.Content != nil {
+				text += *c.Delta.Content
+			}
+		}
+	}
+	return text, last
+}
+
+func TestTheOfficialOpenAIClient(t *testing.T) {
+	t.Parallel()
+	node := testenv.Program(t, "node")
+	if exec.Command(node, "-e", `require.resolve("openai")`).Run() != nil {
+		testenv.Skip(t, "the npm package openai, of testdata/package.json, is not on NODE_PATH")
+	}
+	b := newBed(t)
+	out, err := exec.CommandContext(t.Context(), node, "testdata/openai.cjs", b.url+"/v1", "a.u", pngData(t)).CombinedOutput()
+	if err != nil || !strings.HasSuffix(string(out), "passed\n") {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	// The client repeats a 409 or a 502 unless it is told not to.
+	for _, status := range []string{"failed", "waiting"} {
+		if list := all[belay.SessionInfo](b.as("a.u"), "/v1/sessions?status="+status); len(list) != 2 {
+			t.Errorf("a streamed and a plain request left %d sessions %s", len(list), status)
+		}
+	}
+}
+
+func TestAFrontEndsHistoryReachesTheModel(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, func(s *setup) { s.agent.Instructions = "The agent's own." })
+	r := b.as("a.u").expect(completions, `{"model":"gpt-x","temperature":0.2,"user":"boss","max_tokens":5,"stop":["x"],
+		"tools":[{"type":"function","function":{"name":"theirs"}}],"tool_choice":"auto","messages":[
+		{"role":"system","content":"Be brief."},
+		{"role":"user","content":[{"type":"text","text":"Look"},{"type":"image_url","image_url":{"url":"data:image/png;base64,`+pngData(t)+`"}}]},
+		{"role":"assistant","content":null,"tool_calls":[{"id":"1","type":"function","function":{"name":"theirs","arguments":"{}"}}]},
+		{"role":"tool","tool_call_id":"1","content":"grey"},
+		{"role":"assistant","content":"A square."},
+		{"role":"developer","content":[{"type":"text","text":"No lists."}]},
+		{"role":"user","content":[{"type":"text","text":"say fine"},{"type":"file","file":{"filename":"a.txt","file_data":"aGk="}}]}]}`,
+		http.StatusOK, `"content":"fine"`)
+	req := b.model.last.Load()
+	var got []string
+	for _, m := range req.Messages {
+		got = append(got, string(m.Role)+": "+m.Text)
+		for _, a := range m.Attachments {
+			got = append(got, a.Name+": "+a.MediaType)
+		}
+	}
+	want := []string{
+		"user: Look\n[attachment 1]\n\nThe application gives these instructions for the whole conversation:\nBe brief.\n\nNo lists.",
+		"user: A tool of the application returned:\ngrey", "assistant: A square.",
+		"user: say fine\n[a.txt]", "attachment 1: image/png", "a.txt: text/plain",
+	}
+	if diff := cmp.Diff(want, got); diff != "" || strings.Contains(req.Instructions, "brief") {
+		t.Errorf("%s\ninstructions: %s", diff, req.Instructions)
+	}
+	b.as("a.u").expect("GET /v1/sessions/"+r.header.Get(sessionHeader), "", http.StatusOK, `"user":"u"`)
+}
+
+func TestAChatThatCannotBeHonouredIsRefused(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	part := func(p string) string { return `{"messages":[{"role":"user","content":[` + p + `]}]}` }
+	for body, says := range map[string]string{
+		`{}`:         "must end with a user's message",
+		ask(" ", ""): "must end with a user's message",
+		`{"messages":[{"role":"user","content":"a"},{"role":"assistant","content":"b"}]}`: "must end with a user's message",
+		`{"messages":[{"role":"robot","content":"a"}]}`:                                   "messages[0].role",
+		`{"messages":[{"role":"user","content":7}]}`:                                      "cannot be a JSON number",
+		ask("a", `,"n":2`):                                                       "n must be 1",
+		ask("a", `,"tool_choice":"required"`):                                    "its own tools",
+		ask("a", `,"response_format":{"type":"xml"}`):                            "response_format.type",
+		part(`{"type":"input_audio"}`):                                           "input_audio",
+		part(`{"type":"file","file":{"file_id":"f"}}`):                           "keeps no uploads",
+		part(`{"type":"image_url","image_url":{"url":"` + b.url + `/healthz"}}`): "fetches no URL",
+	} {
+		b.as("a.u").expect(completions, body, http.StatusBadRequest, says, `"type":"invalid_request_error"`)
+	}
+}
+
+func TestTextThatAFailedAttemptVoidsIsMarked(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	f := b.as("a.u").stream(completions, ask("stumble", `,"stream":true`))
+	close(b.model.release)
+	if text, end := f.chatText(); text != "Wrong"+restartNotice+"Right" || end != "[DONE]" {
+		t.Errorf("got %q, %s", text, end)
+	}
+}
+
+func TestHangingUpStopsAChatUnlessItHasAKey(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	plain, keyed, body := b.as("a.u"), b.as("a.u").with(keyHeader, "k"), ask("hold", `,"stream":true`)
+	stopped, kept := plain.stream(completions, body), keyed.stream(completions, body)
+	stopped.Close()
+	kept.Close()
+	if o := plain.outcome(stopped.header.Get(sessionHeader), 0); o.Status != belay.RunInterrupted {
+		t.Errorf("got %+v", o)
+	}
+	again := keyed.stream(completions, body)
+	close(b.model.release)
+	if text, _ := again.chatText(); text != "Before and after" || b.model.calls.Load() != 2 {
+		t.Errorf("got %q, of %d calls", text, b.model.calls.Load())
+	}
+}
+
+func TestARepeatedChatIsOneTurn(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, onSQLite(t))
+	c := b.as("a.u").with(keyHeader, "k")
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() { c.expect(completions, conversation, http.StatusOK, `"content":"three"`) })
+	}
+	wg.Wait()
+	if calls, n := b.model.calls.Load(), len(b.model.last.Load().Messages); calls != 1 || n != 3 {
+		t.Errorf("%d calls, the last with %d messages", calls, n)
+	}
+
+	// It is also how to get the answer of a run that waited.
+	for range 2 {
+		c.expect(completions, ask("call deploy", ""), http.StatusConflict, `"waiting"`)
+	}
+	a := get[page[approval]](c, "/v1/approvals").Data[0]
+	c.expect("POST /v1/sessions/"+a.Session+"/approvals", fmt.Sprintf(`{"call_id":%q,"approved":true}`, a.CallID), http.StatusNoContent)
+	for range 2 {
+		c.expect(completions, ask("call deploy", ""), http.StatusOK, "Result: deploy 1")
+	}
+}
+
+// Whatever deltas and failed attempts precede a message, what follows the last
+// notice is that message, and there is no notice unless it is needed.
+func TestAStreamedReplySpellsItsMessage(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		w := httptest.NewRecorder()
+		r := &chatReply{stream: &stream{x: &exchange{w: w}, sse: true}, live: true}
+		var heard []string
+		for i, pieces := range rapid.SliceOfN(rapid.SliceOfN(rapid.StringMatching(`[aé]{1,2}`), 0, 4), 1, 3).Draw(rt, "attempts") {
+			if i > 0 {
+				r.relay(belay.Event{Type: belay.EventAttemptFailed})
+			}
+			for _, piece := range pieces {
+				r.relay(belay.Event{Type: belay.EventTextDelta, Text: piece})
+			}
+			heard = append(heard, strings.Join(pieces, ""))
+		}
+		whole := heard[len(heard)-1] + rapid.StringMatching(`[aé]{0,3}`).Draw(rt, "unheard")
+		r.relay(belay.Event{Type: belay.EventMessage, Message: &belay.Message{Role: belay.RoleAssistant, Text: whole}})
+		if err := r.finish(&belay.Outcome{Text: whole}); err != nil {
+			rt.Fatal(err)
+		}
+		text, _ := (&feed{TB: t, lines: bufio.NewReader(w.Body)}).chatText()
+		parts, needed := strings.Split(text, restartNotice), false
+		for _, h := range heard {
+			needed = needed || !strings.HasPrefix(whole, h)
+		}
+		if parts[len(parts)-1] != whole || !needed && len(parts) > 1 {
+			rt.Fatalf("%q arrived as %q", whole, text)
+		}
+	})
+}
+
+func FuzzParseChat(f *testing.F) {
+	f.Add(conversation)
+	f.Add(`{"messages":[{"role":"assistant","content":"a"},{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:;base64,aGk="}}]}]}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		c, err := parseChat([]byte(body))
+		if err != nil {
+			return
+		}
+		if strings.TrimSpace(c.input.Text) == "" || len(c.input.Attachments) > maxChatFiles || len(c.history) > 0 && c.history[0].Role != belay.RoleUser {
+			t.Errorf("got %+v", c)
+		}
+		if err := must(belay.New(belay.Config{}))(t).Session("s").Seed(t.Context(), c.history...); err != nil {
+			t.Error(err)
+		}
+	})
+}

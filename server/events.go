@@ -1,0 +1,80 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/belay/belay"
+)
+
+// maxPageBytes ends a page of events early, since one event can have megabytes.
+const maxPageBytes = 4 << 20
+
+func (x *exchange) events() error {
+	// A client that reconnects keeps its URL, so the header is the later word.
+	after, err := strconv.ParseInt(cmp.Or(x.r.Header.Get("Last-Event-ID"), x.query("cursor"), x.query("after"), "0"), 10, 64)
+	if err != nil || after < 0 {
+		return invalid("after, cursor and Last-Event-ID must be the seq of an event, or 0")
+	}
+	s, err := x.existing()
+	if err != nil {
+		return err
+	}
+	if strings.Contains(strings.ToLower(x.r.Header.Get("Accept")), eventStream) && x.r.Method == http.MethodGet {
+		return x.streamEvents(after)
+	}
+	return x.pageEvents(s, after)
+}
+
+// pageEvents joins the JSON itself, because encoding/json would take the spaces
+// out of a call's arguments.
+func (x *exchange) pageEvents(s *belay.Session, after int64) error {
+	limit, err := x.limit()
+	if err != nil {
+		return err
+	}
+	body, end, count := []byte(`{"data":[`), "]}", 0
+	for e, err := range s.Events(x.ctx, after) {
+		if err != nil {
+			return err
+		}
+		if count == limit || len(body) > maxPageBytes {
+			end = `],"next":"` + strconv.FormatInt(after, 10) + `"}`
+			break
+		}
+		data, err := e.MarshalJSON()
+		if err != nil {
+			return err
+		}
+		if count++; count > 1 {
+			body = append(body, ',')
+		}
+		body, after = append(body, data...), e.Seq
+	}
+	x.replyJSON(http.StatusOK, append(body, end...))
+	return nil
+}
+
+func (x *exchange) streamEvents(after int64) error {
+	s, err := x.openStream(true)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	s.comment()
+	for e, err := range s.follow(x.id(), after) {
+		var data []byte
+		if err == nil {
+			data, err = e.MarshalJSON()
+		}
+		if err != nil {
+			// A client learns why when it reconnects. This logs the cause, if it is the server's.
+			x.classify(err)
+			break
+		}
+		s.send(e.Seq, data)
+	}
+	return nil
+}

@@ -1,0 +1,188 @@
+package server
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"image"
+	"image/png"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/host"
+	"github.com/belay/belay/store/sqlite"
+)
+
+func onSQLite(t *testing.T) func(*setup) {
+	store := must(sqlite.Open(t.TempDir() + "/belay.db"))(t)
+	t.Cleanup(func() { store.Close() })
+	return func(s *setup) { s.agent.Store = store }
+}
+
+func TestAKeyStartsOneTurn(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, onSQLite(t))
+	c := b.as("a.u").with(keyHeader, "k")
+	// Retries can overtake the request that they repeat.
+	started := make([]host.Started, 8)
+	var wg sync.WaitGroup
+	for i := range started {
+		wg.Go(func() { started[i] = c.send("s", "hold") })
+	}
+	wg.Wait()
+	<-b.model.held
+	c.expect("POST /v1/sessions/s/turns", `{"text":"say other"}`, http.StatusConflict, "key_reused")
+	b.as("a.u").expect("POST /v1/sessions/s/turns", `{"text":"hold"}`, http.StatusConflict, `"busy"`)
+	close(b.model.release)
+	c.outcome("s", 0)
+	b.as("a.u").run("s", "say a later turn")
+	fresh := 0
+	for _, s := range append(started, c.send("s", "hold")) {
+		if s.Turn != started[0].Turn || s.After != 0 {
+			t.Errorf("got %+v and %+v", started[0], s)
+		}
+		if !s.Repeated {
+			fresh++
+		}
+	}
+	if calls := b.model.calls.Load(); fresh != 1 || calls != 2 {
+		t.Errorf("%d requests were new, and the model was called %d times", fresh, calls)
+	}
+}
+
+func TestAnApprovalIsSettledOnceByItsCaller(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	c := b.as("a.first")
+	c.run("s", "call deploy")
+	a, after := get[page[approval]](c, "/v1/approvals").Data[0], get[belay.SessionInfo](c, "/v1/sessions/s").Events
+	path, decision := "POST /v1/sessions/"+a.Session+"/approvals", `{"call_id":%q,"digest":%q,"approved":true}`
+	c.expect(path, fmt.Sprintf(decision, a.CallID, "stale"), http.StatusConflict, "look at it again")
+	b.as("a.guest").expect(path, fmt.Sprintf(decision, a.CallID, a.Digest), http.StatusForbidden)
+	b.as("a.second").expect(path, fmt.Sprintf(decision, a.CallID, a.Digest), http.StatusNoContent)
+	c.expect(path, fmt.Sprintf(decision, a.CallID, a.Digest), http.StatusConflict, `"settled"`)
+	if o := c.outcome("s", after); o.Text != "Result: deploy 1" {
+		t.Errorf("got %+v", o)
+	}
+	c.expect("GET /v1/sessions/s/events", "", http.StatusOK, `"by":"second"`)
+	c.expect("GET /v1/approvals", "", http.StatusOK, `{"data":[]}`)
+}
+
+func TestInterruptSteerAndResume(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	c := b.as("a.u")
+	c.send("s", "hold")
+	<-b.model.held
+	c.expect("DELETE /v1/sessions/s", "", http.StatusConflict, `"busy"`)
+	c.expect("POST /v1/sessions/s/interrupt", "", http.StatusNoContent)
+	if o := c.outcome("s", 0); o.Status != belay.RunInterrupted {
+		t.Fatalf("got %+v", o)
+	}
+	resumed := decoded[host.Started](t, c.expect("POST /v1/sessions/s/resume", "", http.StatusAccepted).body)
+	<-b.model.held
+	c.expect("POST /v1/sessions/s/steer", `{"text":"say steered"}`, http.StatusNoContent)
+	close(b.model.release)
+	if o := c.outcome("s", resumed.After); o.Text != "steered" {
+		t.Errorf("got %+v", o)
+	}
+}
+
+func TestListsArePaged(t *testing.T) {
+	t.Parallel()
+	c := newBed(t, onSQLite(t)).as("a.u")
+	ids := []string{"a b", "a/b", "a", "ä?#%", "a.b"}
+	for _, id := range ids {
+		c.run(url.PathEscape(id), "call save")
+		c.run(url.PathEscape(id), "call save")
+		c.run(url.PathEscape(id), "call deploy")
+	}
+	c.run("failed", "fail auth_invalid_credentials")
+	slices.Reverse(ids)
+	for _, limit := range []string{"?limit=1", "?limit=2", "?limit=5", "?limit=1000"} {
+		var listed, asking []string
+		for _, s := range all[belay.SessionInfo](c, "/v1/sessions"+limit+"&status=waiting&user=u") {
+			listed = append(listed, s.ID)
+		}
+		for _, a := range all[approval](c, "/v1/approvals"+limit) {
+			asking = append(asking, a.Session)
+		}
+		if !slices.Equal(listed, ids) || !slices.Equal(asking, ids) {
+			t.Errorf("%s: sessions %q, approvals %q", limit, listed, asking)
+		}
+		events := all[belay.Event](c, "/v1/sessions/a/events"+limit+"&after=1")
+		for i, e := range events {
+			if e.Seq != int64(i+2) {
+				t.Fatalf("%s: event %d has seq %d", limit, i, e.Seq)
+			}
+		}
+		artifacts, skills := all[artifact](c, "/v1/sessions/a/artifacts"+limit), all[skillView](c, "/v1/skills"+limit)
+		if int64(len(events)+1) != get[belay.SessionInfo](c, "/v1/sessions/a").Events || len(artifacts) != 2 || len(skills) != 2 {
+			t.Errorf("%s: %d events, %v, %v", limit, len(events), artifacts, skills)
+		}
+	}
+
+	first := get[page[belay.SessionInfo]](c, "/v1/sessions?limit=1")
+	c.expect("DELETE /v1/sessions/failed", "", http.StatusNoContent)
+	c.expect("POST /v1/sessions/a/fork", "", http.StatusCreated)
+	c.run("newer", "say hi")
+	if next := get[page[belay.SessionInfo]](c, "/v1/sessions?limit=1&cursor="+first.Next); next.Data[0].ID != ids[0] {
+		t.Errorf("after changes, the second page is %+v", next)
+	}
+}
+
+func pngData(t testing.TB) string {
+	var b bytes.Buffer
+	if err := png.Encode(&b, image.NewGray(image.Rect(0, 0, 16, 16))); err != nil {
+		t.Fatal(err)
+	}
+	return base64.StdEncoding.EncodeToString(b.Bytes())
+}
+
+func TestFilesAreServedInert(t *testing.T) {
+	t.Parallel()
+	c := newBed(t).as("a.u")
+	svg := base64.StdEncoding.EncodeToString([]byte(`<svg xmlns="http://www.w3.org/2000/svg"><script>alert(1)</script></svg>`))
+	c.expect("POST /v1/sessions/s/turns", fmt.Sprintf(`{"text":"call save","language":"French","attachments":[{"name":"a.html","data":%q},{"name":"b.png","data":%q}]}`,
+		pngData(t), svg), http.StatusAccepted)
+	c.outcome("s", 0)
+	var kinds []string
+	var path string
+	for _, e := range all[belay.Event](c, "/v1/sessions/s/events?after=0") {
+		for _, blob := range e.Blobs() {
+			path = "GET /v1/sessions/s/artifacts/" + blob.SHA256
+			r := c.expect(path, "", http.StatusOK)
+			kinds = append(kinds, r.header.Get("Content-Type"))
+			if int64(len(r.body)) != blob.Size || r.header.Get("Content-Disposition") != "attachment" ||
+				r.header.Get("X-Content-Type-Options") != "nosniff" || !strings.HasPrefix(r.header.Get("Content-Security-Policy"), "sandbox;") {
+				t.Errorf("%+v: %d bytes, %v", blob, len(r.body), r.header)
+			}
+		}
+	}
+	if want := []string{"image/png", "application/octet-stream", "application/octet-stream"}; !slices.Equal(kinds, want) {
+		t.Errorf("the types are %q", kinds)
+	}
+	if r := c.with("Range", "bytes=2-8").expect(path, "", http.StatusPartialContent); r.body != "doctype" {
+		t.Errorf("the range is %q", r.body)
+	}
+	c.run("other", "say hi")
+	c.expect(strings.Replace(path, "/s/", "/other/", 1), "", http.StatusNotFound)
+}
+
+func FuzzSessionCursor(f *testing.F) {
+	f.Add("MTcwMCBhIGI")
+	f.Fuzz(func(t *testing.T, cursor string) {
+		place, err := parseSessionCursor(cursor, "mine")
+		if err != nil || place == nil {
+			return
+		}
+		if again, err := parseSessionCursor(sessionCursor(*place), "mine"); err != nil || *again != *place || place.Tenant != "mine" {
+			t.Errorf("%+v became %+v, %v", place, again, err)
+		}
+	})
+}

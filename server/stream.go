@@ -1,0 +1,144 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/host"
+)
+
+const eventStream = "text/event-stream"
+
+// A stream is a response that follows a session. It ends when its client goes
+// away or stops reading, its caller is no longer admitted, or the server drains.
+type stream struct {
+	x      *exchange
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	detach func() bool
+	// sse is false where the response is one object, at the end.
+	sse bool
+
+	mu    sync.Mutex // the pulse writes too
+	begun bool       // the status has been sent
+}
+
+func (x *exchange) openStream(sse bool) (*stream, error) {
+	if err := x.streams.enter(x.caller.Tenant, x.config.MaxStreams); err != nil {
+		return nil, err
+	}
+	s := &stream{x: x, sse: sse}
+	s.ctx, s.end = context.WithCancelCause(x.ctx)
+	s.detach = context.AfterFunc(x.drained, func() { s.end(host.ErrDraining) })
+	return s, nil
+}
+
+func (s *stream) close() {
+	s.detach()
+	s.end(nil)
+	s.x.streams.leave(s.x.caller.Tenant)
+}
+
+// follow yields a session's events, and at last the error that ended the stream.
+// The pulse runs only meanwhile, so afterwards the response is the caller's alone.
+func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
+	return func(yield func(belay.Event, error) bool) {
+		defer s.startPulse()()
+		x := s.x
+		for e, err := range x.config.Host.Follow(s.ctx, belay.SessionKey{Tenant: x.caller.Tenant, ID: id}, after) {
+			if s.ctx.Err() != nil {
+				break
+			}
+			if !yield(e, err) || err != nil {
+				return
+			}
+			after = max(after, e.Seq)
+		}
+		cause := context.Cause(s.ctx)
+		if cause == nil || errors.Is(cause, host.ErrDraining) {
+			// A run that ended during the drain still has its end delivered.
+			session, err := x.config.Host.Session(x.ctx, x.caller, id)
+			if err != nil {
+				yield(belay.Event{}, err)
+				return
+			}
+			for e, err := range session.Events(x.ctx, after) {
+				if !yield(e, err) || err != nil {
+					return
+				}
+			}
+			cause = host.ErrDraining
+		}
+		yield(belay.Event{}, cause)
+	}
+}
+
+// startPulse has the caller checked again from time to time, and keeps proxies
+// from closing a quiet stream. It costs a timer, not a goroutine.
+func (s *stream) startPulse() (stop func()) {
+	var mu sync.Mutex // held through a beat, so that stop waits for one in progress
+	var timer *time.Timer
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(s.x.pulse, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if timer == nil {
+			return
+		}
+		if _, err := s.x.authenticate(); err != nil {
+			s.end(err)
+			return
+		}
+		if s.sse {
+			s.comment()
+		}
+		timer.Reset(s.x.pulse)
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		timer.Stop()
+		timer = nil
+	}
+}
+
+func (s *stream) comment() { s.write([]byte(":\n\n")) }
+
+// send writes one message of JSON, with an id unless that is zero.
+func (s *stream) send(id int64, data []byte) {
+	frame := make([]byte, 0, len(data)+32)
+	if id > 0 {
+		frame = fmt.Appendf(frame, "id: %d\n", id)
+	}
+	// In JSON a line break can only be space between values, but here it would end the field.
+	if bytes.ContainsAny(data, "\r\n") {
+		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r"), []byte(" ")), []byte("\n"), []byte(" "))
+	}
+	s.write(append(append(append(frame, "data: "...), data...), "\n\n"...))
+}
+
+func (s *stream) write(frame []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := s.x.w
+	if !s.begun {
+		s.begun = true
+		w.Header().Set("Content-Type", eventStream)
+		w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
+	}
+	_, err := w.Write(frame)
+	if err == nil {
+		err = http.NewResponseController(w).Flush()
+	}
+	if err != nil {
+		s.end(fmt.Errorf("writing a stream: %w", err))
+	}
+}
