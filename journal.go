@@ -219,7 +219,7 @@ func (s *Session) encode(id string, events []Event) ([]Record, error) {
 		records[i] = Record{Seq: e.Seq, Time: e.Time, Type: e.Type, Turn: e.Turn, Append: id}
 		var err error
 		if e.Result != nil && keepsResults(s.store) {
-			records[i].deferred = &Event{Call: new(*e.Call), Result: new(*e.Result)}
+			records[i].deferred = &keptResult{*e.Call, *e.Result}
 		} else if records[i].Data, err = e.encodeBody(); err != nil {
 			return nil, fmt.Errorf("a %s event cannot be stored: %w", e.Type, err)
 		}

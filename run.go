@@ -38,9 +38,9 @@ type run struct {
 	gone  bool // the consumer has left
 
 	// Any goroutine appends, but only the consumer's may yield. Events wait here.
-	mu     sync.Mutex
-	outbox []Event
-	posted chan struct{}
+	mu            sync.Mutex
+	outbox, spare []Event
+	posted        chan struct{}
 }
 
 var (
@@ -143,7 +143,7 @@ func (r *run) post(e Event) {
 func (r *run) flush() {
 	r.mu.Lock()
 	events := r.outbox
-	r.outbox = nil
+	r.outbox, r.spare = r.spare, nil
 	r.mu.Unlock()
 	for _, e := range events {
 		r.emit(e)
@@ -151,6 +151,8 @@ func (r *run) flush() {
 			r.config.OnApproval(r.log.ctx, r.session, *e.Approval)
 		}
 	}
+	clear(events)
+	r.spare = events[:0]
 }
 
 func (r *run) emit(e Event) {

@@ -76,7 +76,7 @@ type Record struct {
 	Data json.RawMessage
 
 	// deferred stands for Data on the way into the memory store. See [keepsResults].
-	deferred *Event
+	deferred *keptResult
 }
 
 // A Batch is one append to a [Store].

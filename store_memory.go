@@ -75,6 +75,9 @@ func (m *memoryStore) Append(_ context.Context, key SessionKey, batch Batch) (in
 	}
 	for _, r := range batch.Records {
 		r.Seq = s.last() + 1
+		if len(s.records) == cap(s.records) { // doubling would waste most of a short log's room
+			s.records = append(make([]Record, 0, len(s.records)*5/4+8), s.records...)
+		}
 		s.records = append(s.records, r)
 	}
 	s.summary = Summary{
@@ -107,7 +110,7 @@ func (m *memoryStore) Read(_ context.Context, key SessionKey, after int64) iter.
 		for _, r := range records {
 			var err error
 			if r.deferred != nil {
-				r.Data, err = r.deferred.encodeBody()
+				r.Data, err = (&Event{Call: &r.deferred.call, Result: &r.deferred.result}).encodeBody()
 				r.deferred = nil
 			}
 			if !yield(r, err) {
@@ -115,6 +118,11 @@ func (m *memoryStore) Read(_ context.Context, key SessionKey, after int64) iter.
 			}
 		}
 	}
+}
+
+type keptResult struct {
+	call   ToolCall
+	result Result
 }
 
 // keepsResults reports whether a store takes results as they are, and encodes

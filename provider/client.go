@@ -29,6 +29,8 @@ func newTransport() *http.Transport {
 		// Over HTTP/1 each concurrent session needs a connection of its own.
 		MaxIdleConnsPerHost: 2048,
 		IdleConnTimeout:     90 * time.Second,
+		// It holds only the headers, and each of those connections has one.
+		WriteBufferSize: 1 << 10,
 		// A compressing proxy holds events back.
 		DisableCompression: true,
 	}

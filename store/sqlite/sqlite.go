@@ -130,7 +130,8 @@ func (s *Store) prepareFormat() error {
 	case tables > 0:
 		return errors.New("it is another program's database: choose another path")
 	}
-	_, err = conn.ExecContext(ctx, fmt.Sprintf(`PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; %s
+	// An empty file needs no journal on disk for its switch to WAL.
+	_, err = conn.ExecContext(ctx, fmt.Sprintf(`PRAGMA journal_mode = MEMORY; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; %s
 		PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT`, schema, applicationID, formatVersion))
 	return err
 }

@@ -31,7 +31,8 @@ type Reader struct {
 	err                     error
 }
 
-var readers = sync.Pool{New: func() any { return &Reader{in: bufio.NewReader(nil)} }}
+// A small buffer will do, behind that of net/http.
+var readers = sync.Pool{New: func() any { return &Reader{in: bufio.NewReaderSize(nil, 2<<10)} }}
 
 // NewReader returns a reader of in. [Reader.Release] gives its buffers back.
 func NewReader(in io.Reader) *Reader {
