@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -70,12 +71,22 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// An Offer is what the turns of one role work with.
+// An Offer is tools, with the instructions that go with them.
 type Offer struct {
 	// Instructions follow the agent's own.
 	Instructions string
-	// Tools take the place of the agent's own.
+	// The Tools of a role take the place of the agent's own.
 	Tools []*Tool
+}
+
+// Add gives every role more instructions and tools, such as those of some skills.
+func (c *Config) Add(o Offer) {
+	*c = c.clone()
+	c.Instructions = strings.Trim(c.Instructions+"\n\n"+o.Instructions, "\n")
+	c.Tools = append(c.Tools, o.Tools...)
+	for role, own := range c.Roles {
+		c.Roles[role] = Offer{own.Instructions, append(own.Tools, o.Tools...)}
+	}
 }
 
 // An Agent runs sessions. It is safe for concurrent use.

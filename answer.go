@@ -36,7 +36,7 @@ func RunAs[T any](ctx context.Context, s *Session, in Input) (T, error) {
 func (r *run) conclude() error {
 	t := &r.state.turn
 	answer := *t.answer
-	if byModel := len(r.state.round.calls) == 0; byModel {
+	if t.answerer == nil {
 		if t.notices[noticeTextCall] == 0 && !r.atRoundLimit() && textcall.Is(answer, r.tools.names()) {
 			return r.record(noticeEvent(noticeTextCall, "You wrote a tool call as text, so nothing ran. "+
 				"Make the call through the tool-calling interface, or give your answer."))
@@ -49,7 +49,9 @@ func (r *run) conclude() error {
 		}
 	}
 	outcome := r.state.outcome(nil)
-	outcome.Text = answer
+	if outcome.Text = answer; t.answerer != nil {
+		outcome.CallID, outcome.Code = t.answerer.ID, t.answerer.result.Code
+	}
 	if t.direct {
 		return r.finish(outcome)
 	}

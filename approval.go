@@ -33,6 +33,16 @@ type Approval struct {
 	Child string `json:"child,omitempty"`
 }
 
+// Approve returns the decision that lets this very call run.
+func (a Approval) Approve() Decision {
+	return Decision{CallID: a.CallID, Digest: a.Digest, Approved: true}
+}
+
+// Deny returns the decision that refuses the call, with a reason for the model.
+func (a Approval) Deny(reason string) Decision {
+	return Decision{CallID: a.CallID, Digest: a.Digest, Reason: reason}
+}
+
 func (a Approval) expired(now time.Time) bool { return !a.Expires.IsZero() && !now.Before(a.Expires) }
 
 // A Decision settles an [Approval]. It denies unless Approved is set.
@@ -44,7 +54,8 @@ type Decision struct {
 	Approved bool   `json:"approved"`
 	// Always extends an approval to the tool, for the rest of the session.
 	Always bool `json:"always,omitempty"`
-	// By says who decided. The default is the user of the session's [Caller].
+	// By says who decided. The default is the user of the session's [Caller]. It is
+	// taken on trust, so do not fill it from a client's request.
 	By string `json:"by"`
 	// Reason, of at most 4,000 characters, goes to the model with a denial.
 	Reason string `json:"reason,omitempty"`

@@ -36,6 +36,7 @@ type Call struct {
 	ToolCall
 	Tool *Tool
 	// IdempotencyKey is unique to this call, and the same after every resume.
+	// A model that tries again makes a new call, so money needs a key from its domain.
 	IdempotencyKey string
 	// Access is what the tool declared, and so what policy judged. A handler that
 	// uses these very paths cannot be led elsewhere by a link made in between.

@@ -53,7 +53,7 @@ func (c *callScope) park(err error) []Event {
 	if events == nil {
 		return nil
 	}
-	return append([]Event{{Type: eventToolParked, Call: &ToolCall{ID: c.ID, Name: c.Name}}}, events...)
+	return append([]Event{{Type: EventToolParked, Call: &ToolCall{ID: c.ID, Name: c.Name}}}, events...)
 }
 
 // childsCallID undoes what park did to an id.
@@ -83,7 +83,7 @@ func (r *run) charge(usage Usage) {
 		// A parent that has given up on the call, or cannot store, has stopped counting.
 		_ = parent.whileRunning(func() error {
 			parent.run.charge(usage)
-			return parent.run.record(Event{Type: eventChildUsage, Usage: &usage})
+			return parent.run.record(Event{Type: EventChildUsage, Usage: &usage})
 		})
 	}
 }

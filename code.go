@@ -18,14 +18,13 @@ const (
 // "commit_rejected". The tool did its work, so the status of such a code is ok.
 type Code string
 
-// Codes whose status is ok.
+// The codes, by their status.
 const (
 	CodeOK      Code = "ok"
 	CodeNoMatch Code = "no_match"
-)
 
-// Codes whose status is error.
-const (
+	// Those whose status is error.
+
 	CodeArgumentError       Code = "argument_error"
 	CodeArtifactError       Code = "artifact_error" // a declared output is missing or cannot be kept
 	CodeInterrupted         Code = "interrupted"
@@ -33,10 +32,9 @@ const (
 	CodeToolError           Code = "tool_error"
 	CodeToolReportedFailure Code = "tool_reported_failure"
 	CodeUnknownTool         Code = "unknown_tool"
-)
 
-// Codes whose status is blocked.
-const (
+	// Those whose status is blocked.
+
 	CodeApprovalDenied    Code = "approval_denied"
 	CodeArgumentsTooLarge Code = "arguments_too_large"
 	CodeCommandBlocked    Code = "command_blocked"
@@ -49,10 +47,9 @@ const (
 	CodeTimeoutTooLong    Code = "timeout_too_long"
 	CodeUndeclaredOutput  Code = "undeclared_output"
 	CodeWorkdirBlocked    Code = "workdir_blocked"
-)
 
-// Codes whose statuses are timeout and unavailable.
-const (
+	// Those whose statuses are timeout and unavailable.
+
 	CodeToolTimeout     Code = "tool_timeout"
 	CodeToolUnavailable Code = "tool_unavailable"
 )

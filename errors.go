@@ -20,7 +20,10 @@ var (
 )
 
 // An ErrorCode says why an attempt or a run failed.
+// It is also a target for [errors.Is], which matches an [*Error] with that code.
 type ErrorCode string
+
+func (c ErrorCode) Error() string { return string(c) }
 
 // The error codes. By default an agent retries ContextOverflow,
 // ToolReplayMismatch, ProviderTimeout, ProviderRateLimited, ProviderTemporary
@@ -67,5 +70,8 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Reason }
+
+// Is reports whether target is e's code.
+func (e *Error) Is(target error) bool { return target == e.Code }
 
 func (e *Error) Unwrap() error { return e.Err }

@@ -11,14 +11,17 @@ import (
 type EventType string
 
 // The event types, each with the fields of [Event] that it sets. All but the
-// first three are stored.
+// first four are stored.
 const (
 	EventTextDelta      EventType = "text_delta"      // Text
 	EventReasoningDelta EventType = "reasoning_delta" // Text
 	// EventAgentUpdated goes to subscribers and observers, and belongs to no session.
 	EventAgentUpdated EventType = "agent_updated" // Data
+	// EventModelStarted goes to Config.Trace alone. The call ends with the next
+	// message, compacted or attempt_failed.
+	EventModelStarted EventType = "model_started" // Attempt, and Text: the instructions
 
-	EventRunStarted  EventType = "run_started"  // Data
+	EventRunStarted  EventType = "run_started"  // Data, and Caller unless it is a resume
 	EventConfigured  EventType = "configured"   // Data: the model, instructions or tools are new
 	EventMessage     EventType = "message"      // Message, and Usage for a model's
 	EventSteered     EventType = "steered"      // Text, queued to become a message
@@ -37,17 +40,14 @@ const (
 	// EventAttemptFailed voids the deltas since the last message.
 	EventAttemptFailed    EventType = "attempt_failed"    // Attempt, Usage
 	EventAttemptSucceeded EventType = "attempt_succeeded" // Attempt
-)
 
-// Types that are the log's own bookkeeping. docs/events.md lists them too.
-const (
-	eventCallRequested      EventType = "call_requested"
-	eventChildUsage         EventType = "child_usage"
-	eventForked             EventType = "forked"
-	eventHistoryRepaired    EventType = "history_repaired"
-	eventInterruptRequested EventType = "interrupt_requested"
-	eventReset              EventType = "reset"
-	eventToolParked         EventType = "tool_parked"
+	EventCallRequested      EventType = "call_requested" // Call, Data: the host's own, with no model
+	EventToolParked         EventType = "tool_parked"    // Call without Args: its child waits for approval
+	EventChildUsage         EventType = "child_usage"    // Usage
+	EventInterruptRequested EventType = "interrupt_requested"
+	EventHistoryRepaired    EventType = "history_repaired"
+	EventReset              EventType = "reset"
+	EventForked             EventType = "forked" // Data
 )
 
 // An Event is one fact of a session. The live stream, the log and subscribers
@@ -72,7 +72,10 @@ type Event struct {
 	Decision *Decision
 	Attempt  *Attempt
 	Outcome  *Outcome
-	// Data is the event's whole JSON body, where the fields above do not cover it.
+	// Caller is whom a turn works for, in the run_started that opens it.
+	Caller *Caller
+	// Data is the whole JSON body of an event whose type is marked so, is a tool's
+	// own, or is not known. docs/events.md lists the fields.
 	Data json.RawMessage
 }
 
@@ -114,7 +117,12 @@ const (
 type Outcome struct {
 	Status RunStatus `json:"status"`
 	// Text is the answer.
-	Text      string    `json:"text"`
+	Text string `json:"text"`
+	// CallID and Code are those of the call whose result is the answer: a Final
+	// tool's, or the host's own. They are empty where the answer is a model's words.
+	CallID string `json:"call_id,omitempty"`
+	Code   Code   `json:"code,omitempty"`
+
 	ErrorCode ErrorCode `json:"error_code,omitempty"`
 	Reason    string    `json:"reason,omitempty"`
 	// Usage covers the whole turn: failed attempts, summaries and children too.

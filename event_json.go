@@ -124,11 +124,17 @@ func (e *Event) decodeBody(data []byte) (err error) {
 		var b textBody
 		err = json.Unmarshal(data, &b)
 		e.Text = b.Text
+	case EventRunStarted:
+		var b runStart
+		if err = json.Unmarshal(data, &b); !b.Resumed {
+			e.Caller = &b.Caller
+		}
+		e.Data = data
 	case EventNotice, EventCompacted:
 		var b textBody
 		err = json.Unmarshal(data, &b)
 		e.Text, e.Usage, e.Data = b.Text, b.Usage, data
-	case eventChildUsage:
+	case EventChildUsage:
 		b := usageBody{new(Usage)}
 		err = json.Unmarshal(data, &b)
 		e.Usage = b.Usage
@@ -138,11 +144,11 @@ func (e *Event) decodeBody(data []byte) (err error) {
 		if e.Message, e.Usage = b.Message, b.Usage; len(b.ToolCalls) == 0 {
 			e.Message.ToolCalls = nil
 		}
-	case EventToolStarted, eventCallRequested:
+	case EventToolStarted, EventCallRequested:
 		var b callBody
 		err = json.Unmarshal(data, &b)
 		e.Call, e.Data = b.toolCall(), data
-	case EventToolResult, EventToolLate, eventToolParked:
+	case EventToolResult, EventToolLate, EventToolParked:
 		var b resultBody
 		if e.Type == EventToolResult {
 			b.Result = new(Result)

@@ -2,6 +2,7 @@ package belay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -111,6 +112,7 @@ func (r *run) applyPolicy(ctx context.Context, call *Call) (verdict Verdict) {
 	if call.Tool.Access != nil {
 		call.Access = call.Tool.Access(ctx, call.Args)
 	}
+	call.Access.Ask = cmp.Or(call.Access.Ask, call.Tool.Ask)
 	if r.config.Policy != nil {
 		verdict = r.config.Policy(ctx, *call)
 	}

@@ -20,6 +20,8 @@ var betweenAdapters = map[string]string{
 	"server -> skill":   "it lists a tenant's skills",
 }
 
+var forTests = []string{"llamatest", "mockllm", "pairing", "pgtest", "pinned", "temporaltest", "testenv"}
+
 // TestImportsRunOneWay holds cmd → adapters → root → internal.
 func TestImportsRunOneWay(t *testing.T) {
 	out, err := exec.Command(testenv.Program(t, "go"), "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...").Output()
@@ -44,7 +46,7 @@ func TestImportsRunOneWay(t *testing.T) {
 			switch {
 			case pkg == module && (to != "" || outside && !strings.HasPrefix(dep, "github.com/google/jsonschema-go/") || dep == "net/http"):
 				t.Errorf("the root package depends on %s", dep)
-			case from == "cmd" && (dep == "testing" || slices.Contains([]string{"mockllm", "llamatest", "pairing"}, strings.TrimPrefix(dep, module+"/internal/"))):
+			case from == "cmd" && slices.Contains(forTests, strings.TrimPrefix(dep, module+"/internal/")):
 				t.Errorf("the binary links %s, which is for tests", dep)
 			case from == "" || from == "cmd" || from == "examples" || to == "" || to == from || to == "sandbox":
 			case betweenAdapters[edge] == "":

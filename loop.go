@@ -62,7 +62,7 @@ func (r *run) step(ctx context.Context) error {
 	case r.atRoundLimit() && t.notices[noticeRoundLimit] == 0:
 		return r.record(noticeEvent(noticeRoundLimit, roundLimitNotice))
 	case t.attempt.fault == ToolReplayMismatch:
-		return r.record(Event{Type: eventHistoryRepaired})
+		return r.record(Event{Type: EventHistoryRepaired})
 	}
 	if n := r.toSummarise(); n > 0 {
 		return r.summarise(ctx, n)

@@ -25,7 +25,7 @@ func (r *run) capText(ctx context.Context, t *ticket, result *Result) {
 	result.Text = clip.Middle(result.Text, maxKeptText)
 	text, limit, callID := result.Text, t.resultLimit, t.ID
 	// The cap is there for a model, and none reads an answer or the result of the host's own call.
-	if limit < 0 || len(text) <= limit || result.Keep || t.direct || t.Tool.Final && result.Code.Status() == StatusOK {
+	if limit < 0 || len(text) <= limit || result.Keep || t.direct || t.Tool.Final && result.Code == CodeOK {
 		return
 	}
 	head, tail := clip.Ends(text, limit-markerRoom)

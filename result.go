@@ -42,6 +42,9 @@ type Process struct {
 	Sandbox string `json:"sandbox,omitempty"`
 }
 
+// Succeeded reports whether the command is known to have exited with 0. P may be nil.
+func (p *Process) Succeeded() bool { return p != nil && p.ExitCode != nil && *p.ExitCode == 0 }
+
 // An Artifact is a file that is kept with a session. Read it with [Session.Open].
 type Artifact struct {
 	Path   string `json:"path,omitempty"`

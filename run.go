@@ -126,7 +126,7 @@ func (r *run) repeat(earlier *Event) {
 
 // post queues an event for the consumer.
 func (r *run) post(e Event) {
-	if e.Type == eventInterruptRequested {
+	if e.Type == EventInterruptRequested {
 		r.stop(errAskedToStop)
 	}
 	r.watcher.heard(r.state.seq)

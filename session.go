@@ -123,7 +123,7 @@ func Finish(events iter.Seq2[Event, error]) (Outcome, error) {
 // Interrupt asks whichever process drives the session to stop, as if its context
 // were cancelled. That takes about half a second at most, which Interrupt does not wait for.
 func (s *Session) Interrupt(ctx context.Context) error {
-	return s.post(ctx, Event{Type: eventInterruptRequested})
+	return s.post(ctx, Event{Type: EventInterruptRequested})
 }
 
 // Events yields the stored events whose Seq is above after.

@@ -1,6 +1,7 @@
 package belay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -42,7 +43,7 @@ func (s *Session) Reset(ctx context.Context) error {
 	if j.state.seq == 0 {
 		return nil
 	}
-	return j.append(append(j.state.closeTurn("the session was reset"), Event{Type: eventReset})...)
+	return j.append(append(j.state.closeTurn("the session was reset"), Event{Type: EventReset})...)
 }
 
 // Fork copies the session to a new one, whose id is made up if it is empty. The
@@ -66,7 +67,7 @@ func (s *Session) Fork(ctx context.Context, id string) (*Session, error) {
 		}
 	}
 	closing := source.closeTurn("the session was forked")
-	events = append(slices.Concat(events, closing), dataEvent(eventForked, forkPoint{s.key.ID, source.seq}))
+	events = append(slices.Concat(events, closing), dataEvent(EventForked, forkPoint{s.key.ID, source.seq}))
 
 	fork := s.sibling(id)
 	j, err := fork.claim(ctx)
@@ -137,6 +138,18 @@ func (s *Session) Delete(ctx context.Context) error {
 		return s.wrap(err)
 	}
 	return missing
+}
+
+// Info describes the session without reading its log.
+func (s *Session) Info(ctx context.Context) (SessionInfo, error) {
+	if s.err != nil {
+		return SessionInfo{}, s.err
+	}
+	list, err := s.store.List(ctx, Filter{Tenant: s.key.Tenant, ID: s.key.ID})
+	if err != nil || len(list) == 0 {
+		return SessionInfo{}, s.wrap(cmp.Or(err, ErrNotFound))
+	}
+	return list[0], nil
 }
 
 // Sessions lists stored sessions, newest first.

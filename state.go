@@ -36,10 +36,11 @@ type turn struct {
 	start runStart
 	after int64 // the sequence number before its first event
 	// direct is set where the host asked for a call, and no model takes part.
-	direct bool
-	result *Event // of that call
-	answer *string
-	end    *Event // the run_finished, until the turn is resumed
+	direct   bool
+	result   *Event // of that call
+	answer   *string
+	answerer *callState // whose result the answer is, if it is not a model's text
+	end      *Event     // the run_finished, until the turn is resumed
 
 	detached, queued bool // as its latest run was
 	settled          bool // a call was, since the end
@@ -83,7 +84,7 @@ func newState() *state {
 func (s *state) apply(e Event) error {
 	s.seq = e.Seq
 	if e.Usage != nil {
-		s.turn.usage.add(*e.Usage)
+		s.turn.usage.Add(*e.Usage)
 	}
 	if err := s.fold(e); err != nil {
 		return damaged(e, err)
@@ -107,7 +108,7 @@ func (s *state) fold(e Event) error {
 		}
 	case EventWarning:
 		s.turn.warned = true
-	case eventCallRequested:
+	case EventCallRequested:
 		s.turn.direct = true
 		s.openRound([]ToolCall{*e.Call})
 	case EventToolStarted:
@@ -119,7 +120,7 @@ func (s *state) fold(e Event) error {
 		return s.addResult(e.Call.ID, e.Result)
 	case EventApprovalRequested:
 		s.round.request(*e.Approval)
-	case eventInterruptRequested:
+	case EventInterruptRequested:
 		s.turn.stopAsked = s.turn.end == nil || s.turn.settled
 	case EventApprovalSettled:
 		s.turn.settled = s.turn.end != nil
@@ -130,7 +131,7 @@ func (s *state) fold(e Event) error {
 		s.failAttempt(e)
 	case EventCompacted:
 		return withBody(e, s.compact)
-	case eventHistoryRepaired:
+	case EventHistoryRepaired:
 		s.history.flatten()
 		s.turn.attempt.fault = ""
 	case EventRunFinished:
@@ -138,10 +139,10 @@ func (s *state) fold(e Event) error {
 		if s.turn.end = &e; s.turn.start.Key != "" {
 			s.keyed[s.turn.start.Key] = s.turn.over(&e)
 		}
-	case eventForked:
+	case EventForked:
 		clear(s.keyed)
 		s.turn.start.Key = ""
-	case eventReset:
+	case EventReset:
 		s.history, s.turn, s.round, s.gauge, s.window = history{}, turn{}, round{}, gauge{}, 0
 		clear(s.allowed)
 		clear(s.emitted)
@@ -232,7 +233,7 @@ func (s *state) addMessage(e Event) error {
 		}
 		t.model, t.attempt.streak, t.attempt.overflows, t.attempt.fault = m.Model, 0, 0, ""
 		if len(m.ToolCalls) == 0 {
-			t.answer = &m.Text
+			t.answer, t.answerer = &m.Text, nil
 		}
 		s.openRound(m.ToolCalls)
 	}
@@ -271,8 +272,8 @@ func (s *state) addResult(id string, result *Result) error {
 	}
 	t.attempt.tools++
 	t.failures.observe(c)
-	if t.answer == nil && (t.direct || c.intent != nil && c.intent.Final && result.Code.Status() == StatusOK) {
-		t.answer = &result.Text
+	if t.answer == nil && (t.direct || c.intent != nil && c.intent.Final && result.Code == CodeOK) {
+		t.answer, t.answerer = &result.Text, c
 	}
 	if !s.round.open() && !t.direct {
 		t.rounds++

@@ -117,6 +117,7 @@ type Filter struct {
 	Tenant string
 	// AllTenants ignores Tenant.
 	AllTenants bool
+	ID         string
 	User       string
 	Parent     string
 	// TopLevel leaves out the children of other sessions.

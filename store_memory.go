@@ -183,6 +183,7 @@ func (m *memoryStore) List(_ context.Context, f Filter) ([]SessionInfo, error) {
 
 func (f Filter) matches(s SessionInfo) bool {
 	return (f.AllTenants || f.Tenant == s.Tenant) &&
+		(f.ID == "" || f.ID == s.ID) &&
 		(f.User == "" || f.User == s.User) &&
 		(f.Parent == "" || f.Parent == s.Parent) &&
 		(!f.TopLevel || s.Parent == "") &&

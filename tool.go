@@ -33,8 +33,11 @@ type Tool struct {
 	// MustFinish tools are never cancelled. Past its deadline a call is reported
 	// as late, and waited for.
 	MustFinish bool
-	// Final tools end the turn: the text of an ok result is the answer.
+	// Final tools end the turn with a result whose code is [CodeOK]: its text is the
+	// answer, and [Outcome] names the call.
 	Final bool
+	// Ask, if set, is why every call needs approval.
+	Ask string
 	// Timeout is the deadline of a call: 360 s if zero. Where Schema has a
 	// timeout_sec property, the model can shorten that or raise it up to 1,800 s.
 	Timeout time.Duration

@@ -6,11 +6,6 @@ import (
 	"time"
 )
 
-// EventModelStarted goes to Config.Trace alone, and is not stored. Its Attempt names
-// the model, and its Text is the instructions. The call ends with the next
-// message, compacted or attempt_failed.
-const EventModelStarted EventType = "model_started"
-
 // A tracer passes the events of one run to Config.Trace. The zero tracer does nothing.
 type tracer struct {
 	trace   func(context.Context, Event) context.Context

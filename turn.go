@@ -95,7 +95,7 @@ func (r *run) beginCall(key, tool string, args json.RawMessage) error {
 		return err
 	}
 	call := ToolCall{ID: newCallID(), Name: validText(tool), Args: jsonx.Compact([]byte(validText(string(args))))}
-	request := dataEvent(eventCallRequested, newCallBody(call))
+	request := dataEvent(EventCallRequested, newCallBody(call))
 	request.Call = &call
 	return r.openTurn(closing, start, request)
 }
@@ -103,6 +103,7 @@ func (r *run) beginCall(key, tool string, args json.RawMessage) error {
 func (r *run) openTurn(closing []Event, start runStart, rest ...Event) error {
 	start.Caller, start.Parent = r.session.caller, r.session.parent
 	events := append([]Event{dataEvent(EventRunStarted, r.marked(start))}, rest...)
+	events[0].Caller = new(start.Caller)
 	return r.log.append(append(closing, inTurn(newID(16), events)...)...)
 }
 

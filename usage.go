@@ -16,7 +16,8 @@ type Usage struct {
 	Cost float64 `json:"cost,omitempty"`
 }
 
-func (u *Usage) add(v Usage) {
+// Add adds v to u.
+func (u *Usage) Add(v Usage) {
 	u.InputTokens += v.InputTokens
 	u.CachedTokens += v.CachedTokens
 	u.CacheWriteTokens += v.CacheWriteTokens

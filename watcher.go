@@ -58,7 +58,7 @@ func (w *watcher) look(ctx context.Context) {
 			if err != nil {
 				break // and look again after the next spell
 			}
-			if seq = max(seq, record.Seq); record.Type == eventInterruptRequested {
+			if seq = max(seq, record.Seq); record.Type == EventInterruptRequested {
 				w.interrupt()
 			}
 		}

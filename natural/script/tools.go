@@ -153,7 +153,7 @@ func (r *run) turn(thread *starlark.Thread, args starlark.Tuple, kwargs []starla
 	}
 	outcome, err := r.drive(f, path, live, func(e belay.Event) bool {
 		if e.Usage != nil {
-			step.AddUsage(&spent, *e.Usage)
+			spent.Add(*e.Usage)
 		}
 		key, opens := step.TurnKey(e)
 		return !opens || key == in.Key

@@ -17,7 +17,7 @@ func (s *Store) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, 
 	query := `SELECT tenant, name, "user", parent, title, status, created, updated, last, (@space # epoch) IN (` + heldLocks + `)
 		FROM {s}.sessions WHERE last > 0`
 	args := pgx.NamedArgs{
-		"tenant": f.Tenant, "user": f.User, "parent": f.Parent, "status": string(f.Status), "space": s.locks.space,
+		"tenant": f.Tenant, "name": f.ID, "user": f.User, "parent": f.Parent, "status": string(f.Status), "space": s.locks.space,
 		"before": f.UpdatedBefore.Add(time.Microsecond - 1).Truncate(time.Microsecond), "limit": max(0, f.Limit),
 	}
 	where := func(applies bool, condition string) {
@@ -26,6 +26,7 @@ func (s *Store) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, 
 		}
 	}
 	where(!f.AllTenants, "tenant = @tenant")
+	where(f.ID != "", "name = @name")
 	where(f.User != "", `"user" = @user`)
 	where(f.TopLevel, "parent = ''")
 	where(f.Parent != "", "parent <> '' AND parent = @parent")

@@ -23,6 +23,7 @@ func (s *Store) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, 
 		}
 	}
 	where(!f.AllTenants, "s.tenant = ?", f.Tenant)
+	where(f.ID != "", "s.name = ?", f.ID)
 	where(f.User != "", "s.user = ?", f.User)
 	where(f.TopLevel, "s.parent = ''")
 	where(f.Parent != "", "s.parent <> '' AND s.parent = ?", f.Parent)

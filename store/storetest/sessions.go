@@ -59,6 +59,8 @@ func listFiltersAndPages(s *suite) {
 		{belay.Filter{Tenant: "t", User: "u1"}, "ca"},
 		{belay.Filter{Tenant: "t", Parent: "a"}, "c"},
 		{belay.Filter{Tenant: "t", TopLevel: true}, "ba"},
+		{belay.Filter{Tenant: "t", ID: "b"}, "b"},
+		{belay.Filter{ID: "b"}, ""},
 		{belay.Filter{Tenant: "t", Status: belay.RunWaiting}, "b"},
 		{belay.Filter{Tenant: "t", UpdatedBefore: at(9)}, "cb"},
 		{belay.Filter{Tenant: "t", UpdatedBefore: at(9).Add(1)}, "cba"},

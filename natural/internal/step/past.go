@@ -111,7 +111,7 @@ func (r *Run) rebuild(ctx context.Context, session *belay.Session, key string) e
 			return err
 		}
 		if e.Usage != nil {
-			AddUsage(&r.past.spent, *e.Usage)
+			r.past.spent.Add(*e.Usage)
 		}
 		r.follow(e, true)
 	}

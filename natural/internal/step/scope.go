@@ -64,20 +64,10 @@ func (s *Scope) Charge(u belay.Usage, enclosing *Scope) {
 	for _, scope := range s.chain {
 		if enclosing == nil || !slices.Contains(enclosing.chain, scope) {
 			scope.mu.Lock()
-			AddUsage(&scope.used, u)
+			scope.used.Add(u)
 			scope.mu.Unlock()
 		}
 	}
-}
-
-// AddUsage adds u to a total.
-func AddUsage(to *belay.Usage, u belay.Usage) {
-	to.InputTokens += u.InputTokens
-	to.CachedTokens += u.CachedTokens
-	to.CacheWriteTokens += u.CacheWriteTokens
-	to.OutputTokens += u.OutputTokens
-	to.ReasoningTokens += u.ReasoningTokens
-	to.Cost += u.Cost
 }
 
 func (s *Scope) limits() (l bounded.Limits) {

@@ -1,0 +1,77 @@
+package belay_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/provider/replay"
+)
+
+func TestOnlyAFinalToolsSuccessIsAVerifiedAnswer(t *testing.T) {
+	submit := belay.NewTool("submit", "", func(_ context.Context, in struct{ Code belay.Code }) (belay.Result, error) {
+		return belay.Result{Code: in.Code, Text: "checked"}, nil
+	})
+	submit.Final = true
+	for _, test := range []struct {
+		code, wantText string
+		wantCode       belay.Code
+	}{{"ok", "checked", belay.CodeOK}, {"tests_edited", "trust me", ""}, {"no_match", "trust me", ""}} {
+		agent, err := belay.New(belay.Config{
+			Model: replay.New(replay.Call("submit", `{"Code":"`+test.code+`"}`), replay.Say("trust me")), Tools: []*belay.Tool{submit},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := agent.Run(t.Context(), "fix it")
+		if err != nil || got.Text != test.wantText || got.Code != test.wantCode || (got.CallID == "") != (test.wantCode == "") {
+			t.Errorf("%s: got %#v, %v", test.code, got, err)
+		}
+	}
+}
+
+func TestAToolThatAsksAndWhatTheLogSaysOfIt(t *testing.T) {
+	pay := belay.NewTool("pay", "", func(context.Context, struct{}) (string, error) { return "paid", nil })
+	pay.Ask = "it moves money"
+	config := belay.Config{
+		Model: replay.New(replay.Call("pay", "{}"), replay.Turn{ErrorCode: belay.AuthInvalid}),
+		Roles: map[string]belay.Offer{"clerk": {}},
+	}
+	config.Add(belay.Offer{Tools: []*belay.Tool{pay}})
+	agent, err := belay.New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, s := t.Context(), agent.Session("s").As(belay.Caller{Tenant: "t", User: "u", Role: "clerk"})
+	if _, err := s.Info(ctx); !errors.Is(err, belay.ErrNotFound) {
+		t.Errorf("Info of a new session: %v", err)
+	}
+	outcome, err := s.Run(ctx, belay.Text("pay"))
+	if !errors.Is(err, belay.ErrWaiting) || outcome.Waiting[0].Reason != pay.Ask {
+		t.Fatalf("got %#v, %v", outcome, err)
+	}
+	if info, err := s.Info(ctx); err != nil || info.Status != belay.RunWaiting {
+		t.Errorf("Info: %+v, %v", info, err)
+	}
+	if err := s.Settle(ctx, outcome.Waiting[0].Approve()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err = belay.Finish(s.Resume(ctx)); !errors.Is(err, belay.AuthInvalid) || errors.Is(err, belay.BudgetExceeded) {
+		t.Errorf("got %v, want it to match its own code alone", err)
+	}
+	said := ""
+	for e, err := range s.Events(ctx, 0) {
+		switch {
+		case err != nil:
+			t.Fatal(err)
+		case e.Caller != nil:
+			said += e.Caller.User + " "
+		case e.Result != nil:
+			said += e.Result.Text
+		}
+	}
+	if said != "u paid" {
+		t.Errorf("got %q, want the caller once and then the payment", said)
+	}
+}
