@@ -1,5 +1,134 @@
 package main
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 
-func (a *assembly) addChanges(context.Context) error { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/settings"
+)
+
+func archive(home settings.Home) changes.Archive {
+	return changes.Archive(filepath.Join(home.Dir, "changes"))
+}
+
+func (a *assembly) addChanges(context.Context) error {
+	a.config.Store = archive(a.Home).Wrap(a.config.Store)
+	archive(a.Home).Track(&a.config, a.Workspace, a.Sandbox.Hide)
+	return nil
+}
+
+// diff returns what a session has changed, or "". Lines that start with "# " come
+// first where the patch lacks something, and git apply skips them.
+func (a *assembly) diff(ctx context.Context, session *belay.Session) (patch string, err error) {
+	d, err := archive(a.Home).Diff(ctx, session)
+	if errors.Is(err, belay.ErrNotFound) { // nothing has been sent to it yet
+		return "", nil
+	}
+	var remarks strings.Builder
+	for _, remark := range diffRemarks(d) {
+		fmt.Fprintf(&remarks, "# %s\n", remark)
+	}
+	return remarks.String() + d.Patch, err
+}
+
+func diffRemarks(d changes.Diff) (remarks []string) {
+	for _, missing := range d.Missing {
+		remarks = append(remarks, "The patch lacks "+missing)
+	}
+	return append(remarks, d.Notes...)
+}
+
+// undo takes back the latest turn that changed something. No run may be going on.
+func (a *assembly) undo(ctx context.Context, session *belay.Session) (summary string, err error) {
+	summary, err = archive(a.Home).Undo(ctx, a.config.Store, session, false)
+	return summary, undoError(session, err)
+}
+
+func undoError(session *belay.Session, err error) error {
+	if _, ok := errors.AsType[*changes.Conflict](err); ok {
+		return fmt.Errorf("%w\nTo leave that as it is and undo the rest: belay sessions undo --skip %s", err, console.Quote(session.ID()))
+	}
+	return err
+}
+
+// withArchive is withSessions with the snapshots, which that agent deletes with their sessions.
+func withArchive(f func(*belay.Agent, changes.Archive) error) error {
+	home, err := settings.FindHome()
+	if err != nil {
+		return err
+	}
+	return withSessions(func(agent *belay.Agent) error {
+		agent, err := agent.With(func(c *belay.Config) { c.Store = archive(home).Wrap(c.Store) })
+		if err != nil {
+			return err
+		}
+		return f(agent, archive(home))
+	})
+}
+
+func diffCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "diff SESSION",
+		Short: "Print what a session changed in its workspace, as a patch",
+		Long: `Print what a session changed in its workspace, with commands too, as a patch for
+git apply. What git ignores is left out, and so are your own edits between turns.
+If the patch lacks anything else, stderr says what, and the exit code is 1.`,
+		Example: "  belay sessions diff k3xq7w2mfa\n  belay sessions diff k3xq7w2mfa | git -C ../other-clone apply",
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var d changes.Diff
+			err := withArchive(func(agent *belay.Agent, archive changes.Archive) (err error) {
+				d, err = archive.Diff(cmd.Context(), agent.Session(args[0]))
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if out := console.New(os.Stdout); out.IsTerminal() {
+				out.Patch(d.Patch)
+			} else if _, err := os.Stdout.WriteString(d.Patch); err != nil {
+				return &exitError{exitFailed, err}
+			}
+			for _, remark := range diffRemarks(d) {
+				console.New(os.Stderr).Line(console.Yellow, "%s", remark)
+			}
+			if len(d.Missing) > 0 {
+				return &exitError{code: exitFailed}
+			}
+			return nil
+		},
+	}
+}
+
+func undoCommand() *cobra.Command {
+	var skip bool
+	cmd := &cobra.Command{
+		Use:   "undo SESSION",
+		Short: "Take back what a session's last turn changed in its workspace",
+		Long: `Take back the changes of the latest turn that made any, and tell the model. Run it
+again for the turn before. If a file has changed since, nothing is undone.`,
+		Example: "  belay sessions undo k3xq7w2mfa",
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return withArchive(func(agent *belay.Agent, archive changes.Archive) error {
+				session := agent.Session(args[0])
+				summary, err := archive.Undo(cmd.Context(), agent.Config().Store, session, skip)
+				if err == nil {
+					console.New(os.Stdout).Line(console.Plain, "%s", summary)
+				}
+				return undoError(session, err)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&skip, "skip", false, "leave the files that cannot be put back without a loss, and undo the rest")
+	return cmd
+}

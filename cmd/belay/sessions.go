@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/settings"
 )
@@ -23,7 +24,7 @@ func sessionsCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(listCommand(), waitingCommand(), showCommand(), exportCommand(), artifactCommand(),
+	cmd.AddCommand(listCommand(), waitingCommand(), showCommand(), diffCommand(), undoCommand(), exportCommand(), artifactCommand(),
 		sessionCommand("fork SESSION [NEW]", "Copy a session, and print the copy's id", 1, 2, fork),
 		sessionCommand("reset SESSION", "Make the model forget a session; its log stays", 1, 1,
 			func(ctx context.Context, s *belay.Session, _ []string) error { return s.Reset(ctx) }),
@@ -129,7 +130,7 @@ func waitingCommand() *cobra.Command {
 func removeCommand() *cobra.Command {
 	var filter belay.Filter
 	cmd := &cobra.Command{
-		Use: "rm [SESSION...]", Short: "Delete sessions, with their children and artifacts", Args: arguments(0, math.MaxInt),
+		Use: "rm [SESSION...]", Short: "Delete sessions, with their children, artifacts and snapshots", Args: arguments(0, math.MaxInt),
 		Example: "  belay sessions rm k3xq7w2mfa\n  belay sessions rm --older-than 30d",
 	}
 	addFilterFlags(cmd, &filter)
@@ -137,7 +138,7 @@ func removeCommand() *cobra.Command {
 		if (len(ids) > 0) == (filter != belay.Filter{}) {
 			return errors.New("name the sessions to delete, or else select them with --user or --older-than")
 		}
-		return withSessions(func(agent *belay.Agent) (err error) {
+		return withArchive(func(agent *belay.Agent, _ changes.Archive) (err error) {
 			for _, id := range ids {
 				err = errors.Join(err, agent.Session(id).Delete(cmd.Context()))
 			}

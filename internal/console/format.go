@@ -64,9 +64,28 @@ func (c *Console) Approval(a belay.Approval) {
 	for line := range strings.Lines(shown) {
 		style := Plain
 		if isDiff {
-			style = map[byte]Style{'+': Green, '-': Red, '@': Cyan}[line[0]]
+			style = diffStyle(line)
 		}
 		c.quote("  ", style, line)
+	}
+}
+
+func diffStyle(line string) Style {
+	return map[byte]Style{'+': Green, '-': Red, '@': Cyan}[line[0]]
+}
+
+// Patch shows one of git's, without the data of its binary files.
+func (c *Console) Patch(patch string) {
+	binary := false
+	for line := range strings.Lines(patch) {
+		style := diffStyle(line)
+		if strings.HasPrefix(line, "diff --git ") {
+			style, binary = Bold, false
+		}
+		if !binary {
+			c.Write(style, strings.TrimRight(line, "\r\n")).EndLine()
+		}
+		binary = binary || line == "GIT binary patch\n"
 	}
 }
 

@@ -60,6 +60,9 @@ func (d Dir) Close() { _ = d.root.Close() }
 // Lstat describes an entry.
 func (d Dir) Lstat(name string) (fs.FileInfo, error) { return d.root.Lstat(name) }
 
+// Readlink returns the target of a link.
+func (d Dir) Readlink(name string) (string, error) { return d.root.Readlink(name) }
+
 // Sub opens a folder within d.
 func (d Dir) Sub(name string) (Dir, error) {
 	want, err := d.root.Lstat(name)

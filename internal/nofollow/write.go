@@ -27,17 +27,58 @@ func (d Dir) Write(name string, old fs.FileInfo, data []byte) error {
 			return errors.Join(d.overwrite(f, old, data), f.Close())
 		}
 		_ = f.Close()
+		return d.Replace(name, old, data, old.Mode().Perm())
 	}
-	temp := ".belay-" + rand.Text()[:12] + ".tmp"
-	perm := fs.FileMode(0o666)
-	if old != nil {
-		perm = 0o600 // until it has the old file's
+	return d.swap(name, nil, func(temp string) error {
+		f, err := d.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if err != nil {
+			return err
+		}
+		return errors.Join(fill(f, data), f.Close())
+	})
+}
+
+// Replace puts a new file of exactly these permissions in the place of old, which
+// may be nil, a file or a link. Other hard links to old keep its contents.
+func (d Dir) Replace(name string, old fs.FileInfo, data []byte, perm fs.FileMode) error {
+	return d.swap(name, old, func(temp string) error {
+		f, err := d.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		if old != nil {
+			copyOwner(f, old)
+		}
+		return errors.Join(f.Chmod(perm), fill(f, data), f.Close())
+	})
+}
+
+// Link is [Dir.Replace] with a symbolic link.
+func (d Dir) Link(name string, old fs.FileInfo, target string) error {
+	return d.swap(name, old, func(temp string) error { return d.root.Symlink(target, temp) })
+}
+
+// Remove removes an entry that has not changed, or a folder that is empty.
+func (d Dir) Remove(old fs.FileInfo) error {
+	if now, err := d.root.Lstat(old.Name()); err != nil || !Same(old, now) && (!old.IsDir() || !now.IsDir()) {
+		return ErrChanged
 	}
-	f, err := d.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	return d.root.Remove(old.Name())
+}
+
+// Chmod sets the permissions of d itself.
+func (d Dir) Chmod(perm fs.FileMode) error {
+	info, err := d.root.Stat(".")
 	if err != nil {
 		return err
 	}
-	err = errors.Join(fill(f, old, data), f.Close())
+	return d.root.Chmod(".", info.Mode()&(fs.ModeSetgid|fs.ModeSticky)|perm)
+}
+
+// swap renames what create makes to name, unless that has changed from old.
+func (d Dir) swap(name string, old fs.FileInfo, create func(temp string) error) error {
+	temp := ".belay-" + rand.Text()[:12] + ".tmp"
+	err := create(temp)
 	if err == nil {
 		err = d.unchanged(name, old)
 	}
@@ -57,15 +98,9 @@ func (d Dir) Write(name string, old fs.FileInfo, data []byte) error {
 	return nil
 }
 
-func fill(f *os.File, old fs.FileInfo, data []byte) error {
+func fill(f *os.File, data []byte) error {
 	if _, err := f.Write(data); err != nil {
 		return err
-	}
-	if old != nil {
-		copyOwner(f, old)
-		if err := f.Chmod(old.Mode().Perm()); err != nil {
-			return err
-		}
 	}
 	return f.Sync()
 }

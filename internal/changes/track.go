@@ -1,0 +1,155 @@
+package changes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/scope"
+)
+
+// Track makes an agent record what its runs change in a workspace, which is
+// absolute and free of links. It reads nothing of the hidden paths. It wraps the
+// policy that c has, so set that first.
+func (a Archive) Track(c *belay.Config, workspace string, hidden []string) {
+	t := &tracker{archive: a, workspace: workspace}
+	for _, name := range hidden {
+		if path, err := fspath.Resolve(workspace, name); err == nil && path != workspace && fspath.Within(workspace, path) {
+			t.hidden = append(t.hidden, path)
+		}
+	}
+	// Policy, unlike a hook, sees the call as it will run, and again after an approval.
+	policy := c.Policy
+	c.Policy = func(ctx context.Context, call belay.Call) (verdict belay.Verdict) {
+		if policy != nil {
+			verdict = policy(ctx, call)
+		}
+		if verdict.Code == "" {
+			t.recording(ctx, call).callBegins(ctx, call)
+		}
+		return verdict
+	}
+	c.Hooks = append(c.Hooks, belay.Hook{Result: func(ctx context.Context, _ belay.ToolCall, result *belay.Result) belay.Verdict {
+		call := belay.CallFrom(ctx)
+		t.recording(ctx, call).callEnds(call, result)
+		return belay.Verdict{}
+	}})
+}
+
+type tracker struct {
+	archive   Archive
+	workspace string
+	hidden    []string
+}
+
+// recording returns that of the call's run, or nil where the call needs none. The
+// work of a child is part of its parent's call.
+func (t *tracker) recording(ctx context.Context, call belay.Call) *recording {
+	if _, child := scope.Outer[*recording](ctx, t); child || call.Tool == nil || call.Tool.ReadOnly {
+		return nil
+	}
+	r, _ := scope.Value(ctx, t, func() (*recording, error) {
+		key := belay.SessionKey{Tenant: call.Caller.Tenant, ID: call.Session}
+		return &recording{tracker: t, key: key, shelf: t.archive.shelf(key.Tenant, t.workspace), running: map[string]time.Time{}}, nil
+	})
+	return r
+}
+
+// A recording makes the span of one run.
+type recording struct {
+	*tracker
+	key   belay.SessionKey
+	shelf shelf
+
+	mu      sync.Mutex
+	span    *span
+	running map[string]time.Time // since when, by call id
+	busy    []interval
+	pulse   *time.Timer
+}
+
+func (r *recording) callBegins(ctx context.Context, call belay.Call) {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.span == nil {
+		r.span = &span{call: call.ID, workspace: r.workspace}
+		if err := r.shelf.use(ctx, func(db *database) error { return r.begin(ctx, db) }); err != nil {
+			r.span.state, r.span.problem = closed, err.Error()
+		}
+		if r.span.state == open {
+			r.pulse = time.AfterFunc(slack/4, r.beat)
+		} else if ctx.Err() == nil {
+			slog.Warn("belay: this turn will have no diff and no undo", "why", r.span.problem)
+		}
+	}
+	r.running[call.ID] = time.Now()
+}
+
+func (r *recording) begin(ctx context.Context, db *database) error {
+	if err := r.shelf.recover(ctx, db, r.key); err != nil {
+		return err
+	}
+	r.span.state = open
+	_, err := db.look(ctx, r.workspace, r.hidden, nil)
+	if problem, ok := errors.AsType[treeError](err); ok {
+		r.span.state, r.span.problem = closed, string(problem)
+	} else if err != nil {
+		return err
+	}
+	r.span.began = time.Now()
+	return cmp.Or(os.WriteFile(r.shelf.mark(r.key), nil, 0o600), db.addSpan(r.key.ID, r.span))
+}
+
+// beat leaves a sign of life, by which a later process tells what was written
+// before a crash from what was written after it.
+func (r *recording) beat() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pulse != nil {
+		_ = os.Chtimes(r.shelf.mark(r.key), time.Time{}, time.Now()) // without it, more is in doubt
+		r.pulse.Reset(slack / 4)
+	}
+}
+
+func (r *recording) callEnds(call belay.Call, result *belay.Result) {
+	// A command with no facts yet has gone to the background.
+	if r == nil || call.Access.Command != "" && result.Process == nil && result.Code == belay.CodeOK {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if since, ok := r.running[call.ID]; ok {
+		r.busy = append(r.busy, interval{since, time.Now()})
+		delete(r.running, call.ID)
+	}
+}
+
+// Close comes when the run has ended its jobs, and still holds its claim.
+func (r *recording) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pulse == nil {
+		return nil
+	}
+	r.pulse.Stop()
+	r.pulse = nil
+	for _, since := range r.running {
+		r.busy = append(r.busy, interval{since, time.Now()})
+	}
+	ctx := context.Background() // an interrupted run is recorded too
+	return r.shelf.use(ctx, func(db *database) error {
+		if err := db.measure(ctx, r.span, r.busy...); err != nil {
+			return err
+		}
+		return db.closeSpan(r.span)
+	})
+}
