@@ -3,8 +3,10 @@ package belay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/belay/belay/internal/clip"
 )
@@ -24,10 +26,52 @@ const (
 	maxRetold = 16 << 10
 )
 
+// Compact has the model summarise the history now, as it does by itself when the
+// window fills. The last prompt and its answer stay as they are, and with nothing
+// else to summarise it does nothing. It starts no turn, and one that is unfinished
+// can still be resumed, though its open calls are closed as by [Session.Send].
+func (s *Session) Compact(ctx context.Context) error {
+	_, err := Finish(s.drive(ctx, runStart{}, func(ctx context.Context, r *run) error {
+		return cmp.Or(r.compactAll(ctx), errFinished) // no turn follows
+	}))
+	if errors.Is(err, errFinished) {
+		return nil
+	}
+	return err
+}
+
+func (r *run) compactAll(ctx context.Context) error {
+	h, t := &r.state.history, &r.state.turn
+	switch {
+	case r.state.seq == 0:
+		return r.session.wrap(ErrNotFound)
+	case r.config.Model == nil:
+		return errNoModel
+	}
+	closing, err := r.log.makeWay("the history was compacted first")
+	if err != nil {
+		return err
+	}
+	configured, err := r.adopt(t.start.Caller.Role)
+	if first := append(closing, configured...); len(first) > 0 && err == nil {
+		err = r.record(first...)
+	}
+	for ctx = r.enter(ctx, Call{}); err == nil && h.gains(h.beforeAnswer()); {
+		if sleep(ctx, time.Until(t.attempt.retryAt)); ctx.Err() != nil {
+			return stopped(ctx)
+		}
+		err = r.summariseWithin(ctx, h.beforeAnswer(), r.roomForAll())
+	}
+	return err
+}
+
 // summarise replaces as many of the first n entries as one request can hold.
 // The rest are left to the next step, which folds this summary into its own.
 func (r *run) summarise(ctx context.Context, n int) error {
-	room := r.room(r.state.turn.attempt.overflows, 0)
+	return r.summariseWithin(ctx, n, r.room(r.state.turn.attempt.overflows, 0))
+}
+
+func (r *run) summariseWithin(ctx context.Context, n, room int) error {
 	transcript, taken := r.state.history.transcript(n, max(minTranscript, room*2/3))
 	limit := max(minSummary, room/4)
 	req := &Request{

@@ -61,6 +61,28 @@ func (r *run) room(overflows, stated int) int {
 	return room >> min(max(0, overflows-1), 8)
 }
 
+// roomForAll is room for a history that has not outgrown the window. It is enough
+// for one request to retell all of it, if the window allows.
+func (r *run) roomForAll() int {
+	if overflows := r.state.turn.attempt.overflows; overflows > 0 {
+		return r.room(overflows, 0)
+	}
+	room := 4 * r.requestBytes()
+	if window := r.window(0); window > 0 {
+		room = min(room, int(float64(window)/r.tokensPerByte()))
+	}
+	return room
+}
+
+// beforeAnswer counts the entries, but for an answer that ends them.
+func (h *history) beforeAnswer() int {
+	n := len(h.entries)
+	if n > 0 && h.entries[n-1].message.Role == RoleAssistant {
+		n--
+	}
+	return n
+}
+
 // toSummarise returns how many of the oldest entries to summarise before the
 // next model call. A fifth of the window is left for the reply.
 func (r *run) toSummarise() int {

@@ -1,0 +1,72 @@
+package belay_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/provider/replay"
+)
+
+func TestCompactSummarisesNowAndDurably(t *testing.T) {
+	page := returning("read", belay.Result{Text: strings.Repeat("A LONG PAGE ", 500)})
+	r := newRig(t, tools(page), calls("read"), replay.Say("one"), calls("read"), replay.Say("two"),
+		fault(belay.ProviderTemporary), replay.Say("THE SUMMARY"), done)
+	if err := r.session.Compact(t.Context()); !errors.Is(err, belay.ErrNotFound) {
+		t.Errorf("a session that is not there: %v", err)
+	}
+	r.succeeds(r.send("first"), "one")
+	r.succeeds(r.send("second"), "two")
+
+	r.must(r.session.Compact(t.Context()))
+	contains(t, retell(r.lastRequest()), "first", "second", "A LONG PAGE")
+	r.must(r.session.Compact(t.Context())) // which finds nothing to do
+	equal(t, "summaries", len(r.stored().of(belay.EventCompacted)), 1)
+	equal(t, "runs", len(r.stored().of(belay.EventRunStarted)), 2)
+
+	r.restart(nil).succeeds(r.resume(), "two")
+	r.succeeds(r.send("third"), "done")
+	sent := retell(r.lastRequest())
+	contains(t, sent, "user: second\n", "THE SUMMARY\nassistant: two\nuser: third\n")
+	lacks(t, sent, "A LONG PAGE")
+	lacks(t, sent, "first")
+}
+
+func TestCompactTakesSeveralRequestsForASmallerWindow(t *testing.T) {
+	m := &cramped{window: 1 << 20, bytesPerToken: 4, rounds: 20}
+	r := crampedRig(t, m, 2000)
+	r.succeeds(r.send("THE TASK"), "done")
+	m.window, m.stated = 4000, 4000
+	r.must(r.session.Compact(t.Context()))
+	if m.summaries < 2 || m.overflows != 1 {
+		t.Errorf("%d summaries after %d overflows", m.summaries, m.overflows)
+	}
+	r.succeeds(r.send("THE TASK again"), "done")
+	lacks(t, retell(m.last), "output page")
+}
+
+func TestAFailedCompactLosesNothing(t *testing.T) {
+	r := newRig(t, tools(returning("read", belay.Result{Text: "PAGE"})), calls("read"), fault(belay.AuthInvalid), fault(belay.AuthInvalid), done)
+	r.fails(r.send("go"), belay.AuthInvalid, "")
+	if failure, ok := errors.AsType[*belay.Error](r.session.Compact(t.Context())); !ok || failure.Code != belay.AuthInvalid {
+		t.Errorf("got %v", failure)
+	}
+	r.succeeds(r.resume(), "done")
+	contains(t, retell(r.lastRequest()), "output PAGE")
+}
+
+func TestCompactLeavesAnUnfinishedTurnToResume(t *testing.T) {
+	var l ledger
+	r := newRig(t, belay.Config{Tools: []*belay.Tool{l.tool("pay")}, Policy: askFor("pay")}, calls("pay"), replay.Say("THE SUMMARY"), done)
+	waiting := r.send("go").outcome().Waiting
+	if err := r.session.Compact(t.Context()); !errors.Is(err, belay.ErrWaiting) {
+		t.Fatalf("with a call that waits: %v", err)
+	}
+	r.must(r.session.Settle(t.Context(), belay.Decision{CallID: waiting[0].CallID}))
+	r.must(r.session.Compact(t.Context()))
+	contains(t, retell(r.lastRequest()), "This call was denied")
+	r.succeeds(r.resume(), "done")
+	contains(t, retell(r.lastRequest()), "user: go\n", "THE SUMMARY")
+	equal(t, "effects", l.String(), "")
+}
