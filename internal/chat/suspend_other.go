@@ -1,0 +1,5 @@
+//go:build !unix
+
+package chat
+
+func canSuspend() bool { return false }
