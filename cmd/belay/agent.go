@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/console"
@@ -26,8 +27,9 @@ type assembly struct {
 	skillSet  skill.Set
 	skills    belay.Offer // their part of config
 	// ready is run once the agent exists, and closers when it is done with.
-	ready   []func(*belay.Agent)
-	closers []io.Closer
+	ready      []func(*belay.Agent)
+	closers    []io.Closer
+	background sync.WaitGroup
 }
 
 // assemble returns the agent of the settings, which must be closed. With no
@@ -54,17 +56,19 @@ func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Ag
 	}
 	a.workspace = workspace.Config{Dir: s.Workspace, Sandbox: s.Sandbox, AskRead: s.AskRead, AskWrite: s.AskWrite, RequireOutputs: s.RequireOutputs}
 
-	// Starting a sandbox takes a few milliseconds, which the other parts can use.
-	confinable := make(chan error, 1)
-	go func() { _, err := checkSandbox(ctx, s.Sandbox); confinable <- err }()
-	for _, add := range []func(context.Context) error{a.addPolicy, a.addStore, a.addSkills, a.addWorkspace, a.addMCP, a.addReach, a.addChanges, a.addTelemetry} {
+	// The sandbox, the store and the tools' schemas each take a few milliseconds.
+	confinable, stored := a.startSandboxCheck(ctx), a.startStore(ctx)
+	for _, add := range []func(context.Context) error{a.addPolicy, a.addSkills, a.addWorkspace, a.addMCP, a.addReach, a.addChanges, a.addTelemetry} {
 		if err == nil {
 			err = add(ctx)
 		}
 	}
 	var agent *belay.Agent
-	if err = cmp.Or(err, <-confinable); err == nil {
+	if err == nil {
 		agent, err = belay.New(a.config)
+	}
+	if err = cmp.Or(err, stored(), <-confinable); err == nil {
+		agent, err = agent.With(func(c *belay.Config) { c.Store = a.config.Store })
 	}
 	if err != nil {
 		return nil, errors.Join(err, a.Close())
@@ -81,15 +85,42 @@ func (a *assembly) addPolicy(context.Context) (err error) {
 	return err
 }
 
-func (a *assembly) addStore(ctx context.Context) error {
+func (a *assembly) addStore(ctx context.Context) error { return a.startStore(ctx)() }
+
+// startStore returns the function that waits for the store, and puts it in a.config.
+func (a *assembly) startStore(ctx context.Context) (wait func() error) {
 	if a.config.Store != nil {
-		return nil
+		return func() error { return nil }
 	}
-	store, err := openStore(ctx, a.Home)
-	if err == nil {
-		a.config.Store, a.closers = store, append(a.closers, store)
+	var store closableStore
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		store, err = openStore(ctx, a.Home)
+		opened <- err
+	}()
+	return func() error {
+		err := <-opened
+		if err == nil {
+			a.config.Store, a.closers = archive(a.Home).Wrap(store), slices.Insert(a.closers, 0, io.Closer(store))
+		}
+		return err
 	}
-	return err
+}
+
+// startSandboxCheck really starts a sandbox, so that a run that cannot be confined
+// is refused before it has cost anything. The run need not wait for its removal.
+func (a *assembly) startSandboxCheck(ctx context.Context) <-chan error {
+	checked := make(chan error, 1)
+	a.background.Go(func() {
+		box, err := sandbox.New(a.Sandbox)
+		if err == nil {
+			defer box.Close()
+			_, err = box.Check(ctx)
+		}
+		checked <- err
+	})
+	return checked
 }
 
 func (a *assembly) addWorkspace(context.Context) error {
@@ -112,14 +143,13 @@ func (a *assembly) warnOfIdleRules() {
 }
 
 func (a *assembly) Close() (err error) {
+	defer a.background.Wait()
 	for _, c := range slices.Backward(a.closers) {
 		err = errors.Join(err, c.Close())
 	}
 	return err
 }
 
-// checkSandbox really starts one, so that a run that cannot be confined is
-// refused before it has cost anything.
 func checkSandbox(ctx context.Context, config sandbox.Config) (sandbox.Report, error) {
 	box, err := sandbox.New(config)
 	if err != nil {

@@ -21,7 +21,6 @@ func archive(home settings.Home) changes.Archive {
 }
 
 func (a *assembly) addChanges(context.Context) error {
-	a.config.Store = archive(a.Home).Wrap(a.config.Store)
 	archive(a.Home).Track(&a.config, a.Workspace, a.Sandbox.Hide)
 	return nil
 }
