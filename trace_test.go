@@ -59,7 +59,8 @@ func TestATraceEndsOnceEvenIfTheConsumerPanics(t *testing.T) {
 	r := newRig(t, belay.Config{Trace: tracing(&seen)}, replay.Say("done"))
 	func() {
 		defer func() { equal(t, "panic", recover(), "gone") }()
-		for range r.session.Send(t.Context(), belay.Text("Go")) {
+		for _, err := range r.session.Send(t.Context(), belay.Text("Go")) {
+			r.must(err)
 			panic("gone")
 		}
 	}()

@@ -297,8 +297,8 @@ func TestEverySpanEndsHoweverTheRunDoes(t *testing.T) {
 					return belay.Verdict{Ask: c.Name == "ask"}
 				},
 			})
-			for range agent.Session("s").Send(ctx, belay.Text("Go")) {
-				if read--; read < 0 {
+			for _, err := range agent.Session("s").Send(ctx, belay.Text("Go")) {
+				if read--; read < 0 || err != nil {
 					break
 				}
 			}
