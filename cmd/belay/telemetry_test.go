@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,9 +13,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
-	"go.opentelemetry.io/otel/trace"
 	metricpb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
@@ -192,12 +193,34 @@ func TestOnlyAnEndpointOrAnExporterTurnsTelemetryOn(t *testing.T) {
 	}
 }
 
-func TestARequestKeepsItsCallersTrace(t *testing.T) {
-	var got trace.SpanContext
-	r := httptest.NewRequest(http.MethodPost, "/", nil)
-	r.Header.Set("Traceparent", "00-"+callersTrace+"-"+callersSpan+"-01")
-	underCallersTrace(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { got = trace.SpanContextFromContext(r.Context()) })).ServeHTTP(nil, r)
-	if got.TraceID().String() != callersTrace || got.SpanID().String() != callersSpan {
-		t.Errorf("the request is under %v", got)
+func TestAServersRunIsUnderItsRequestsTrace(t *testing.T) {
+	d, c := newDesk(t), newCollector(t)
+	d.script()
+	const token = "a-token-that-is-long-enough-to-serve"
+	d.env = append(append(d.env, c.env()...), "BELAY_TOKEN="+token, "TRACEPARENT=00-"+strings.Repeat("1", 32)+"-"+callersSpan+"-01")
+	cmd := d.command("serve", "--addr", "127.0.0.1:0")
+	stdout, err := cmd.StdoutPipe()
+	if err = errors.Join(err, cmd.Start()); err != nil {
+		t.Fatal(err)
+	}
+	var origin string
+	if _, err := fmt.Fscanf(stdout, "Listening on %s", &origin); err != nil {
+		t.Fatal(err)
+	}
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, origin+"/v1/chat/completions",
+		strings.NewReader(`{"model": "belay", "messages": [{"role": "user", "content": "Go"}]}`))
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Traceparent": {"00-" + callersTrace + "-" + callersSpan + "-01"},
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	answer, err := io.ReadAll(response.Body)
+	if err := errors.Join(err, response.Body.Close(), cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
+		t.Fatal(err)
+	}
+	if c.Close(); len(c.spans) != 3 || len(c.under(callersSpan)) != 3 {
+		t.Errorf("the answer is %s, and the spans are %v", answer, c.spans)
 	}
 }
