@@ -150,7 +150,7 @@ func TestOpensOnlyFilesOfTheWorkspace(t *testing.T) {
 		"ws/my page.html": `<script src="own.js"></script><script src="../out/leak.js"></script><script src="link.js"></script>
 			<iframe src="../out/page.html?framed"></iframe><a href="../out/page.html">Leave</a>`,
 	})
-	u := visit(t, browser.Config{Workspace: filepath.Join(top, "ws"), Sandbox: sandbox.Config{Read: []string{"../out"}, Hide: []string{"state"}}})
+	u := visit(t, browser.Config{Sandbox: sandbox.Config{Workspace: filepath.Join(top, "ws"), Read: []string{"../out"}, Hide: []string{"state"}}})
 	for _, url := range []string{"../out/page.html", "file://" + top + "/ws/%2e%2e/out/page.html", "link.html", "state/key.html"} {
 		u.expect("open", args{"url": url}, belay.CodePathBlocked)
 	}

@@ -46,7 +46,7 @@ func visit(t *testing.T, config browser.Config, more ...*belay.Tool) *user {
 	if config.Program == "" {
 		config.Program = testenv.Program(t, "chromium")
 	}
-	if config.Workspace == "" {
+	if config.Workspace+config.Sandbox.Workspace == "" {
 		config.Workspace = t.TempDir()
 	}
 	tools, err := browser.Tools(config)

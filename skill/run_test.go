@@ -39,7 +39,9 @@ func callRun(t *testing.T, session *belay.Session, args json.RawMessage) (events
 func run(t *testing.T, set skill.Set, config skill.Config, args string) (report skill.Report, events transcript) {
 	t.Helper()
 	config.JSON, config.Dir = true, cmp.Or(config.Dir, t.TempDir())
-	config.Workspace = cmp.Or(config.Workspace, t.TempDir())
+	if config.Workspace+config.Sandbox.Workspace == "" {
+		config.Workspace = t.TempDir()
+	}
 	call := json.RawMessage(`{"name": "s", ` + cmp.Or(args, `"prompt": ""`) + `}`)
 	events = callRun(t, newAgent(t, offered(set, config)).Session("s"), call)
 	result := events.results()[0]
@@ -96,7 +98,7 @@ func TestAWorkflowIsConfined(t *testing.T) {
 
 func TestInputsStayWithinTheWorkspace(t *testing.T) {
 	dir := tree(t, files{"outside": "x", "ws/link": "-> ../outside", "ws/state/db": "x", "ws/a/n": "", "ws/b/n": ""})
-	config := skill.Config{Workspace: dir + "/ws", Sandbox: sandbox.Config{Hide: []string{"state"}}}
+	config := skill.Config{Sandbox: sandbox.Config{Workspace: dir + "/ws", Hide: []string{"state"}}}
 	set := workflow(t, "find inputs")
 	for inputs, want := range map[string]string{
 		`"../outside"`: "safety_policy input ../outside: it is outside", `"link"`: "safety_policy input link: it is outside",
