@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/nofollow"
-	"github.com/belay/belay/workspace/internal/textfile"
+	"github.com/belay/belay/workspace/internal/textedit"
 )
 
 type writeArgs struct {
@@ -42,7 +42,7 @@ func (w *workspace) editTool() *belay.Tool {
 		return access
 	})
 	t.Preview = trait(func(_ context.Context, in editArgs) string {
-		return w.preview(in.Path, func(old version) (textfile.File, error) {
+		return w.preview(in.Path, func(old version) (textedit.File, error) {
 			file, _, err := in.apply(old)
 			return file, err
 		})
@@ -70,8 +70,8 @@ func (w *workspace) load(path string) (version, error) {
 }
 
 func (w *workspace) save(path string, old version, data []byte) error {
-	if len(data) > textfile.MaxSize {
-		return textfile.ErrTooLarge
+	if len(data) > textedit.MaxSize {
+		return textedit.ErrTooLarge
 	}
 	dir, err := w.openParent(path, true)
 	if err != nil {
@@ -81,11 +81,11 @@ func (w *workspace) save(path string, old version, data []byte) error {
 	return dir.Write(filepath.Base(path), old.info, data)
 }
 
-func (in writeArgs) apply(old version) (textfile.File, error) {
+func (in writeArgs) apply(old version) (textedit.File, error) {
 	if strings.HasSuffix(in.Path, "/") {
-		return textfile.File{}, nofollow.ErrFolder
+		return textedit.File{}, nofollow.ErrFolder
 	}
-	return textfile.Decode(old.data).Rewrite(in.Content)
+	return textedit.Decode(old.data).Rewrite(in.Content)
 }
 
 func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, error) {
@@ -122,8 +122,8 @@ func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, erro
 	return result, nil
 }
 
-func (in editArgs) apply(old version) (textfile.File, []int, error) {
-	file := textfile.Decode(old.data)
+func (in editArgs) apply(old version) (textedit.File, []int, error) {
+	file := textedit.Decode(old.data)
 	switch {
 	case old.info == nil:
 		return file, nil, errors.New("there is no such file; to make one, use write")
@@ -164,12 +164,12 @@ func (w *workspace) edit(ctx context.Context, in editArgs) (belay.Result, error)
 	if known && !changed {
 		seen.record(path, data)
 	}
-	result.Text = fmt.Sprintf("Edited %s: %s, at %s.", w.show(path), count(len(lines), "replacement"), textfile.Lines(lines))
+	result.Text = fmt.Sprintf("Edited %s: %s, at %s.", w.show(path), count(len(lines), "replacement"), textedit.Lines(lines))
 	return result, nil
 }
 
 // preview returns a change as a unified diff, or why it would fail.
-func (w *workspace) preview(name string, apply func(version) (textfile.File, error)) string {
+func (w *workspace) preview(name string, apply func(version) (textedit.File, error)) string {
 	path, err := w.resolve(name)
 	if err == nil {
 		_, err = w.judge(path, writing)
@@ -178,14 +178,14 @@ func (w *workspace) preview(name string, apply func(version) (textfile.File, err
 	if err == nil {
 		old, err = w.load(path)
 	}
-	var after textfile.File
+	var after textedit.File
 	if err == nil {
 		after, err = apply(old)
 	}
 	if err != nil {
 		return "As things stand, this call would fail. " + failed("change", name, err).Error()
 	}
-	before, label := textfile.Decode(old.data), oneLine(w.show(path))
+	before, label := textedit.Decode(old.data), oneLine(w.show(path))
 	from := label
 	if old.info == nil {
 		from = "/dev/null"
@@ -195,5 +195,5 @@ func (w *workspace) preview(name string, apply func(version) (textfile.File, err
 	if before.Text == after.Text {
 		return fmt.Sprintf("--- %s\n+++ %s\n(no lines change)\n", from, label)
 	}
-	return textfile.Clean(udiff.Unified(from, label, before.Text, after.Text))
+	return textedit.Clean(udiff.Unified(from, label, before.Text, after.Text))
 }

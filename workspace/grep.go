@@ -19,8 +19,9 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/nofollow"
+	"github.com/belay/belay/internal/textfile"
 	"github.com/belay/belay/workspace/internal/linematch"
-	"github.com/belay/belay/workspace/internal/textfile"
+	"github.com/belay/belay/workspace/internal/textedit"
 )
 
 const (
@@ -150,7 +151,7 @@ func (s *search) file(ctx context.Context, path string, f *os.File, info fs.File
 	if matches > 0 {
 		s.found.add(path, lines, matches)
 	}
-	if errors.Is(err, textfile.ErrTooLarge) {
+	if errors.Is(err, textedit.ErrTooLarge) {
 		s.cut.Store(true)
 		return nil
 	}
@@ -169,14 +170,14 @@ func (sc *scanner) chunks(ctx context.Context, f *os.File, info fs.FileInfo, eac
 		last := n == 0 || read == info.Size() // which saves asking again
 		text := sc.buf[:held]
 		if first {
-			if textfile.UTF16(text) && info.Size() <= textfile.MaxSize {
+			if textfile.UTF16(text) && info.Size() <= textedit.MaxSize {
 				data, err := readAll(io.MultiReader(bytes.NewReader(text), f), info)
 				if err != nil {
 					return err
 				}
-				text, last = []byte(textfile.Decode(data).Text), true
+				text, last = []byte(textedit.Decode(data).Text), true
 			}
-			if text = textfile.TrimBOM(text); textfile.Binary(text) {
+			if text = textfile.TrimBOM(text); textedit.Binary(text) {
 				return errNotText
 			}
 		}
@@ -187,8 +188,8 @@ func (sc *scanner) chunks(ctx context.Context, f *os.File, info fs.FileInfo, eac
 		end := bytes.LastIndexByte(text, '\n') + 1
 		each(text[:end], false)
 		if held = copy(sc.buf, text[end:]); held == len(sc.buf) {
-			if held >= textfile.MaxSize {
-				return textfile.ErrTooLarge
+			if held >= textedit.MaxSize {
+				return textedit.ErrTooLarge
 			}
 			sc.buf = append(sc.buf, make([]byte, held)...)
 		}
@@ -199,7 +200,7 @@ func (sc *scanner) chunks(ctx context.Context, f *os.File, info fs.FileInfo, eac
 // excerpt returns a line, or of a long one the part around the match.
 func (s *search) excerpt(line []byte) string {
 	if len(line) <= maxGrepWidth {
-		return textfile.Clean(string(line))
+		return textedit.Clean(string(line))
 	}
 	start, before, after := 0, "", ""
 	if match := s.locator.FindIndex(line); match != nil && match[1] > maxGrepWidth {
@@ -215,5 +216,5 @@ func (s *search) excerpt(line []byte) string {
 	if start+len(text) < len(line) {
 		after = "..."
 	}
-	return before + textfile.Clean(text) + after
+	return before + textedit.Clean(text) + after
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/fspath"
 	"github.com/belay/belay/internal/nofollow"
-	"github.com/belay/belay/workspace/internal/textfile"
+	"github.com/belay/belay/workspace/internal/textedit"
 )
 
 // maxArtifacts is the most files that one command can have kept.
@@ -151,8 +151,8 @@ func (o *outputs) save(ctx context.Context, file string, result *belay.Result) e
 		return err
 	}
 	defer f.Close()
-	r := bufio.NewReaderSize(f, textfile.SniffLen)
-	switch head, _ := r.Peek(textfile.SniffLen); {
+	r := bufio.NewReaderSize(f, textedit.SniffLen)
+	switch head, _ := r.Peek(textedit.SniffLen); {
 	case credentialName(name) || privateKey(head):
 		return errCredential
 	case len(result.Artifacts) == maxArtifacts:

@@ -13,7 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/workspace/internal/textfile"
+	"github.com/belay/belay/workspace/internal/textedit"
 )
 
 // page returns the lines that in asks for, as far as they fit. They are bare, so
@@ -39,7 +39,7 @@ func page(ctx context.Context, text io.Reader, in readArgs, countAll bool) (bela
 			if rest, ok := strings.CutSuffix(line, "\r\n"); ok {
 				line = rest + "\n"
 			}
-			clean := textfile.Clean(line)
+			clean := textedit.Clean(line)
 			if full = out.Len()+len(clean) > pageSize; full && last == 0 {
 				result.Notes = append(result.Notes, fmt.Sprintf("Line %d is too long, and was cut. See the rest in the shell, with cut -c.", total))
 			}

@@ -14,7 +14,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/nofollow"
-	"github.com/belay/belay/workspace/internal/textfile"
+	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/workspace/internal/textedit"
 )
 
 // pageSize keeps a result below the size at which the agent would cut it.
@@ -61,13 +62,13 @@ func (w *workspace) readFile(ctx context.Context, path string, in readArgs) (bel
 		return belay.Result{}, err
 	}
 	defer f.Close()
-	if info.Size() > textfile.MaxSize {
-		r := bufio.NewReaderSize(f, textfile.SniffLen)
-		head, _ := r.Peek(textfile.SniffLen)
+	if info.Size() > textedit.MaxSize {
+		r := bufio.NewReaderSize(f, textedit.SniffLen)
+		head, _ := r.Peek(textedit.SniffLen)
 		if kind := attachmentKind(head); kind != "" {
 			return belay.Result{}, fmt.Errorf("this %s has %d bytes, and the limit is 16 MiB", kind, info.Size())
 		}
-		if textfile.Binary(head) {
+		if textedit.Binary(head) {
 			return belay.Result{}, errBinary(info.Size())
 		}
 		_, _ = r.Discard(len(head) - len(textfile.TrimBOM(head)))
@@ -84,7 +85,7 @@ func (w *workspace) readFile(ctx context.Context, path string, in readArgs) (bel
 			Attachments: []belay.Attachment{{Name: filepath.Base(path), Data: data}},
 		}, nil
 	}
-	file := textfile.Decode(data)
+	file := textedit.Decode(data)
 	if file.Binary() {
 		return belay.Result{}, errBinary(info.Size())
 	}
@@ -95,17 +96,17 @@ func errBinary(size int64) error {
 	return fmt.Errorf("it is a binary file of %d bytes; inspect it in the shell, with od or file", size)
 }
 
-// readAll reads a file of at most [textfile.MaxSize] bytes.
+// readAll reads a file of at most [textedit.MaxSize] bytes.
 func readAll(r io.Reader, info fs.FileInfo) ([]byte, error) {
-	if info.Size() > textfile.MaxSize {
-		return nil, textfile.ErrTooLarge
+	if info.Size() > textedit.MaxSize {
+		return nil, textedit.ErrTooLarge
 	}
 	buf := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(r, textfile.MaxSize+1)); err != nil {
+	if _, err := buf.ReadFrom(io.LimitReader(r, textedit.MaxSize+1)); err != nil {
 		return nil, err
 	}
-	if buf.Len() > textfile.MaxSize { // it grew meanwhile
-		return nil, textfile.ErrTooLarge
+	if buf.Len() > textedit.MaxSize { // it grew meanwhile
+		return nil, textedit.ErrTooLarge
 	}
 	return buf.Bytes(), nil
 }
@@ -119,7 +120,7 @@ func attachmentKind(data []byte) string {
 		return "PNG image"
 	case strings.HasPrefix(head, "\xff\xd8\xff"):
 		return "JPEG image"
-	case (strings.HasPrefix(head, "GIF87a") || strings.HasPrefix(head, "GIF89a")) && textfile.Binary(data):
+	case (strings.HasPrefix(head, "GIF87a") || strings.HasPrefix(head, "GIF89a")) && textedit.Binary(data):
 		return "GIF image"
 	case strings.HasPrefix(head, "RIFF") && len(head) == 16 && head[8:14] == "WEBPVP":
 		return "WebP image"

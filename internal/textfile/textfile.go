@@ -3,11 +3,9 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -41,14 +39,7 @@ func ReadFrom(r io.Reader, name string, limit int) ([]byte, error) {
 // UTF-16 by its mark, and takes other bytes that are not UTF-8 for Latin-1. It
 // reports false for binary data.
 func Decode(data []byte) ([]byte, bool) {
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe")):
-		data = fromUTF16(data[2:], binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")):
-		data = fromUTF16(data[2:], binary.BigEndian)
-	default:
-		data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	}
+	_, data = Split(data)
 	if bytes.IndexByte(data, 0) >= 0 {
 		return nil, false
 	}
@@ -64,12 +55,4 @@ func Decode(data []byte) ([]byte, bool) {
 		text, data = utf8.AppendRune(text, r), data[size:]
 	}
 	return text, true
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) []byte {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
 }

@@ -1,24 +1,18 @@
-// Package textfile changes text files and leaves alone what was not asked for:
+// Package textedit changes text files and leaves alone what was not asked for:
 // the byte order mark, the encoding, the line endings and every other byte.
-package textfile
+package textedit
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/belay/belay/internal/textfile"
 )
 
 // SniffLen is how much of a file [Binary] needs.
 const SniffLen = 8 << 10
-
-const (
-	bomUTF8    = "\xef\xbb\xbf"
-	bomUTF16LE = "\xff\xfe"
-	bomUTF16BE = "\xfe\xff"
-)
 
 // ErrEncoding is the error of text that cannot be put into a file whose encoding
 // is not known.
@@ -29,49 +23,20 @@ type File struct {
 	// Text has no byte order mark. It holds the file's own line endings, and its
 	// own bytes unless it was UTF-16.
 	Text string
-	bom  string
+	bom  textfile.Mark
 }
 
 // Decode reads the contents of a file.
 func Decode(data []byte) File {
-	if rest, ok := bytes.CutPrefix(data, []byte(bomUTF8)); ok {
-		return File{string(rest), bomUTF8}
+	mark, text := textfile.Split(data)
+	if f := (File{string(text), mark}); !textfile.UTF16(data) || bytes.Equal(f.Bytes(), data) {
+		return f
 	}
-	if UTF16(data) && len(data)%2 == 0 {
-		f := File{bom: string(data[:2])}
-		units := make([]uint16, len(data)/2-1)
-		_, _ = binary.Decode(data[2:], f.order(), units)
-		f.Text = string(utf16.Decode(units))
-		if bytes.Equal(f.Bytes(), data) { // else a lone surrogate would be lost
-			return f
-		}
-	}
-	return File{Text: string(data)}
+	return File{Text: string(data)} // or a lone surrogate would be lost
 }
 
 // Bytes is the inverse of [Decode].
-func (f File) Bytes() []byte {
-	if !UTF16([]byte(f.bom)) {
-		return []byte(f.bom + f.Text)
-	}
-	data, _ := binary.Append([]byte(f.bom), f.order(), utf16.Encode([]rune(f.Text)))
-	return data
-}
-
-func (f File) order() binary.ByteOrder {
-	if f.bom == bomUTF16BE {
-		return binary.BigEndian
-	}
-	return binary.LittleEndian
-}
-
-// UTF16 reports whether a file starts with the mark of UTF-16.
-func UTF16(head []byte) bool {
-	return bytes.HasPrefix(head, []byte(bomUTF16LE)) || bytes.HasPrefix(head, []byte(bomUTF16BE))
-}
-
-// TrimBOM drops the mark of UTF-8 from the start of a file.
-func TrimBOM(head []byte) []byte { return bytes.TrimPrefix(head, []byte(bomUTF8)) }
+func (f File) Bytes() []byte { return f.bom.Join(f.Text) }
 
 // Binary reports whether the start of a file shows it not to be text. As for
 // git, that is a NUL byte.
@@ -93,7 +58,7 @@ func (f File) Rewrite(text string) (File, error) {
 		return File{}, errors.New("it is not UTF-8, and the content has U+FFFD in place of bytes that would be lost; use edit, or convert it first")
 	}
 	if f.bom != "" {
-		text = strings.TrimPrefix(text, bomUTF8)
+		text = strings.TrimPrefix(text, "\ufeff")
 	}
 	if f.CRLF() && !strings.Contains(text, "\r\n") {
 		text = toCRLF(text)

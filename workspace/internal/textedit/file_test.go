@@ -1,4 +1,4 @@
-package textfile
+package textedit
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/belay/belay/internal/textfile"
 )
 
 func joined(least int, parts ...string) *rapid.Generator[string] {
@@ -21,7 +23,7 @@ func TestReplaceIsPlainReplacementInTheFilesStyle(t *testing.T) {
 		to := joined(0, "a", "é", "ê", "\n", "$1").Filter(func(s string) bool { return s != from }).Draw(t, "to")
 		styles := rapid.SampledFrom([]func(string) string{toLF, toCRLF})
 		style, sent := styles.Draw(t, "file"), styles.Draw(t, "arguments")
-		bom := rapid.SampledFrom([]string{"", bomUTF8, bomUTF16LE, bomUTF16BE}).Draw(t, "bom")
+		bom := rapid.SampledFrom([]textfile.Mark{"", "\ufeff", "\xff\xfe", "\xfe\xff"}).Draw(t, "bom")
 
 		got, lines, err := Decode(File{style(string(text)), bom}.Bytes()).Replace(sent(from), sent(to), true)
 		want := File{style(strings.ReplaceAll(string(text), from, to)), bom}
@@ -33,7 +35,7 @@ func TestReplaceIsPlainReplacementInTheFilesStyle(t *testing.T) {
 
 func TestBytesAroundAnEditAreKept(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		around := joined(0, "a", "\n", "\r\n", "\r", "\xe9", "é", " ", bomUTF8)
+		around := joined(0, "a", "\n", "\r\n", "\r", "\xe9", "é", " ", "\ufeff")
 		before, after := around.Draw(t, "before"), around.Draw(t, "after")
 		got, _, err := Decode([]byte(before+"<old>"+after)).Replace("<old>", "new", false)
 		if err != nil || string(got.Bytes()) != before+"new"+after {
