@@ -159,7 +159,7 @@ func refusal(err error) *jsonrpc.Error {
 }
 
 func (l *link) listTools(ctx context.Context) (tools []*sdk.Tool, err error) {
-	params := new(sdk.ListToolsParams)
+	ctx, params := context.WithValue(ctx, listingKey{}, true), new(sdk.ListToolsParams)
 	for range maxPages {
 		page, err := l.session.ListTools(ctx, params)
 		if e := refusal(err); e != nil && e.Code == jsonrpc.CodeMethodNotFound {

@@ -134,7 +134,7 @@ func (r *process) Read(ctx context.Context) (jsonrpc.Message, error) {
 	if request, ok := message.(*jsonrpc.Request); ok && request.Method == "notifications/tools/list_changed" {
 		r.peer.toolsChanged()
 	}
-	return message, err
+	return mendMessage(message), err
 }
 
 func (r *process) Write(ctx context.Context, message jsonrpc.Message) error {

@@ -55,7 +55,8 @@ func (p *peer) greetWeb(ctx context.Context, l *link, protocol string) (*link, e
 type lasting struct{ sdk.Transport }
 
 func (t lasting) Connect(ctx context.Context) (sdk.Connection, error) {
-	return t.Transport.Connect(context.WithoutCancel(ctx))
+	connection, err := t.Transport.Connect(context.WithoutCancel(ctx))
+	return mendingConnection{connection}, err
 }
 
 // A web makes the HTTP requests of one link.
@@ -110,6 +111,9 @@ func (w *web) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err == nil {
 		status = response.StatusCode
 		response.Body = &body{ReadCloser: response.Body, left: bodyLimit(response), done: func() { detach(); cancel() }}
+		if request.Method == http.MethodPost && ctx.Value(listingKey{}) != nil {
+			response.Body = mendBody(response.Body, isStream(response))
+		}
 	} else {
 		detach()
 		cancel()
@@ -126,9 +130,13 @@ func (w *web) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
+func isStream(r *http.Response) bool {
+	return r.StatusCode < 300 && strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "text/event-stream")
+}
+
 // bodyLimit is none for a stream, each of whose events the SDK bounds.
 func bodyLimit(r *http.Response) int64 {
-	if r.StatusCode < 300 && strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "text/event-stream") {
+	if isStream(r) {
 		return 1<<63 - 1
 	}
 	return lines.MaxSize
