@@ -1,9 +1,11 @@
 package belay
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -173,9 +175,24 @@ func (j *journal) summarise(events []Event) Summary {
 			if e.Message.Role == RoleUser && !j.state.titled && sum.Title == "" {
 				sum.Title = title(e.Message.Text)
 			}
+		case EventCallRequested:
+			if j.state.seq == 0 { // until there is a prompt
+				sum.Title = callTitle(*e.Call)
+			}
 		}
 	}
 	return sum
+}
+
+// callTitle is the tool and its first argument, which tends to say what it works on.
+func callTitle(call ToolCall) string {
+	decoder := json.NewDecoder(bytes.NewReader(call.Args))
+	var token json.Token
+	for range 3 { // the brace, the name and the value
+		token, _ = decoder.Token()
+	}
+	subject, _ := token.(string)
+	return title(call.Name + " " + subject)
 }
 
 // catchUp folds the records that the state lacks, and reports whether the named
