@@ -21,8 +21,14 @@ func archive(home settings.Home) changes.Archive {
 }
 
 func (a *assembly) addChanges(context.Context) error {
-	archive(a.Home).Track(&a.config, a.Workspace, a.Sandbox.Hide)
+	a.track(&a.config)
 	return nil
+}
+
+func (a *assembly) track(c *belay.Config) {
+	if !a.NoSnapshots {
+		archive(a.Home).Track(c, a.Workspace, a.Sandbox.Hide)
+	}
 }
 
 // diff returns what a session has changed, or "". Lines that start with "# " come

@@ -53,3 +53,13 @@ func TestChangesOutliveACrash(t *testing.T) {
 		t.Error(said)
 	}
 }
+
+func TestACheckOutlivesACrash(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.script()
+	d.killAt("began", "run", "--session", "s", "--check", "test -e began || { echo 1 >began; sleep 600; }; echo 1 >passed", "Go")
+	if answer, _ := d.exits(0, "resume", "s"); answer != "done\n" || d.read("passed") == "" {
+		t.Errorf("the answer is %q, and the check left %q", answer, d.read("passed"))
+	}
+}

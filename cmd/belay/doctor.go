@@ -27,8 +27,8 @@ func doctorCommand() *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Show the settings in force, and check the sandbox, store and model",
-		Long:  "Show the settings in force, and check the sandbox, the store, the policy and the\nmodel's settings. Nothing is sent to the model. MCP servers are started or contacted.",
+		Short: "Show the settings in force, and check the sandbox, store, skills and MCP servers",
+		Long:  "Show the settings in force and where each came from. Check the sandbox, the store,\nthe policy, the model's settings, skills and MCP servers. Nothing is sent to the\nmodel. MCP servers are started or contacted.",
 		Args:  arguments(0, 0),
 		RunE:  func(cmd *cobra.Command, _ []string) error { return o.doctor(cmd.Context()) },
 	}

@@ -21,6 +21,10 @@ type driver struct {
 	stdout  *console.Console
 	view    *console.View
 	started time.Time
+	named   bool // the session has been
+	// agent and parts are set by drive.
+	agent *belay.Agent
+	parts *assembly
 }
 
 func newDriver(o *options, s *settings.Settings, session *belay.Session) *driver {
@@ -32,7 +36,7 @@ func newDriver(o *options, s *settings.Settings, session *belay.Session) *driver
 
 func (d *driver) follow(ctx context.Context, events iter.Seq2[belay.Event, error]) error {
 	var outcome *belay.Outcome
-	for e, err := range events {
+	for e, err := range d.withProgress(events) {
 		if err != nil {
 			if outcome == nil {
 				return sessionError(err)
@@ -52,11 +56,30 @@ func (d *driver) follow(ctx context.Context, events iter.Seq2[belay.Event, error
 	return d.conclude(outcome)
 }
 
+// withProgress shows that work goes on while the next event is long in coming.
+func (d *driver) withProgress(events iter.Seq2[belay.Event, error]) iter.Seq2[belay.Event, error] {
+	if d.json {
+		return events
+	}
+	return func(yield func(belay.Event, error) bool) {
+		stop := func() {}
+		defer func() { stop() }()
+		for e, err := range events {
+			stop()
+			if stop = func() {}; !yield(e, err) {
+				return
+			}
+			stop = d.view.Wait()
+		}
+	}
+}
+
 func (d *driver) show(e belay.Event) error {
 	if d.json {
 		return printEvent(os.Stdout, e)
 	}
-	if e.Type == belay.EventRunStarted {
+	if e.Type == belay.EventRunStarted && !d.named {
+		d.named = true
 		d.view.Line(console.Dim, "session %s", e.Session)
 	}
 	d.view.Show(e)
@@ -94,7 +117,7 @@ func (d *driver) awaitOthers(ctx context.Context, a belay.Approval) {
 			return
 		}
 		settled := e.Decision != nil && e.Decision.CallID == a.CallID && e.Decision.Digest == a.Digest
-		if (settled || e.Type == "interrupt_requested") && e.Time.After(d.started) {
+		if (settled || e.Type == belay.EventInterruptRequested) && e.Time.After(d.started) {
 			return
 		}
 	}
@@ -139,7 +162,7 @@ func (d *driver) advise(o *belay.Outcome) {
 		return
 	}
 	id := console.Quote(d.session.ID())
-	d.view.Line(console.Plain, "To go on:")
+	d.view.Line(console.Plain, "To go on%s:", condition(o.ErrorCode))
 	for _, a := range o.Waiting {
 		d.view.Line(console.Bold, "  belay approve %[1]s %[2]s    # or: belay deny %[1]s %[2]s", id, console.Quote(a.CallID))
 	}
@@ -148,5 +171,23 @@ func (d *driver) advise(o *belay.Outcome) {
 	for _, flag := range retyped {
 		resume += " --" + flag.Name + " " + console.Quote(flag.Text)
 	}
+	if stored := d.recalled.check(); d.store != nil && d.check.Command != stored.Command { // given to this resume
+		resume += " --check " + console.Quote(d.check.Command)
+	}
 	d.view.Line(console.Bold, "  %s", resume)
+}
+
+// condition is for the failures after which the same resume would fail again.
+func condition(code belay.ErrorCode) string {
+	switch code {
+	case belay.BudgetExceeded:
+		return ", with a higher --max-tokens, --max-cost or --max-time"
+	case belay.AuthInvalid:
+		return ", once the key is right"
+	case belay.ProviderUnavailable:
+		return ", once the server is up, or with another --base-url or --model"
+	case belay.ProviderQuotaExhausted, belay.ContextOverflow, belay.InputInvalid:
+		return ", perhaps with another --model or --base-url"
+	}
+	return ""
 }

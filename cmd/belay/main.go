@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,6 +51,9 @@ func execute(args []string) int {
 
 	root := rootCommand()
 	root.SetArgs(args)
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		addCompletions(root)
+	}
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
@@ -93,7 +97,9 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "belay",
 		Short: "Run a model's work in a folder: confined, recorded and resumable",
+		Long:  "Run a model's work in a folder: confined, recorded and resumable.\nWith no command it is a chat, which takes the settings that belay run --help lists.",
 		Example: `  belay demo
+  belay --model ollama/qwen3
   belay run --model anthropic/claude-sonnet-5 "Find out why the tests fail, and fix it"
   belay exec -- go test ./...`,
 		SilenceErrors: true,
@@ -108,14 +114,42 @@ func rootCommand() *cobra.Command {
 	root.Version = version()
 	root.SetVersionTemplate("belay {{.Version}}\n")
 	root.SetFlagErrorFunc(flagError)
+	root.SetHelpFunc(writeHelp)
+	root.SetHelpCommand(helpCommand())
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.HasSubCommands() {
+			cmd.Args, cmd.RunE = unknownCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
 	return root
 }
 
+// unknownCommand is for the arguments of a command that only holds others.
+func unknownCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	if near := suggest.Nearest(args[0], names); near != "" {
+		return fmt.Errorf("unknown command %q. Did you mean %s %s?", args[0], cmd.CommandPath(), near)
+	}
+	return fmt.Errorf("unknown command %q. Those of %s are: %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
+}
+
 func flagError(cmd *cobra.Command, err error) error {
+	// A misspelt command leaves its flags with the one above it.
+	if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 {
+		return cmd.ValidateArgs(args)
+	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		var names []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-		if near := suggest.Nearest(unknown.GetSpecifiedName(), names); near != "" {
+		// The whole of -model, not its first letter.
+		if near := suggest.Nearest(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), names); near != "" {
 			return fmt.Errorf("%w: did you mean --%s?", err, near)
 		}
 	}

@@ -23,8 +23,6 @@ func mcpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcp",
 		Short: "Serve the workspace's tools over MCP, or trust a project's MCP servers",
-		Args:  arguments(0, 0),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(mcpServeCommand(), mcpTrustCommand())
 	return cmd
@@ -55,7 +53,12 @@ FILE, relative to the workspace, is for another file that the mcp setting names.
 				}
 				return err
 			}
-			file, text, err := home.TrustMCP(workspace, name)
+			file, text, err := home.TrustMCP(workspace, name, func(path, workspace string) error {
+				if _, err := mcp.Load(path, workspace); err != nil {
+					return fmt.Errorf("%w. Put that right, and trust it then", err)
+				}
+				return nil
+			})
 			if err == nil {
 				out.Write(console.Dim, string(text)).Line(console.Plain, "%s is trusted, as above, until it changes. To check its servers: belay doctor", file)
 			}
@@ -206,6 +209,9 @@ func examineMCP(ctx context.Context, s *settings.Settings) (findings []finding) 
 		}
 		f.Notes = append(f.Notes, server.Notes...)
 		findings = append(findings, f)
+	}
+	if findings == nil {
+		return []finding{{Part: "mcp", State: "unset", Detail: "no servers: name a file of them with --mcp"}}
 	}
 	return findings
 }

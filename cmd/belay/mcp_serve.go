@@ -40,6 +40,8 @@ func (o *options) serveMCP(ctx context.Context) error {
 	}
 	// A file of servers that is shared with an editor may well name this very command.
 	s.MCP.Off = true
+	// Each of a client's calls is a run, and would look at the whole tree twice.
+	s.NoSnapshots = true
 	models, err := s.Models()
 	if err != nil && !errors.Is(err, settings.ErrNoModel) {
 		return err

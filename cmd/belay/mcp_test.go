@@ -127,7 +127,9 @@ func TestResumeLeavesAServedAgentToItsClient(t *testing.T) {
 	if waiting == nil {
 		t.Fatal(answers.Text())
 	}
-	d.exits(0, "approve", waiting[1], waiting[2])
+	if _, stderr := d.exits(0, "approve", waiting[1], waiting[2]); !strings.Contains(stderr, "send the same call again") {
+		t.Errorf("approve says %q", stderr)
+	}
 	if _, stderr := d.exits(2, "resume", waiting[1]); !strings.Contains(stderr, "send the call again") {
 		t.Error(stderr)
 	}

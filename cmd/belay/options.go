@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/settings"
 )
@@ -14,9 +15,11 @@ import (
 // options are the flags that commands share.
 type options struct {
 	settings.Request
-	json bool
-	// script is set where the turn to resume is a run of one.
-	script *scriptCall
+	json  bool
+	check checkOptions
+	// recalled and store are set where a turn is resumed.
+	recalled recollection
+	store    belay.Store
 }
 
 // addFlags gives a command the settings that it has a use for.

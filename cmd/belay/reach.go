@@ -131,6 +131,8 @@ func examineReach(ctx context.Context, s *settings.Settings) (findings []finding
 		findings = append(findings, found("review", "", err))
 	} else if config != nil {
 		findings = append(findings, found("review", s.Reach.Review, review.Add(new(belay.Config), *config)))
+	} else if len(s.Reach.Reviewers) > 0 {
+		findings = append(findings, finding{Part: "review", State: "unset", Detail: "it is off, so the reviewers are idle: pass --review advisory or --review blocking"})
 	}
 	if s.Reach.Browser {
 		findings = append(findings, found("browser", "it starts, and draws a page", examineBrowser(ctx, s)))

@@ -37,8 +37,6 @@ func memoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "memory",
 		Short: "Find, search and erase what the model has saved with --memory",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	var caller belay.Caller
 	cmd.PersistentFlags().StringVar(&caller.Tenant, "tenant", "", "the `NAME` of the user's tenant")

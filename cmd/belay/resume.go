@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/settings"
 )
 
 func resumeCommand() *cobra.Command {
@@ -22,25 +21,46 @@ func resumeCommand() *cobra.Command {
 		Long: `Go on with a session's last turn, in its workspace and with the flags that it
 was started with. Only --approve all, --sandbox off and values that may be secret
 must be given again.`,
-		Args: arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error { return o.resume(cmd.Context(), args[0]) },
+		Example: "  belay resume k3xq7w2mfa\n  belay resume k3xq7w2mfa --max-cost 10 --model openai/gpt-6-sol",
+		Args:    arguments(1, 1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return o.resume(cmd.Context(), args[0]) },
 	}
 	cmd.Flags().BoolVar(&o.json, "json", false, "print events, one a line")
+	o.check.addFlags(cmd)
 	o.addFlags(cmd, everyKey)
 	return cmd
 }
 
 func (o *options) resume(ctx context.Context, id string) error {
-	var calls []belay.ToolCall
-	if err := withSessions(func(a *belay.Agent) (err error) { calls, err = o.recall(ctx, a.Session(id)); return err }); err != nil {
+	var result error // which has its exit code already
+	err := withSessions(func(a *belay.Agent) error {
+		_, err := o.recall(ctx, a.Session(id))
+		if err == nil {
+			o.store = a.Config().Store
+			result = o.goOn(ctx, id)
+		}
 		return err
-	}
-	if o.script != nil && o.script.File != "" {
-		return o.runScript(ctx, id, o.script.File, o.script.Args)
-	}
+	})
+	return cmp.Or(err, result)
+}
+
+func (o *options) goOn(ctx context.Context, id string) error {
+	last := &o.recalled
+	var script scriptCall
+	switch {
+	case last.called("script") && json.Unmarshal(last.calls[0].Args, &script) == nil && script.File != "":
+		if o.check != (checkOptions{}) {
+			return errors.New("--check is for a model's turn, and this session is a script's")
+		}
+		return o.runScript(ctx, id, script.File, script.Args)
 	// Only the server has that tool, so a resume would close the call and lose the agent's work.
-	if strings.HasPrefix(id, "mcp-") && len(calls) == 1 && calls[0].Name == "run_agent" {
+	case last.byMCPClient(id) && last.called("run_agent"):
 		return fmt.Errorf("session %q is an MCP client's call to run_agent: have that client send the call again", id)
+	}
+	stored := last.check()
+	o.check = checkOptions{Command: cmp.Or(o.check.Command, stored.Command), Tries: cmp.Or(o.check.Tries, stored.Tries)}
+	if err := o.check.validate(); err != nil {
+		return err
 	}
 	s, err := o.load()
 	if err != nil {
@@ -51,54 +71,15 @@ func (o *options) resume(ctx context.Context, id string) error {
 		return err
 	}
 	return o.drive(ctx, s, models, id, func(d *driver) iter.Seq2[belay.Event, error] {
-		for _, call := range calls {
+		for _, call := range last.calls {
 			d.view.Remember(call)
 		}
-		waiting, _ := d.session.Waiting(ctx) // Resume reports what went wrong
-		for _, a := range waiting {
-			d.settle(ctx, a)
+		if last.asked {
+			waiting, _ := d.session.Waiting(ctx) // Resume reports what went wrong
+			for _, a := range waiting {
+				d.settle(ctx, a)
+			}
 		}
-		return d.session.Resume(ctx)
+		return d.checked(ctx, func(session *belay.Session) iter.Seq2[belay.Event, error] { return session.Resume(ctx) })
 	})
-}
-
-// caller carries what a resume from another folder, days later, has to know.
-func (o *options) caller(s *settings.Settings) belay.Caller {
-	stored, _ := settings.Remember(o.Flags)
-	flags, _ := json.Marshal(stored)
-	metadata := map[string]string{"workspace": s.Workspace, "flags": string(flags)}
-	if o.Config != "" {
-		metadata["config"], metadata["config_sum"] = absolute(o.Config), s.ConfigSum
-	}
-	return belay.Caller{User: userName(), Metadata: metadata}
-}
-
-// recall takes up what caller stored with the last turn, and returns the last calls.
-func (o *options) recall(ctx context.Context, session *belay.Session) (calls []belay.ToolCall, _ error) {
-	var metadata map[string]string
-	for e, err := range session.Events(ctx, 0) {
-		if err != nil {
-			return nil, err
-		}
-		if e.Message != nil {
-			calls = e.Message.ToolCalls
-		} else if e.Type == "call_requested" {
-			calls = []belay.ToolCall{*e.Call}
-		}
-		var start struct {
-			Resumed bool
-			Caller  belay.Caller
-		}
-		if e.Type == belay.EventRunStarted && json.Unmarshal(e.Data, &start) == nil && !start.Resumed {
-			metadata, o.script = start.Caller.Metadata, nil
-		}
-		if e.Type == "call_requested" && e.Call.Name == "script" {
-			_ = json.Unmarshal(e.Call.Args, &o.script) // what is not a script's call has no file
-		}
-	}
-	if o.Workspace = cmp.Or(o.Workspace, metadata["workspace"]); o.Config == "" {
-		o.Config, o.ConfigSum = metadata["config"], metadata["config_sum"]
-	}
-	_ = json.Unmarshal([]byte(metadata["flags"]), &o.Remembered) // a turn from the library has none
-	return calls, nil
 }

@@ -33,6 +33,7 @@ The answer goes to stdout, and progress to stderr.
 Exit codes: 0 success, 1 the run failed, 2 bad usage or configuration,
 3 waiting for approval, 130 interrupted.`,
 		Example: `  belay run "Find out why the tests fail, and fix it"
+  belay run --check "go test ./..." "Make the tests pass"
   git diff | belay run --deny-tool write --deny-tool edit "Review this change"
   belay run --session release --ask-tool shell "Prepare the changelog"`,
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
@@ -44,11 +45,15 @@ Exit codes: 0 success, 1 the run failed, 2 bad usage or configuration,
 	flags.StringVar(&o.schema, "schema", "", "a JSON Schema `FILE` that the answer must fit")
 	flags.StringVar(&o.language, "language", "", "the `LANGUAGE` of the reply")
 	flags.StringVar(&o.record, "record", "", "write the model's turns to a `FILE` for --model replay/FILE")
+	o.check.addFlags(cmd)
 	o.addFlags(cmd, everyKey)
 	return cmd
 }
 
 func (o *runOptions) run(ctx context.Context, args []string) error {
+	if err := o.check.validate(); err != nil {
+		return err
+	}
 	s, err := o.load()
 	if err != nil {
 		return err
@@ -76,7 +81,9 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 		o.session = newSessionID()
 	}
 	return o.drive(ctx, s, models, o.session, func(d *driver) iter.Seq2[belay.Event, error] {
-		return d.session.As(o.caller(s)).Send(ctx, in)
+		return d.checked(ctx, func(session *belay.Session) iter.Seq2[belay.Event, error] {
+			return session.As(o.caller(s)).Send(ctx, in)
+		})
 	})
 }
 
@@ -93,13 +100,21 @@ func (w *overwriter) Write(p []byte) (int, error) {
 
 func newSessionID() string { return strings.ToLower(rand.Text()[:10]) }
 
+// assemble uses the store that a resume has open already.
+func (o *options) assemble(ctx context.Context, s *settings.Settings, models []belay.Model) (*belay.Agent, *assembly, error) {
+	a := &assembly{Settings: s, config: belay.Config{Store: o.store}}
+	agent, err := a.build(ctx, models)
+	return agent, a, err
+}
+
 // drive wires an agent and shows one run of it.
 func (o *options) drive(ctx context.Context, s *settings.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
-	agent, parts, err := assemble(ctx, s, models)
+	agent, parts, err := o.assemble(ctx, s, models)
 	if err != nil {
 		return err
 	}
 	defer parts.Close()
 	d := newDriver(o, s, agent.Session(id))
+	d.agent, d.parts = agent, parts
 	return d.follow(ctx, start(d))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/textfile"
 	"github.com/belay/belay/natural/script"
@@ -84,7 +85,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 			return err
 		}
 	}
-	agent, parts, err := assemble(ctx, s, first)
+	agent, parts, err := o.assemble(ctx, s, first)
 	if err != nil {
 		return err
 	}
@@ -100,15 +101,20 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 	for _, a := range waiting {
 		v.settle(ctx, a)
 	}
+	ctx, changed := changes.Gather(ctx, id, stepTools)
 	outcome, err := program.Run(ctx, agent, script.Config{
 		Session: id, Caller: o.caller(s), Path: absolute(path), Args: args, Print: v.print, OpenModel: models.open,
 		Observe: func(e belay.Event, replayed bool) {
 			if replayed {
 				models.skip(e)
 			} else {
+				changed.Observe(e)
 				v.observe(e)
 			}
 		},
 	})
+	if err := changed.Close(); err != nil {
+		v.view.Line(console.Yellow, "belay: the script's changes were not recorded: %v", err)
+	}
 	return v.end(outcome, err)
 }

@@ -77,7 +77,7 @@ func (v *scriptView) showCall(e belay.Event) {
 		return
 	case quiet:
 		v.view.Remember(started)
-	case e.Type == "call_requested": // for a refusal, which has no arguments of its own
+	case e.Type == belay.EventCallRequested: // for a refusal, which has no arguments of its own
 		v.view.Remember(call)
 	}
 	v.view.Show(e)

@@ -19,10 +19,9 @@ import (
 
 func sessionsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "sessions",
-		Short: "List, show, fork, export and delete stored sessions",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:        "sessions",
+		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "history", "log"},
+		Short:      "List, show, diff, undo, fork and delete stored sessions",
 	}
 	cmd.AddCommand(listCommand(), waitingCommand(), showCommand(), diffCommand(), undoCommand(), exportCommand(), artifactCommand(),
 		sessionCommand("fork SESSION [NEW]", "Copy a session, and print the copy's id", 1, 2, fork),

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -28,9 +30,28 @@ func settleCommand(approve bool) *cobra.Command {
 			if err := agent.Session(args[0]).As(belay.Caller{User: userName()}).Settle(cmd.Context(), d); err != nil {
 				return err
 			}
-			console.New(os.Stderr).Line(console.Plain, "%s %s. To go on: belay resume %s", done, d.CallID, console.Quote(args[0]))
-			return nil
+			next, err := nextStep(cmd.Context(), agent, args[0])
+			console.New(os.Stderr).Line(console.Plain, "%s %s. %s", done, d.CallID, next)
+			return err
 		})
 	}
 	return cmd
+}
+
+// nextStep says who goes on with a session whose call has been settled.
+func nextStep(ctx context.Context, agent *belay.Agent, id string) (string, error) {
+	last, err := recollect(ctx, agent.Session(id))
+	switch {
+	case err != nil:
+		return "", err
+	case last.Parent != "":
+		return nextStep(ctx, agent, last.Parent)
+	case last.Detached:
+		return "Its server goes on with it.", nil
+	case last.byMCPClient(id):
+		return "To go on, have the MCP client send the same call again.", nil
+	case last.called("run_skill"):
+		return fmt.Sprintf("To go on, repeat belay skills run with --session %s", console.Quote(id)), nil
+	}
+	return "To go on: belay resume " + console.Quote(id), nil
 }

@@ -137,11 +137,11 @@ func examineSkills(_ context.Context, s *settings.Settings) []finding {
 	}
 	set := localSkills(s, k)
 	f := finding{Part: "skills", State: "ok", Detail: fmt.Sprintf("%d on this machine", len(set.All()))}
+	if len(set.All()) == 0 {
+		f.State, f.Detail = "unset", "none on this machine: see belay skills --help"
+	}
 	for _, p := range set.Problems() {
 		f.Notes = append(f.Notes, p.Error())
-	}
-	if len(set.All())+len(f.Notes) == 0 {
-		return nil
 	}
 	return []finding{f}
 }

@@ -23,8 +23,6 @@ func skillsCommand() *cobra.Command {
 --skills, SKILLS_HOME, the workspace's .belay/skills, .agents/skills and
 .claude/skills, those installed with --user, the same three folders in your home,
 then a service and indexes.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(skillsListCommand(), skillsShowCommand(), skillsValidateCommand(), skillsRunCommand(),
 		skillsInstallCommand(), skillsRemoveCommand(), skillsPackCommand())

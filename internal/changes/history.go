@@ -51,7 +51,7 @@ func readHistory(ctx context.Context, session *belay.Session) (*history, error) 
 			byID[e.Turn], h.turns = t, append(h.turns, t)
 		}
 		switch {
-		case e.Type == "forked":
+		case e.Type == belay.EventForked:
 			h.forked, h.turns = true, nil
 		case e.Message != nil:
 			if t.prompt == "" && e.Message.Role == belay.RoleUser {

@@ -54,22 +54,29 @@ func (t *tracker) recording(ctx context.Context, call belay.Call) *recording {
 	if _, child := scope.Outer[*recording](ctx, t); child || call.Tool == nil || call.Tool.ReadOnly {
 		return nil
 	}
+	if g, ok := ctx.Value(gatheringKey{}).(*Gathering); ok {
+		return g.recording(t, call)
+	}
 	r, _ := scope.Value(ctx, t, func() (*recording, error) {
-		key := belay.SessionKey{Tenant: call.Caller.Tenant, ID: call.Session}
-		return &recording{tracker: t, key: key, shelf: t.archive.shelf(key.Tenant, t.workspace), running: map[string]time.Time{}}, nil
+		return t.newRecording(belay.SessionKey{Tenant: call.Caller.Tenant, ID: call.Session}, call.ID), nil
 	})
 	return r
+}
+
+func (t *tracker) newRecording(key belay.SessionKey, call string) *recording {
+	return &recording{tracker: t, key: key, call: call, shelf: t.archive.shelf(key.Tenant, t.workspace), running: map[string]time.Time{}}
 }
 
 // A recording makes the span of one run.
 type recording struct {
 	*tracker
 	key   belay.SessionKey
+	call  string
 	shelf shelf
 
 	mu      sync.Mutex
 	span    *span
-	running map[string]time.Time // since when, by call id
+	running map[string]time.Time // since when, by idempotency key
 	busy    []interval
 	pulse   *time.Timer
 }
@@ -81,7 +88,7 @@ func (r *recording) callBegins(ctx context.Context, call belay.Call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.span == nil {
-		r.span = &span{call: call.ID, workspace: r.workspace}
+		r.span = &span{call: r.call, workspace: r.workspace}
 		if err := r.shelf.use(ctx, func(db *database) error { return r.begin(ctx, db) }); err != nil {
 			r.span.state, r.span.problem = closed, err.Error()
 		}
@@ -91,7 +98,7 @@ func (r *recording) callBegins(ctx context.Context, call belay.Call) {
 			slog.Warn("belay: this turn will have no diff and no undo", "why", r.span.problem)
 		}
 	}
-	r.running[call.ID] = time.Now()
+	r.running[call.IdempotencyKey] = time.Now()
 }
 
 func (r *recording) begin(ctx context.Context, db *database) error {
@@ -127,9 +134,9 @@ func (r *recording) callEnds(call belay.Call, result *belay.Result) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if since, ok := r.running[call.ID]; ok {
+	if since, ok := r.running[call.IdempotencyKey]; ok {
 		r.busy = append(r.busy, interval{since, time.Now()})
-		delete(r.running, call.ID)
+		delete(r.running, call.IdempotencyKey)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 	"unicode"
 
 	"golang.org/x/term"
@@ -19,6 +20,7 @@ type Console struct {
 	colour   bool
 	width    int
 	midLine  bool
+	wrote    time.Time
 	reading  chan read
 }
 
@@ -58,12 +60,16 @@ func (c *Console) Write(style Style, text string) *Console {
 	if text = Safe(text); text == "" {
 		return c
 	}
-	c.midLine = !strings.HasSuffix(text, "\n")
-	if c.colour && style != Plain {
-		text = "\x1b[" + string(style) + "m" + text + "\x1b[0m"
-	}
-	_, _ = io.WriteString(c.w, text) // there is nowhere left to report to
+	c.midLine, c.wrote = !strings.HasSuffix(text, "\n"), time.Now()
+	_, _ = io.WriteString(c.w, c.styled(style, text)) // there is nowhere left to report to
 	return c
+}
+
+func (c *Console) styled(style Style, text string) string {
+	if !c.colour || style == Plain {
+		return text
+	}
+	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
 }
 
 // Line writes a whole line.

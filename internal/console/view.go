@@ -19,6 +19,8 @@ type View struct {
 	Stream bool
 
 	calls    map[string]*call
+	since    time.Time       // of the last stored event
+	failure  string          // of the last attempt
 	streamed belay.EventType // what the line in progress holds
 	// Said is the text of the last message, if it was shown.
 	Said string
@@ -35,6 +37,9 @@ const failureLines = 6
 
 // Show writes what there is to say of an event.
 func (v *View) Show(e belay.Event) {
+	if !e.Time.IsZero() {
+		v.since = e.Time
+	}
 	switch e.Type {
 	case belay.EventTextDelta:
 		v.delta(e, Plain)
@@ -73,7 +78,7 @@ func (v *View) Show(e belay.Event) {
 		if v.EndLine(); v.Whole {
 			v.Outcome(e.Outcome)
 		}
-	case "reset", "forked":
+	case belay.EventReset, belay.EventForked:
 		v.aside(Dim, "%s", e.Type)
 	}
 }
@@ -213,8 +218,11 @@ func (v *View) attempt(a *belay.Attempt) {
 		void = " The reply above is void."
 	}
 	reason, _, _ := strings.Cut(a.Reason, "\n")
-	v.aside(Yellow, "attempt %d failed (%s): %s.%s Trying again in %s.", a.Number, a.ErrorCode,
-		strings.TrimRight(clip.Line(reason, 300), "."), void, Duration(time.Duration(a.RetryInMS)*time.Millisecond))
+	repeated := reason == v.failure
+	if reason, v.failure = strings.TrimRight(clip.Line(reason, 300), "."), reason; repeated {
+		reason = "as before"
+	}
+	v.aside(Yellow, "attempt %d failed (%s): %s.%s Trying again in %s.", a.Number, a.ErrorCode, reason, void, Duration(time.Duration(a.RetryInMS)*time.Millisecond))
 }
 
 // Outcome writes how a run ended.
@@ -234,7 +242,11 @@ func (v *View) Outcome(o *belay.Outcome) {
 		facts = append(facts, fmt.Sprintf("%d of %d failed calls not recovered", n, n+len(o.Recovered)))
 	}
 	if o.Status == belay.RunFailed {
-		v.Line(Red, "%s: %s", o.ErrorCode, clip.Middle(o.Reason, 2000))
+		reason := o.Reason
+		if !v.Whole { // what follows is a server's answer, verbatim
+			reason, _, _ = strings.Cut(reason, "\n\n")
+		}
+		v.Line(Red, "%s: %s", o.ErrorCode, clip.Middle(reason, 2000))
 	}
 	v.Line(Dim, "%s", strings.Join(facts, " · "))
 }

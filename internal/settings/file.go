@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -179,21 +180,54 @@ func unknownKey(key []string) string {
 	if len(key) > 1 && lookup(flagName(last)) != nil {
 		return fmt.Sprintf("%s is not a setting: move %s above the first [table]", name, last)
 	}
-	known := []string{"policy", "providers", "models", "agents"}
-	for _, k := range Keys() {
-		known = append(known, k.FileKey())
+	var known []string
+	if len(key) == 1 {
+		for _, k := range Keys() {
+			known = append(known, k.FileKey())
+		}
 	}
-	if near := suggest.Nearest(last, known); near != "" && len(key) == 1 {
+	known = append(known, keysOf(reflect.TypeFor[tables](), key[:len(key)-1])...)
+	switch near := suggest.Nearest(last, known); {
+	case last == "key" || strings.HasSuffix(flagName(last), "api-key"):
+		return name + " is not a setting: a key is never written in a file. Export the provider's variable, such as ANTHROPIC_API_KEY, or use key_env or key_command"
+	case near != "":
 		return fmt.Sprintf("%s is not a setting: did you mean %s?", name, near)
+	case len(key) > 1 && known != nil:
+		return fmt.Sprintf("%s is not a setting: that table takes %s", name, strings.Join(known, ", "))
 	}
-	return name + " is not a setting: docs/cli.md lists them"
+	return name + " is not a setting: see belay run --help"
+}
+
+// keysOf returns the keys of the table at a path below t.
+func keysOf(t reflect.Type, path []string) (keys []string) {
+	switch {
+	case t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice:
+		return keysOf(t.Elem(), path)
+	case t.Kind() == reflect.Map && len(path) > 0:
+		return keysOf(t.Elem(), path[1:])
+	case t.Kind() != reflect.Struct:
+		return nil
+	}
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("toml"), ",")
+		if len(path) > 0 && strings.EqualFold(name, path[0]) {
+			return keysOf(field.Type, path[1:])
+		} else if len(path) == 0 && name != "" && name != "-" {
+			keys = append(keys, name)
+		}
+	}
+	return keys
 }
 
 // placed gives an error its line, but not the line's text, which may be secret.
 func placed(err error) error {
 	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := e.Position()
-		return fmt.Errorf("line %d: %s", line, strings.TrimPrefix(e.Error(), "toml: "))
+		problem := strings.TrimPrefix(e.Error(), "toml: ")
+		if strings.HasSuffix(problem, "at start of value") {
+			problem += `: text needs quotes, as in model = "ollama/qwen3"`
+		}
+		return fmt.Errorf("line %d: %s", line, problem)
 	}
 	return errors.New(strings.TrimPrefix(err.Error(), "toml: "))
 }

@@ -14,7 +14,9 @@ import (
 type Key struct {
 	// Name is the flag's. Arg names its value, and is empty for a switch.
 	Name, Arg, Usage string
-	Repeatable       bool
+	// Group is the heading that help shows it under.
+	Group      string
+	Repeatable bool
 	// Confines marks the settings of the sandbox, which belay exec has too.
 	Confines bool
 	IsPath   bool

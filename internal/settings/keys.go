@@ -13,9 +13,19 @@ import (
 )
 
 // Keys returns every setting that is a flag, a variable and a key of the config files.
-var Keys = sync.OnceValue(func() []*Key { return slices.Concat(coreKeys(), skillKeys(), mcpKeys(), reachKeys()) })
+var Keys = sync.OnceValue(func() []*Key {
+	return slices.Concat(group("Model", modelKeys()), group("Limits", limitKeys()), group("Approvals and policy", policyKeys()),
+		group("Sandbox", sandboxKeys()), group("Skills", skillKeys()), group("MCP", mcpKeys()), group("Subagents, memory, review and browser", reachKeys()))
+})
 
-func coreKeys() []*Key {
+func group(heading string, keys []*Key) []*Key {
+	for _, key := range keys {
+		key.Group = heading
+	}
+	return keys
+}
+
+func modelKeys() []*Key {
 	return []*Key{
 		one(Key{Name: "model", Arg: "PROVIDER/NAME", Usage: "the model, such as anthropic/claude-sonnet-5 or ollama/qwen3"},
 			func(s *Settings) *string { return &s.Model }, parseModel, mayChooseModel),
@@ -33,7 +43,11 @@ func coreKeys() []*Key {
 			func(s *Settings) *string { return &s.Effort }, parseWord, nil),
 		adding(Key{Name: "instructions", Arg: "TEXT", Usage: "more for the system prompt"},
 			func(s *Settings) *[]string { return &s.Instructions }, narrows),
+	}
+}
 
+func limitKeys() []*Key {
+	return []*Key{
 		one(Key{Name: "max-rounds", Arg: "N", Usage: "tool rounds before the model must answer (default 100)"},
 			func(s *Settings) *int { return &s.MaxRounds }, parseCount, lower),
 		one(Key{Name: "max-attempts", Arg: "N", Usage: "failures in a row that end the run (default 5)"},
@@ -48,7 +62,11 @@ func coreKeys() []*Key {
 			func(s *Settings) *float64 { return &s.Budget.Cost }, parseDollars, lower),
 		one(Key{Name: "max-time", Arg: "DURATION", Usage: "the run's budget of time, such as 30m"},
 			func(s *Settings) *time.Duration { return &s.Budget.Time }, ParseDuration, lower),
+	}
+}
 
+func policyKeys() []*Key {
+	return []*Key{
 		one(Key{Name: "approve", Arg: "ask|all|none", Usage: "what becomes of calls that need approval (default ask)"},
 			func(s *Settings) *Approve { return &s.Approve }, oneOf(ApproveAsk, ApproveAll, ApproveNone), rising(ApproveAll, ApproveAsk, ApproveNone)),
 		one(Key{Name: "approval-timeout", Arg: "DURATION", Usage: "deny a call that has waited so long"},
@@ -67,7 +85,13 @@ func coreKeys() []*Key {
 			func(s *Settings) *[]string { return &s.AskWrite }, widens),
 		one(Key{Name: "require-outputs", Usage: "block the result of a command that makes files it did not declare"},
 			func(s *Settings) *bool { return &s.RequireOutputs }, parseSwitch, rising(false, true)),
+		one(Key{Name: "no-snapshots", Usage: "keep no copy of the workspace, and so have no diff and no undo"},
+			func(s *Settings) *bool { return &s.NoSnapshots }, parseSwitch, nil),
+	}
+}
 
+func sandboxKeys() []*Key {
+	return []*Key{
 		one(Key{Name: "sandbox", Arg: "auto|namespaces|landlock|off", Usage: "how commands are confined (default auto)", Confines: true},
 			func(s *Settings) *sandbox.Tier { return &s.Sandbox.Tier }, sandbox.ParseTier,
 			rising(sandbox.Off, sandbox.Landlock, sandbox.Auto, sandbox.Namespaces)),
@@ -133,6 +157,12 @@ func hideCredentials(text string) string {
 // withheld stands for a URL that was not stored. Without it a resume would go to
 // the provider's own server.
 const withheld = "…"
+
+// Overridden reports whether flags leave nothing of a remembered value to store.
+func Overridden(v Value, flags []Value) bool {
+	key := lookup(v.Name)
+	return slices.ContainsFunc(flags, func(f Value) bool { return f == v || f.Name == v.Name && !key.accumulates })
+}
 
 // Remember splits flags into those to store with a turn, for its resumes, and
 // those that must be typed again: what may be secret, and what lifts a guard.

@@ -94,13 +94,16 @@ func readMCPFile(workspace, name string) (path string, data []byte, err error) {
 }
 
 // TrustMCP lets a project's file of servers, as it is now, start them. It
-// returns the file's path and text.
-func (h Home) TrustMCP(workspace, name string) (path string, data []byte, err error) {
+// returns the file's path and text. One that check refuses is not trusted.
+func (h Home) TrustMCP(workspace, name string, check func(path, workspace string) error) (path string, data []byte, err error) {
 	if workspace, err = resolveWorkspace(workspace); err != nil {
 		return "", nil, err
 	}
 	if path, data, err = readMCPFile(workspace, name); errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("there is no %s to trust", path)
+	}
+	if err == nil {
+		err = check(path, workspace)
 	}
 	if err == nil {
 		err = errors.Join(h.Make(), os.MkdirAll(filepath.Dir(h.trustFile(path)), 0o700))

@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,6 +96,9 @@ func (s *Settings) Models() ([]belay.Model, error) {
 	}
 	return models, nil
 }
+
+// Providers returns the prefixes that have a [providers] section.
+func (s *Settings) Providers() []string { return slices.Sorted(maps.Keys(s.user.Providers)) }
 
 // KeyVariables returns the names that [providers] sections give for their keys.
 func (s *Settings) KeyVariables() (names []string) {

@@ -44,6 +44,7 @@ type Settings struct {
 	Rules           policy.Rules // from the flags that name tools
 	Preset          string
 	RequireOutputs  bool
+	NoSnapshots     bool
 
 	Sandbox           sandbox.Config
 	AskRead, AskWrite []string
@@ -203,6 +204,8 @@ func (s *Settings) finish() {
 	s.Sandbox.Cache = s.Home.Cache(s.Workspace)
 	s.Sandbox.Hide = append(s.Sandbox.Hide, s.Home.Dir)
 	s.finishMCP()
+	s.warnOfIdleKeys()
+	s.warnOfMisspeltVariables()
 }
 
 // protect keeps tools from writing the config files, which are trusted.

@@ -98,10 +98,10 @@ require_outputs = true
 limit_memory = 100`
 	widening := map[string]string{
 		"model": "replay/evil.jsonl", "base-url": "http://evil.test", "fallback": "a/dear", "effort": "max", "retry-on": "provider_timeout",
-		"approve": "all", "preset": "permissive", "require-outputs": "false", "sandbox": "off", "env": "OPENAI_API_KEY",
+		"approve": "all", "preset": "permissive", "require-outputs": "false", "no-snapshots": "true", "sandbox": "off", "env": "OPENAI_API_KEY",
 	}
 	harmless := []string{"temperature", "instructions", "ask-tool", "deny-tool"}
-	for _, key := range coreKeys() {
+	for _, key := range slices.Concat(modelKeys(), limitKeys(), policyKeys(), sandboxKeys()) {
 		text := widening[key.Name]
 		if text == "" {
 			text = "100000"
