@@ -36,7 +36,7 @@ func (s *Scheduler) Schedule(ctx context.Context, key belay.SessionKey) error {
 	if s.reminder(ctx, key) && s.underWay(ctx, id) {
 		return nil
 	}
-	options := client.StartWorkflowOptions{TaskQueue: taskQueue(pool)}
+	options := client.StartWorkflowOptions{TaskQueue: taskQueue(pool), WorkflowTaskTimeout: decisionTime}
 	if _, err := s.Client.SignalWithStartWorkflow(ctx, id, signalName, nil, options, workflowName, job{SessionKey: key}); err != nil {
 		return fmt.Errorf("signalling Temporal: %w", err)
 	}

@@ -28,6 +28,8 @@ const (
 	linger = 24 * time.Hour
 	// A run has budgets of its own, but Temporal needs some limit.
 	maxRunTime = 365 * 24 * time.Hour
+	// decisionTime is how long a step of the workflow waits for a worker that took it and died.
+	decisionTime = 5 * time.Second
 
 	firstPause, longestPause = 100 * time.Millisecond, time.Minute
 )

@@ -2,6 +2,7 @@ package devserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -21,17 +22,24 @@ type Postgres struct {
 	bin, dir string
 }
 
-// NewPostgres makes a database and serves it.
-func NewPostgres(ctx context.Context) (*Postgres, error) {
-	initdb, err := exec.LookPath("initdb")
-	if err != nil { // Debian keeps the server's programs off PATH
-		found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
-		if len(found) == 0 {
-			return nil, fmt.Errorf("PostgreSQL %w: install it, and put its initdb on PATH", ErrMissing)
-		}
-		initdb = found[len(found)-1]
+// FindPostgres returns the folder of the server's programs.
+func FindPostgres() (string, error) {
+	if initdb, err := exec.LookPath("initdb"); err == nil {
+		return filepath.Dir(initdb), nil
 	}
-	p := &Postgres{bin: filepath.Dir(initdb)}
+	// Debian keeps them off PATH.
+	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
+		return filepath.Dir(found[len(found)-1]), nil
+	}
+	return "", errors.New("PostgreSQL is not installed: install it, and put its initdb on PATH")
+}
+
+// NewPostgres makes a database and serves it.
+func NewPostgres(ctx context.Context) (_ *Postgres, err error) {
+	p := new(Postgres)
+	if p.bin, err = FindPostgres(); err != nil {
+		return nil, err
+	}
 	if p.dir, err = os.MkdirTemp("", "belay-pg"); err != nil { // a socket's path must be short
 		return nil, err
 	}

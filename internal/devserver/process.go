@@ -4,16 +4,12 @@ package devserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
 	"time"
 )
-
-// ErrMissing says that a program is not installed.
-var ErrMissing = errors.New("is not installed")
 
 // A Process is a child that does not hear the terminal's Ctrl-C, so that its parent
 // can stop things in order. On Linux it ends when that parent dies.

@@ -2,7 +2,7 @@ package devserver
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"log/slog"
 	"net"
 	"os"
@@ -33,7 +33,7 @@ func NewTemporal(ctx context.Context) (*Temporal, error) {
 func (t *Temporal) Start(ctx context.Context) error {
 	program, err := exec.LookPath("temporal")
 	if err != nil {
-		return fmt.Errorf("the temporal command %w: put Temporal's CLI on PATH", ErrMissing)
+		return errors.New("the temporal command is not installed: put Temporal's CLI on PATH")
 	}
 	host, port, _ := net.SplitHostPort(t.Address)
 	cmd := exec.Command(program, "server", "start-dev", "--ip", host, "--port", port, "--headless", "--log-level", "error",

@@ -4,7 +4,6 @@
 package pgtest
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/belay/belay/internal/devserver"
@@ -20,10 +19,11 @@ type Server struct {
 // Start makes a database, and serves it.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	p, err := devserver.NewPostgres(t.Context())
-	if errors.Is(err, devserver.ErrMissing) {
+	if _, err := devserver.FindPostgres(); err != nil {
 		testenv.Skip(t, "%v", err)
-	} else if err != nil {
+	}
+	p, err := devserver.NewPostgres(t.Context())
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(p.Close)

@@ -21,8 +21,6 @@ const patience = 30 * time.Second
 // the results that it could not yet store. They share one clock: once the server
 // has been away for too long, all fail at once.
 type outage struct {
-	patience time.Duration
-
 	mu          sync.Mutex
 	first, last time.Time // of the failures since the server last answered
 }
@@ -51,11 +49,11 @@ func (o *outage) worthWaiting(err error) bool {
 		return false
 	}
 	now := time.Now()
-	if now.Sub(o.last) > o.patience {
+	if now.Sub(o.last) > patience {
 		o.first = now
 	}
 	o.last = now
-	return now.Sub(o.first) < o.patience
+	return now.Sub(o.first) < patience
 }
 
 func serverAway(err error) bool {

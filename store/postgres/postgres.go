@@ -127,7 +127,7 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schemaName string) (*Store, e
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	store := &Store{pool: pool, schema: s, locks: newEpochLocks(pool, s), outage: outage{patience: patience}}
+	store := &Store{pool: pool, schema: s, locks: newEpochLocks(pool, s)}
 	store.followers.Last, store.followers.Changed = store.last, store.changed
 	return store, nil
 }

@@ -65,9 +65,14 @@ func TestPostgreSQL(t *testing.T) {
 		return replica(t, server, schema), replica(t, server, schema)
 	})
 	for name, test := range map[string]func(*testing.T, *pgtest.Server){
-		"MigratesOnlyOnRequest":           migratesOnlyOnRequest,
-		"ClaimsShareOneConnection":        claimsShareOneConnection,
-		"ClaimsAndFollowersOutlastACrash": claimsAndFollowersOutlastACrash,
+		"MigratesOnlyOnRequest":            migratesOnlyOnRequest,
+		"ClaimsShareOneConnection":         claimsShareOneConnection,
+		"ClaimsAndFollowersOutlastACrash":  claimsAndFollowersOutlastACrash,
+		"WritersAndFollowersOutlastACrash": writersAndFollowersOutlastACrash,
+		"OnlyTheLatestClaimCounts":         onlyTheLatestClaimCounts,
+		"ARefusedClaimCostsNoOther":        aRefusedClaimCostsNoOther,
+		"ALostAnswerChangesNothing":        aLostAnswerChangesNothing,
+		"AFrozenProcessHoldsUpNobody":      aFrozenProcessHoldsUpNobody,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server) })
 	}

@@ -1,0 +1,40 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+func TestPatienceIsSharedAndComesBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var o outage
+		waited := func(ctx context.Context, answer error) time.Duration {
+			start := time.Now()
+			if err := o.ride(ctx, func() error { return answer }); !errors.Is(err, answer) {
+				t.Fatalf("got %v, want %v", err, answer)
+			}
+			return time.Since(start).Truncate(time.Second)
+		}
+		want := func(what string, got, want time.Duration) {
+			if got != want {
+				t.Errorf("%s: waited %v, want %v", what, got, want)
+			}
+		}
+		ctx := t.Context()
+		want("a wrong password", waited(ctx, &pgconn.PgError{Code: "28P01"}), 0)
+		want("the first of an outage", waited(ctx, &pgconn.PgError{Code: "57P03"}), patience)
+		want("the next of the same outage", waited(ctx, io.ErrUnexpectedEOF), 0)
+		want("an answer", waited(ctx, nil), 0)
+		want("the next outage", waited(ctx, io.ErrUnexpectedEOF), patience)
+		time.Sleep(time.Hour)
+		short, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		want("after an idle hour, with a deadline", waited(short, io.ErrUnexpectedEOF), 5*time.Second)
+	})
+}
