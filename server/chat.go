@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -74,11 +75,16 @@ func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
 		mu.Lock()
 		defer mu.Unlock()
 	}
-	s, err := x.config.Host.Session(x.ctx, x.caller, id)
+	agent, err := x.config.Host.Agent(x.ctx, x.caller.Tenant)
 	if err != nil {
 		return host.Started{}, err
 	}
-	_, err = firstEvent(x.ctx, s)
+	// Hooks see no seeded message, so a client could pass them by calling its text history.
+	if slices.ContainsFunc(agent.Config().Hooks, func(h belay.Hook) bool { return h.Input != nil }) {
+		c.quoteHistory()
+	}
+	s := agent.Session(id).As(x.caller)
+	_, err = x.info(id)
 	isNew := errors.Is(err, belay.ErrNotFound)
 	if isNew {
 		err = s.Seed(x.ctx, c.history...)

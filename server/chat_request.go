@@ -140,6 +140,18 @@ func (c *chat) read(messages []chatMessage) error {
 	return nil
 }
 
+// quoteHistory makes the history part of the prompt.
+func (c *chat) quoteHistory() {
+	if len(c.history) == 0 {
+		return
+	}
+	var text strings.Builder
+	for _, m := range c.history {
+		fmt.Fprintf(&text, "[Earlier, the %s said:]\n%s\n\n", m.Role, m.Text)
+	}
+	c.history, c.input.Text = nil, text.String()+"[Now the user says:]\n"+c.input.Text
+}
+
 // flatten returns a message's text, with each file's name where the file stood.
 func (c *chat) flatten(content chatContent) (string, error) {
 	var texts []string

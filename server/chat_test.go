@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -90,6 +91,29 @@ func TestAFrontEndsHistoryReachesTheModel(t *testing.T) {
 		t.Errorf("%s\ninstructions: %s", diff, req.Instructions)
 	}
 	b.as("a.u").expect("GET /v1/sessions/"+r.header.Get(sessionHeader), "", http.StatusOK, `"user":"u"`)
+}
+
+func TestInputHooksSeeAllThatAClientSends(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, func(s *setup) {
+		s.agent.Hooks = []belay.Hook{{Input: func(_ context.Context, in *belay.Input) belay.Verdict {
+			if strings.Contains(in.Text, "4111") {
+				return belay.Block("no card numbers")
+			}
+			return belay.Verdict{}
+		}}}
+	})
+	c := b.as("a.u")
+	for _, role := range []string{"system", "user", "assistant", "tool"} {
+		body := `{"messages":[{"role":"user","content":"a"},{"role":"` + role + `","content":"4111"},{"role":"user","content":"say b"}]}`
+		c.expect(completions, body, http.StatusBadRequest, "content_filtered", "no card numbers")
+	}
+	c.expect("GET /v1/sessions", "", http.StatusOK, `{"data":[]}`)
+	c.expect(completions, conversation, http.StatusOK)
+	want := "[Earlier, the user said:]\none\n\n[Earlier, the assistant said:]\ntwo\n\n[Now the user says:]\nsay three"
+	if got := b.model.last.Load().Messages; len(got) != 1 || got[0].Text != want {
+		t.Errorf("the model got %+v", got[0])
+	}
 }
 
 func TestAChatThatCannotBeHonouredIsRefused(t *testing.T) {

@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-
-	"github.com/belay/belay"
 )
 
 // maxPageBytes ends a page of events early, since one event can have megabytes.
@@ -18,19 +16,22 @@ func (x *exchange) events() error {
 	if err != nil || after < 0 {
 		return invalid("after, cursor and Last-Event-ID must be the seq of an event, or 0")
 	}
-	s, err := x.existing()
-	if err != nil {
+	if _, err := x.info(x.id()); err != nil {
 		return err
 	}
 	if strings.Contains(strings.ToLower(x.r.Header.Get("Accept")), eventStream) && x.r.Method == http.MethodGet {
 		return x.streamEvents(after)
 	}
-	return x.pageEvents(s, after)
+	return x.pageEvents(after)
 }
 
 // pageEvents joins the JSON itself, because encoding/json would take the spaces
 // out of a call's arguments.
-func (x *exchange) pageEvents(s *belay.Session, after int64) error {
+func (x *exchange) pageEvents(after int64) error {
+	s, err := x.session()
+	if err != nil {
+		return err
+	}
 	limit, err := x.limit()
 	if err != nil {
 		return err

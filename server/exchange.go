@@ -31,7 +31,7 @@ type exchange struct {
 
 func (x *exchange) id() string { return x.r.PathValue("id") }
 
-// session is the only way from a request to a session, and so to a tenant.
+// session returns the one that the path names, in the caller's tenant.
 func (x *exchange) session() (*belay.Session, error) {
 	return x.config.Host.Session(x.ctx, x.caller, x.id())
 }

@@ -1,11 +1,13 @@
 package server
 
 import (
-	"context"
+	"fmt"
 	"net/http"
 
 	"github.com/belay/belay"
 )
+
+const maxIDSize = 256
 
 func (x *exchange) listSessions() error {
 	f := belay.Filter{Status: belay.RunStatus(x.query("status")), User: x.query("user"), Parent: x.query("parent")}
@@ -38,7 +40,7 @@ func (x *exchange) listSessions() error {
 	return x.reply(http.StatusOK, p)
 }
 
-// sessions is the only way from a request to a list, and so to a tenant.
+// sessions lists those of the caller's tenant.
 func (x *exchange) sessions(f belay.Filter) ([]belay.SessionInfo, error) {
 	agent, err := x.config.Host.Agent(x.ctx, x.caller.Tenant)
 	if err != nil {
@@ -48,48 +50,30 @@ func (x *exchange) sessions(f belay.Filter) ([]belay.SessionInfo, error) {
 	return agent.Sessions(x.ctx, f)
 }
 
-// firstEvent fails with [belay.ErrNotFound] where there is no such session.
-func firstEvent(ctx context.Context, s *belay.Session) (first belay.Event, err error) {
-	for first, err = range s.Events(ctx, 0) {
-		break
+// info returns what a list shows of a session.
+func (x *exchange) info(id string) (belay.SessionInfo, error) {
+	if !isLine(id) || len(id) > maxIDSize {
+		return belay.SessionInfo{}, invalid("a session's id must be one line of text, of at most %d bytes", maxIDSize)
 	}
-	return first, err
+	list, err := x.sessions(belay.Filter{ID: id})
+	if err != nil {
+		return belay.SessionInfo{}, err
+	}
+	if len(list) == 0 {
+		return belay.SessionInfo{}, fmt.Errorf("session %q: %w", id, belay.ErrNotFound)
+	}
+	return list[0], nil
 }
 
-// existing returns the request's session, if it has been made.
-func (x *exchange) existing() (*belay.Session, error) {
-	s, err := x.session()
-	if err == nil {
-		_, err = firstEvent(x.ctx, s)
-	}
-	return s, err
-}
-
-// replyInfo answers with what a list shows of a session.
-func (x *exchange) replyInfo(status int, s *belay.Session) error {
-	first, err := firstEvent(x.ctx, s)
+func (x *exchange) replyInfo(status int, id string) error {
+	info, err := x.info(id)
 	if err != nil {
 		return err
 	}
-	// No id sorts between this one and the session's own.
-	before := belay.SessionInfo{SessionKey: belay.SessionKey{Tenant: x.caller.Tenant, ID: s.ID() + "\x01"}, Created: first.Time}
-	list, err := x.sessions(belay.Filter{After: &before, Limit: 1})
-	if err != nil {
-		return err
-	}
-	if len(list) == 0 || list[0].ID != s.ID() {
-		return notFound("session %q was deleted", s.ID())
-	}
-	return x.reply(status, list[0])
+	return x.reply(status, info)
 }
 
-func (x *exchange) getSession() error {
-	s, err := x.session()
-	if err != nil {
-		return err
-	}
-	return x.replyInfo(http.StatusOK, s)
-}
+func (x *exchange) getSession() error { return x.replyInfo(http.StatusOK, x.id()) }
 
 func (x *exchange) deleteSession() error {
 	s, err := x.session()
@@ -116,5 +100,5 @@ func (x *exchange) fork() error {
 	if err != nil {
 		return err
 	}
-	return x.replyInfo(http.StatusCreated, s)
+	return x.replyInfo(http.StatusCreated, s.ID())
 }

@@ -72,9 +72,6 @@ forks; an operator also settles approvals and deletes.`,
 	cmd.Flags().StringVar(&t.Role, "role", roleOperator, "the `ROLE`: viewer, member or operator")
 	cmd.Flags().Func("expires", "end it after a `DURATION`, such as 90d (default: never)", func(text string) error {
 		life, err := settings.ParseDuration(text)
-		if err == nil && life <= 0 {
-			err = errors.New("it must be above zero")
-		}
 		t.Expires = time.Now().Add(life).UTC()
 		return err
 	})
