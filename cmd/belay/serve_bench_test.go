@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -129,6 +130,12 @@ func BenchmarkServeWaiting(b *testing.B) {
 			clients.Go(func() (err error) {
 				for i := next.Add(1); i <= int64(sessions) && err == nil; i = next.Add(1) {
 					_, err = s.do(fmt.Sprintf("POST /v1/sessions/s%d/turns", i), `{"text":"go"}`, http.StatusAccepted)
+					// One run at a time, so as to stay under the server's limit.
+					for info := ""; err == nil && !strings.Contains(info, `"status":"waiting"`); time.Sleep(time.Millisecond) {
+						if info, err = s.do(fmt.Sprint("GET /v1/sessions/s", i), "", http.StatusOK); strings.Contains(info, `"status":"failed"`) {
+							return errors.New(info)
+						}
+					}
 				}
 				return err
 			})
