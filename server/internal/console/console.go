@@ -17,8 +17,8 @@ import (
 var assets embed.FS
 
 // policy lets the page run its own files and call its own server. Trusted Types with no policy turn
-// every way from a string to markup into an error. A frame made from srcdoc inherits all of this.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
+// every way from a string to markup into an error.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Handler serves the page at "/" and its files under "/console/". The page
@@ -41,6 +41,7 @@ func serve(w http.ResponseWriter, r *http.Request, name string) {
 	h.Set("Content-Security-Policy", policy)
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("X-DNS-Prefetch-Control", "off") // or a link in a reply is looked up unclicked
 	h.Set("Cross-Origin-Opener-Policy", "same-origin")
 	// Browsers ask again each time, so an upgraded server never runs beside an older page's files.
 	h.Set("Cache-Control", "no-cache")
