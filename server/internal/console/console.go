@@ -16,6 +16,8 @@ import (
 //go:embed assets
 var assets embed.FS
 
+const page = "index.html"
+
 // policy lets the page run its own files and call its own server. Trusted Types with no policy turn
 // every way from a string to markup into an error.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; connect-src 'self'; " +
@@ -25,8 +27,14 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // uses only relative URLs, so it also works behind [http.StripPrefix].
 func Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, "index.html") })
-	mux.HandleFunc("GET /console/{file}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, r.PathValue("file")) })
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, page) })
+	mux.HandleFunc("GET /console/{file}", func(w http.ResponseWriter, r *http.Request) {
+		if name := r.PathValue("file"); name != page {
+			serve(w, r, name)
+		} else {
+			http.NotFound(w, r) // its relative URLs would lead nowhere from here
+		}
+	})
 	return mux
 }
 

@@ -4,8 +4,8 @@ export function duration(ms) {
   if (ms < 999.5) return `${Math.max(0, Math.round(ms))} ms`;
   if (ms < 59_950) return `${(ms / 1000).toFixed(1)} s`;
   const seconds = Math.round(ms / 1000);
-  if (seconds < 3600) return `${Math.floor(seconds / 60)} m ${seconds % 60} s`;
-  return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds % 3600) / 60)} m`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
+  return `${Math.floor(seconds / 3600)}h ${Math.floor((seconds % 3600) / 60)}m`;
 }
 
 export function size(bytes) {
@@ -30,8 +30,8 @@ export const clock = (time) => new Date(time).toLocaleTimeString([], { timeStyle
 export function ago(time, now) {
   const minutes = Math.floor((now - time) / 60_000);
   if (minutes < 1) return "now";
-  if (minutes < 60) return `${minutes} m`;
-  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h`;
+  if (minutes < 60) return `${minutes}m`;
+  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)}h`;
   return new Date(time).toLocaleDateString([], { month: "short", day: "numeric" });
 }
 
