@@ -3,6 +3,7 @@ package console_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"image"
 	"image/png"
@@ -31,6 +32,7 @@ func TestInChromium(t *testing.T) {
 	}{
 		{"a run with an approval, by keyboard", testApproval},
 		{"deny and always", testDenyAndAlways},
+		{"a turn that the server did not start", testForeignTurn},
 		{"streaming, steering, stop and resume", testStreaming},
 		{"a lost connection", testReconnection},
 		{"a child's approval", testChild},
@@ -94,7 +96,7 @@ func testApproval(t *testing.T, browser context.Context) {
 	s.see("#status", "Done")
 	s.wantFile(path, "retries = 4\ntimeout = 5\n")
 	s.see(".settled", "Approved by ops")
-	s.see(".reply h3", "Fixed")
+	s.see(".reply h2", "Fixed")
 	s.see(".reply td.right strong", "4")
 	s.see("#announcer", "Done.")
 	s.gone(".reasoning", "Four will do.")
@@ -128,12 +130,25 @@ func testDenyAndAlways(t *testing.T, browser context.Context) {
 	}
 }
 
+func testForeignTurn(t *testing.T, browser context.Context) {
+	config, path := editing(t, replay.New(edit("retries = 1", "retries = 2"), replay.Say("Set.")))
+	s := newSite(t, browser, config)
+	if _, err := s.agent.Session("cli").As(caller).Run(t.Context(), belay.Text("Raise it")); !errors.Is(err, belay.ErrWaiting) {
+		t.Fatal(err)
+	}
+	s.open("cli")
+	s.press(".approve", "")
+	s.see("#status", "Paused")
+	s.press("#resume", "")
+	s.see("#status", "Done")
+	s.wantFile(path, "retries = 2\ntimeout = 5\n")
+}
+
 func testStreaming(t *testing.T, browser context.Context) {
 	model := newHalting(
 		replay.Turn{Text: "- a **doomed** start… and", ErrorCode: belay.ProviderTemporary, Reason: "overloaded"},
 		replay.Say("A second try… done."),
-		replay.Say("This is stopped… midway."),
-		replay.Say("Briefly, then."))
+		replay.Say("This is stopped… or not."))
 	s := newSite(t, browser, belay.Config{Model: model})
 	s.open("")
 	s.keys("Explain" + kb.Enter)
@@ -156,8 +171,10 @@ func testStreaming(t *testing.T, browser context.Context) {
 	s.see("#status", "Stopped")
 	s.gone("#transcript", "This is stopped")
 	s.press("#resume", "")
+	s.see(".streaming", "This is stopped…")
+	model.goOn <- struct{}{}
 	s.see("#status", "Done")
-	s.see(".reply", "Briefly, then.")
+	s.see(".reply", "This is stopped… or not.")
 	if got := heard(model.Model); !strings.Contains(got, "Be brief") {
 		t.Errorf("the model was not steered:\n%s", got)
 	}
@@ -291,8 +308,10 @@ func testLongLists(t *testing.T, browser context.Context) {
 	s.until(rows, "#sessions a", 46)
 	s.keys(kb.ArrowUp + kb.Enter)
 	s.see("#title", "Task 5")
+	s.press("#sessions a", "Task 44")
+	s.see("#title", "Task 44")
 	s.press("#fork", "")
-	s.see(".note", "Forked from short-5")
+	s.see(".note", "Forked from short-44")
 	s.until(rows, "#sessions a", 47)
 	s.until(`(window.confirm = () => true)()`)
 	s.press("#delete", "")

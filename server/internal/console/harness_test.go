@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
@@ -39,6 +40,7 @@ var caller = belay.Caller{Tenant: "acme", User: "ops"}
 type site struct {
 	*testing.T
 	agent   *belay.Agent
+	host    *host.Host
 	web     *httptest.Server
 	url     string
 	tab     context.Context
@@ -60,8 +62,9 @@ func check[T any](v T, err error) func(*testing.T) T {
 // newSite fails its test if the page ever throws, or asks for anything from another server.
 func newSite(t *testing.T, browser context.Context, config belay.Config) *site {
 	s := &site{T: t, agent: check(belay.New(config))(t)}
+	s.host = check(host.New(host.Config{Agent: s.agent}))(t)
 	handler := check(server.New(server.Config{
-		Host: check(host.New(host.Config{Agent: s.agent}))(t),
+		Host: s.host,
 		Authenticate: func(r *http.Request) (belay.Caller, error) {
 			if r.Header.Get("Authorization") != "Bearer "+token || s.revoked.Load() {
 				return belay.Caller{}, errors.New("no valid token")
@@ -116,6 +119,7 @@ func newBrowser(t *testing.T) context.Context {
 		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.DisableGPU, chromedp.StartTimeout(patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // it will not start its own as root
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
+		chromedp.Flag("force-prefers-reduced-motion", true), // with no GPU, a spinner takes a core
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stop)
@@ -195,9 +199,16 @@ func (s *site) press(selector, text string) {
 	s.keys(kb.Enter)
 }
 
+// keys types as a keyboard does. chromedp.KeyEvent would type a character even where the page prevents its key.
 func (s *site) keys(keys string) {
 	s.Helper()
-	s.do(chromedp.KeyEvent(keys))
+	for _, r := range keys {
+		events := kb.Encode(r)
+		down, up := *events[0], *events[len(events)-1]
+		down.Text = events[1].Text
+		check(chromedp.Call(s.tab, input.DispatchKeyEvent, down))(s.T)
+		check(chromedp.Call(s.tab, input.DispatchKeyEvent, up))(s.T)
+	}
 }
 
 // tabTo presses Tab until an element that matches a selector has the focus, and shows it.
@@ -213,11 +224,14 @@ func (s *site) tabTo(selector string) {
 	s.Fatalf("Tab does not reach %s", selector)
 }
 
-// run does a turn apart from the server, as another process might.
+// run starts a turn as another client would, and returns when it has ended or waits.
 func (s *site) run(id, prompt string) {
 	s.Helper()
-	if _, err := s.agent.Session(id).As(caller).Run(s.Context(), belay.Text(prompt)); !errors.Is(err, belay.ErrWaiting) {
-		s.must(err)
+	started := check(s.host.Send(s.Context(), caller, id, belay.Text(prompt)))(s.T)
+	for e, err := range s.host.Follow(s.Context(), belay.SessionKey{Tenant: caller.Tenant, ID: id}, started.After) {
+		if s.must(err); e.Type == belay.EventRunFinished {
+			return
+		}
 	}
 }
 

@@ -36,7 +36,7 @@ func testHostileText(t *testing.T, browser context.Context) {
 	})
 	tool.Access = func(context.Context, json.RawMessage) belay.Access { return belay.Access{Ask: markup} }
 	tool.Preview = func(context.Context, json.RawMessage) string { return markup + "\nrm \u202efdp.txt" }
-	first := call("fetch", map[string]string{"path": markup})
+	first := call("fetch", map[string]string{"Path": markup})
 	first.Reasoning = markup
 	s := newSite(t, browser, belay.Config{Tools: []*belay.Tool{tool}, Model: replay.New(first, replay.Say(strings.Join([]string{
 		markup, "# " + markup, "> - " + markup, "| " + markup + " |\n|---|\n| cell |", "```" + markup + "\n" + markup + "\n```",

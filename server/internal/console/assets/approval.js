@@ -26,7 +26,8 @@ function form({ call_id, digest, tool }, session) {
   let busy = false;
   const decide = (decision) => async (event) => {
     event.preventDefault();
-    if (busy) return;
+    // The second click of a double click may have landed on the next request.
+    if (busy || event.detail > 1) return;
     busy = true;
     problem.textContent = "";
     try {

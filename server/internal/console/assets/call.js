@@ -35,7 +35,7 @@ export function callView(call, session) {
     ended = Boolean(result);
     drawBody();
   });
-  const tick = onChange(() => callTime(call, now()), () => (time.textContent = call.span ? duration(callTime(call, now()) ?? 0) : ""));
+  const tick = onChange(() => call.ran && callTime(call, now()), () => (time.textContent = call.ran ? duration(callTime(call, now())) : ""));
 
   return {
     node: h("div.call", details, approvals, yields),

@@ -120,9 +120,9 @@ export function composer(id, signal, onSent) {
   }
 
   const update = (status, waiting) => {
-    steering = status === "unfinished" || waiting;
+    steering = status === "unfinished" || status === "paused" || waiting;
     $("stop").hidden = status !== "unfinished";
-    $("resume").hidden = waiting || !["failed", "interrupted", "waiting"].includes(status);
+    $("resume").hidden = waiting || !["failed", "interrupted", "paused"].includes(status);
     $("send").textContent = steering ? "Steer" : "Send";
     prompt.placeholder = steering ? "Steer the run: the model reads this next" : id ? "Send a follow-up" : "Describe a task";
   };

@@ -47,6 +47,7 @@ const statuses = new Map([
   ["success", { shape: "check", tone: "good", word: "Done" }],
   ["failed", { shape: "close", tone: "bad", word: "Failed" }],
   ["interrupted", { shape: "stop", tone: "plain", word: "Stopped" }],
+  ["paused", { shape: "pause", tone: "plain", word: "Paused" }],
   ["queued", { shape: "ring", tone: "plain", word: "Queued" }],
   ["ok", { shape: "check", tone: "good", word: "Succeeded" }],
   ["error", { shape: "close", tone: "bad", word: "Failed" }],

@@ -3,6 +3,7 @@
 import { duration, gist, oneLine } from "./format.js";
 
 const usageFields = ["input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost"];
+const takeUpMS = 2000;
 
 export class Log {
   /** The transcript: items of the kinds prompt, reply, call, note and outcome. An item's version grows when it changes. */
@@ -49,6 +50,16 @@ export class Log {
     return [...this.#open].flatMap((call) => call.approvals).filter((approval) => isWaiting(approval, now));
   }
 
+  /**
+   * The status to show. A turn with nothing to wait for is "paused" if no run takes it up, as when it was begun at the
+   * command line. unclaimed says that no process drove the session when its latest event was read.
+   */
+  statusAt(now, unclaimed) {
+    const ready = this.status === "waiting" ? this.waiting(now).length === 0 : this.status === "unfinished" && unclaimed;
+    if (!ready) return this.status;
+    return now - this.#time < takeUpMS ? "unfinished" : "paused";
+  }
+
   /** Voids the deltas since the last message. */
   dropDraft() {
     if (this.#draft) change(this.#draft, { text: "", reasoning: "", streaming: false });
@@ -85,7 +96,7 @@ export class Log {
     call_requested: (e) => this.#lead(this.#request(e.call_id, e.tool, e.args), `${e.tool} ${gist(e.args)}`),
     tool_started: (e) => {
       const call = this.#call(e);
-      change(call, { tool: e.tool, args: e.args ?? call.args, started: this.#time });
+      change(call, { tool: e.tool, args: e.args ?? call.args, started: this.#time, ran: true });
       // A child that still waits will ask again.
       call.approvals = call.approvals.filter((approval) => approval.decision);
       call.span ??= this.#span("call", call, { from: this.#turn?.length });
@@ -115,10 +126,6 @@ export class Log {
     approval_settled: (e) => {
       const call = this.#call(e);
       change(call, { approvals: call.approvals.map((a) => (a.call_id === e.call_id && !a.decision ? { ...a, decision: e } : a)) });
-      if (this.status === "waiting" && this.waiting(this.#time).length === 0) {
-        // The server goes on by itself. The turn's clock does not, until the next run starts.
-        this.status = "unfinished";
-      }
     },
 
     attempt_failed: (e) => {
@@ -222,7 +229,4 @@ export function callStatus(call, now) {
   return call.started === null ? "queued" : "unfinished";
 }
 
-/** How long a call has run, or undefined if it never began. */
-export function callTime(call, now) {
-  return call.started === null ? call.elapsed || undefined : call.elapsed + Math.max(0, now - call.started);
-}
+export const callTime = (call, now) => call.elapsed + Math.max(0, now - (call.started ?? now));

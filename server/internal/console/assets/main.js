@@ -37,7 +37,7 @@ $("filter").addEventListener("change", listSessions);
 setInterval(() => list.refresh(), listEveryMS);
 
 let viewing;
-function route() {
+function route(navigated) {
   viewing?.abort();
   viewing = new AbortController();
   const id = currentSession();
@@ -45,12 +45,12 @@ function route() {
   if (id) openSession(id, me, viewing.signal, (news) => list.amend(id, news));
   else openBlank(me, viewing.signal);
   if (!id) $("prompt").focus();
-  else if (document.activeElement === document.body) $("transcript").focus();
+  else if (navigated && document.activeElement === document.body) $("transcript").focus();
   list.draw();
   list.refresh();
 }
-route();
-addEventListener("hashchange", route);
+route(false);
+addEventListener("hashchange", () => route(true));
 
 function toPrompt() {
   showTranscript();

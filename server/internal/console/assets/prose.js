@@ -24,7 +24,7 @@ export function prose(text = "") {
 function block(b) {
   switch (b.type) {
     case "heading": // the page has the only h1
-      return h(`h${Math.min(b.level + 1, 6)}`, inline(b.text));
+      return h(`h${Math.max(b.level, 2)}`, inline(b.text));
     case "code":
       return h("div.snippet",
         h("div.caption", h("span", b.language), copyButton(b.text)),

@@ -21,7 +21,7 @@ function reset({ title, model, stored }) {
   $("model").textContent = model ?? "";
   $("session").classList.toggle("stored", stored);
   $("composer").hidden = false;
-  $("parent").hidden = $("driven").hidden = $("latest").hidden = true;
+  for (const id of ["parent", "driven", "latest", "fork", "delete"]) $(id).hidden = true;
   for (const id of ["status", "connection", "transcript", "inspector"]) fill($(id));
 }
 
@@ -40,7 +40,7 @@ export function openBlank(me, signal) {
 export function openSession(id, me, signal, onNews) {
   reset({ title: id, model: me.model, stored: true });
   const log = new Log();
-  const session = { id, log, signal, info: null, files: new Files(id, signal) };
+  const session = { id, log, signal, info: null, status: "", files: new Files(id, signal) };
   const items = transcript(session);
   const panel = inspector(session, (item) => {
     showTranscript();
@@ -48,18 +48,19 @@ export function openSession(id, me, signal, onNews) {
   });
   const box = composer(id, signal, () => items.toEnd());
 
-  const drawStatus = onChange(() => log.status, () => {
-    fill($("status"), log.status && badge(log.status));
-    if (log.status) onNews({ status: log.status });
+  const drawStatus = onChange(() => session.status, () => {
+    fill($("status"), session.status && badge(session.status));
+    if (session.status) onNews({ status: session.status });
   });
   let timer = 0;
   const draw = () => {
     timer = 0;
     // What is already stored is drawn once, and not state by state as it arrives.
     if (signal.aborted || !session.info || log.seq < session.info.events) return;
+    session.status = log.statusAt(api.now(), !session.info.claimed && log.seq === session.info.events);
     items.update();
     panel.update();
-    box.update(log.status, log.waiting(api.now()).length > 0);
+    box.update(session.status, log.waiting(api.now()).length > 0);
     drawStatus();
     if (log.model && log.model !== $("model").textContent) $("model").textContent = log.model;
   };
@@ -90,17 +91,16 @@ export function openSession(id, me, signal, onNews) {
     fill($("transcript"), h("div.welcome", { role: "alert" }, h("h2", "This session cannot be shown"), h("p", error.message)));
   });
 
-  $("fork").addEventListener("click", () => attempt(async () => (location.hash = linkTo((await api.fork(id)).id))), { signal });
+  $("fork").addEventListener("click", () => attempt(async () => (location.hash = linkTo((await api.fork(id)).session))), { signal });
   $("delete").addEventListener("click", () => attempt(async () => {
     if (!confirm(`Delete “${$("title").textContent}”, with its children and artifacts? This cannot be undone.`)) return;
     await api.remove(id);
     onNews();
     location.hash = "";
   }), { signal });
-  for (const button of ["fork", "delete"]) $(button).hidden = true;
 }
 
-function drawHeader({ id, title, parent }) {
+function drawHeader({ session: id, title, parent }) {
   $("title").textContent = title || id;
   $("title").title = id;
   $("parent").href = linkTo(parent ?? "");

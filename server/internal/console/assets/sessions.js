@@ -43,7 +43,7 @@ export class SessionList {
     this.#load(async () => {
       this.#refreshing = false;
       const page = await api.sessions(this.#query, this.#signal);
-      const joint = page.next ? this.#sessions.findIndex((info) => info.id === page.data.at(-1).id) : -1;
+      const joint = page.next ? this.#sessions.findIndex((info) => info.session === page.data.at(-1).session) : -1;
       const older = joint < 0 ? [] : this.#sessions.slice(joint + 1);
       if (older.length === 0) this.#next = page.next;
       this.#sessions = [...page.data, ...older];
@@ -52,7 +52,7 @@ export class SessionList {
 
   /** Takes in what an open session knows of itself. With no fields, the session is gone. */
   amend(id, fields) {
-    this.#sessions = this.#sessions.flatMap((info) => (info.id !== id ? [info] : fields ? [{ ...info, ...fields }] : []));
+    this.#sessions = this.#sessions.flatMap((info) => (info.session !== id ? [info] : fields ? [{ ...info, ...fields }] : []));
     this.draw();
   }
 
@@ -79,13 +79,13 @@ export class SessionList {
   }
 
   draw() {
-    this.#rows = new Map(this.#sessions.map((info) => [info.id, this.#row(info)]));
+    this.#rows = new Map(this.#sessions.map((info) => [info.session, this.#row(info)]));
     arrange(this.#list, [...this.#rows.values()].map((row) => row.node));
     this.#more.hidden = !this.#next;
     this.#onChange();
   }
 
-  #row({ id, title, status, user, updated }) {
+  #row({ session: id, title, status, user, updated }) {
     const row = this.#rows.get(id) ?? { node: h("li", h("a", { href: linkTo(id) })) };
     const link = row.node.firstChild;
     const when = ago(Date.parse(updated), api.now());

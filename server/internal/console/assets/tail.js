@@ -93,7 +93,7 @@ export class Tail {
 
 /** Returns a function that calls draw if key() is not what it last was. */
 export function onChange(key, draw) {
-  let last;
+  let last = Symbol("never drawn");
   return () => {
     const next = key();
     if (next !== last) draw();

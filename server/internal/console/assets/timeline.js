@@ -23,7 +23,7 @@ function turnRow(turn, reveal) {
 function spanRow(span, reveal) {
   const { item, turn } = span;
   const node = h("button.span", { onclick: () => reveal(item) });
-  const length = () => (span.kind === "call" ? (callTime(item, now()) ?? 0) : span.to - span.from);
+  const length = () => (span.kind === "call" ? callTime(item, now()) : span.to - span.from);
   const draw = () => {
     const { label, detail, tone, word } = span.kind === "call" ? aboutCall(item) : aboutModel(span);
     const bar = h(`i.${tone}`);
@@ -42,5 +42,5 @@ function aboutCall(call) {
 }
 
 function aboutModel({ label, detail, usage, failed }) {
-  return { label, detail: detail ?? (usage ? tokens(usage) : ""), tone: failed ? "warn" : "model", word: failed && "Failed" };
+  return { label, detail: detail ?? (usage?.input_tokens ? tokens(usage) : ""), tone: failed ? "warn" : "model", word: failed && "Failed" };
 }

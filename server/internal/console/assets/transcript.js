@@ -25,7 +25,7 @@ export function transcript(session) {
 
   const activity = () => {
     if (log.stopping) return "Stopping…";
-    return log.status === "unfinished" && log.waiting(now()).length === 0 && !log.items.at(-1)?.streaming ? "Working…" : "";
+    return session.status === "unfinished" && log.waiting(now()).length === 0 && !log.items.at(-1)?.streaming ? "Working…" : "";
   };
   const updatePending = onChange(() => JSON.stringify([log.steering, activity()]), () =>
     fill(pending,

@@ -40,6 +40,13 @@ test("an approval waits until it expires", () => {
   assert.deepEqual([1000, 9e6].map((now) => [log.waiting(now).length, callStatus(log.items[2], now)]), [[1, "waiting"], [0, "queued"]]);
 });
 
+test("a turn that nobody takes up is paused", () => {
+  const log = fold([...asking, [1000, "approval_settled", { call_id: "c", approved: true }]]);
+  assert.deepEqual([log.statusAt(1100), log.statusAt(9000)], ["unfinished", "paused"]);
+  fold([[9000, "run_started", { resumed: true }]], log);
+  assert.deepEqual([log.statusAt(99_000, false), log.statusAt(99_000, true)], ["unfinished", "paused"]);
+});
+
 test("a request that is made again replaces the first", () => {
   const log = fold([...asking, [300, "approval_requested", { call_id: "c", digest: "new" }]]);
   assert.deepEqual(log.waiting(400).map((approval) => approval.digest), ["new"]);

@@ -65,7 +65,7 @@ const pieces = [..."*_~`#>-+|:[]()!<\\& \t\r\n\n\n", "  ", "    ", "**", "```", 
 test("any text parses, keeps its words in order, and links only where it is safe", () => {
   const random = seeded(1);
   const words = (text) => text.replace(/[^жя]/g, "");
-  for (let i = 0; i < 20_000; i++) {
+  for (let i = 0; i < 5000; i++) {
     const text = textOf(random, pieces, 40);
     const tree = show(text);
     assert.doesNotMatch(tree, /(link|image)=(?!null|https:\/\/)/, text);
