@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,7 +54,7 @@ func (r *run) compactAll(ctx context.Context) error {
 		return err
 	}
 	configured, err := r.adopt(t.start.Caller.Role)
-	if first := append(closing, configured...); len(first) > 0 && err == nil {
+	if first := slices.Concat(closing, configured); len(first) > 0 && err == nil {
 		err = r.record(first...)
 	}
 	for ctx = r.enter(ctx, Call{}); err == nil && h.gains(h.beforeAnswer()); {

@@ -18,6 +18,7 @@ import (
 // meant for something else ever does.
 type question struct {
 	belay.Approval
+	rows          int
 	arming, armed bool
 }
 
@@ -89,7 +90,7 @@ func (r runner) settle(ctx context.Context, a belay.Approval, after int64) bool 
 		ctx, cancel = context.WithDeadline(ctx, a.Expires)
 		defer cancel()
 	}
-	r.send(action(func(c *chat) tea.Cmd { c.question = &question{Approval: a}; c.ask(a); return nil }))
+	r.send(action(func(c *chat) tea.Cmd { c.question = &question{Approval: a, rows: c.ask(a)}; return nil }))
 	defer r.send(action(func(c *chat) tea.Cmd { c.question = nil; return nil }))
 	for e, err := range r.Session.Follow(ctx, after) {
 		switch {

@@ -149,15 +149,17 @@ func isDiff(text string) bool {
 	return strings.HasPrefix(text, "--- ") && strings.HasPrefix(second, "+++ ")
 }
 
-// ask shows all that an approval would cover.
-func (t *transcript) ask(a belay.Approval) {
+// ask shows all that an approval would cover, and returns how many rows that is.
+func (t *transcript) ask(a belay.Approval) int {
 	shown, style := cmp.Or(a.Preview, string(a.Args)), func(string) styled.Style { return styled.Plain }
 	if isDiff(shown) {
 		style = styled.DiffStyle
 	}
 	t.call(belay.ToolCall{ID: a.CallID, Name: a.Tool, Args: a.Args}).asked = true
 	heading := styled.Text(styled.Yellow|styled.Bold, a.Tool).Add(styled.Dim, " · "+a.Reason)
-	t.print(alonePart, append(heading.Wrap(t.width, styled.Hanging(styled.Text(styled.Yellow|styled.Bold, "? "))), t.quote(shown, style, 0)...)...)
+	rows := append(heading.Wrap(t.width, styled.Hanging(styled.Text(styled.Yellow|styled.Bold, "? "))), t.quote(shown, style, 0)...)
+	t.print(alonePart, rows...)
+	return len(rows)
 }
 
 func (t *transcript) decided(d *belay.Decision) {

@@ -79,6 +79,16 @@ func TestOnlyALineTypedUnderTheQuestionAnswersIt(t *testing.T) {
 	}
 }
 
+func TestAQuestionSaysThatItsCallHasScrolledAway(t *testing.T) {
+	for lines, want := range map[int]bool{3: false, 30: true} {
+		c, a := running(t, 80, 24), belay.Approval{Tool: "shell", Preview: "rm a" + strings.Repeat("\n", lines) + "ls"}
+		c.question = &question{Approval: a, rows: c.ask(a)}
+		if view := c.View().Content; strings.Contains(view, "Scroll up") != want {
+			t.Errorf("with %d lines:\n%s", lines, view)
+		}
+	}
+}
+
 func TestWhateverIsSaidFitsTheScreenAsText(t *testing.T) {
 	texts := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{
 		"word ", "\n", "\r", "\t", "日本語", "\x1b]52;c;x\a", "\u009b2J", "\u202e", "- ", "```", "|a|b|\n|-|-|\n", "--- a\n+++ b\n", strings.Repeat("x", 90),

@@ -72,8 +72,8 @@ func (c *chat) complete() {
 // command reports whether it ran one. If not, the hint says why.
 func (c *chat) command(line string) bool {
 	word, argument, _ := strings.Cut(line, " ")
-	found, problem := matching(word), ""
-	switch {
+	var problem string
+	switch found := matching(word); {
 	case len(found) == 0:
 		var names []string
 		for _, each := range commands() {

@@ -189,7 +189,7 @@ func (e *editor) view(width, height int) (rows []styled.Line, y int, before styl
 	starts := e.starts(width)
 	y = e.row(starts)
 	top := max(0, min(y-height/2, len(starts)-height))
-	for i, bounds := top, append(starts, len(e.cells)); i < min(top+height, len(starts)); i++ {
+	for i, bounds := top, slices.Concat(starts, []int{len(e.cells)}); i < min(top+height, len(starts)); i++ {
 		rows = append(rows, e.line(bounds[i], bounds[i+1]).Cut(width))
 	}
 	return rows, y - top, e.line(starts[y], e.cursor)

@@ -90,13 +90,24 @@ func (c *chat) status() (rows []styled.Line) {
 	return rows
 }
 
+// liveRows are those around a question: two gaps, the editor and the footer.
+const liveRows = 4
+
 func (c *chat) choices(q *question) []styled.Line {
 	line := styled.Text(styled.Yellow|styled.Bold, "Allow "+q.Tool+"?")
 	if q.armed {
 		line = line.Add(styled.Bold, "  y").Add(styled.Plain, " yes · ").Add(styled.Bold, "a").Add(styled.Plain, " always, in this session · ").
 			Add(styled.Bold, "n").Add(styled.Plain, " [reason] no").Add(styled.Dim, " · then Enter")
 	}
-	return line.Wrap(c.width, styled.Margin{})
+	rows := line.Wrap(c.width, styled.Margin{})
+	// A call must not be able to hide its start by being long.
+	if q.rows+len(rows)+len(c.queue)+liveRows > c.height {
+		rows = append(rows, c.paragraph(nil, styled.Yellow, fmt.Sprintf("Scroll up to read all %d rows of this call.", q.rows))...)
+	}
+	if q.armed && !c.editor.empty() && c.editor.answers != q {
+		rows = append(rows, c.paragraph(nil, styled.Dim, "To answer, first send this line, or clear it with Ctrl-U.")...)
+	}
+	return rows
 }
 
 func (c *chat) input(height int) (rows []styled.Line, y int, before styled.Line) {
