@@ -2,6 +2,7 @@ package chat
 
 import (
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -86,6 +87,15 @@ func TestAQuestionSaysThatItsCallHasScrolledAway(t *testing.T) {
 		if view := c.View().Content; strings.Contains(view, "Scroll up") != want {
 			t.Errorf("with %d lines:\n%s", lines, view)
 		}
+	}
+}
+
+func TestAScriptsTurnIsLeftToResume(t *testing.T) {
+	c := running(t, 80, 24)
+	c.job = nil
+	c.enter(&opening{c.Scene, []belay.Event{{Type: belay.EventRunStarted}, {Type: "call_requested"}}})
+	if c.resume(""); c.job != nil || !strings.Contains(fmt.Sprint(c.finished), "belay resume s") {
+		t.Errorf("the chat said %q", c.finished)
 	}
 }
 

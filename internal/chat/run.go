@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/chat/styled"
+	"github.com/belay/belay/internal/console"
 )
 
 // A prompt has been entered, and the model has yet to read it.
@@ -77,6 +78,10 @@ func (c *chat) begin(p *prompt) {
 func (c *chat) resume(string) {
 	if !c.resumable {
 		c.note(styled.Dim, "No turn is unfinished. To take up an earlier session: /sessions")
+		return
+	}
+	if c.direct { // whose tool this agent may lack, and then the work would be lost
+		c.note(styled.Yellow, "This turn is a program's own call. To go on: belay resume "+console.Quote(c.Session.ID()))
 		return
 	}
 	r := runner{c.Scene, c.send}

@@ -15,6 +15,8 @@ type tally struct {
 	context   int
 	stored    bool
 	resumable bool
+	// direct is set where the last turn is a program's own call, such as a script's.
+	direct bool
 }
 
 func (t *tally) count(e belay.Event) {
@@ -24,6 +26,9 @@ func (t *tally) count(e belay.Event) {
 		t.used.CachedTokens += u.CachedTokens
 		t.used.OutputTokens += u.OutputTokens
 		t.used.Cost += u.Cost
+	}
+	if e.Message != nil || e.Type == "call_requested" {
+		t.direct = e.Message == nil
 	}
 	switch {
 	case e.Message != nil && e.Usage != nil:
