@@ -109,11 +109,12 @@ done`
 func TestCompletionsInBash(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
+	d.env = append(d.env, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
 	tab := func(want map[string]string) {
 		t.Helper()
 		for line, want := range want {
 			cmd := exec.Command(testenv.Program(t, "bash"), "-c", pressTab, "bash", line)
-			cmd.Dir, cmd.Env = d.dir, append(d.env, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+			cmd.Dir, cmd.Env = d.dir, d.env
 			if got, err := cmd.CombinedOutput(); err != nil || strings.TrimSpace(string(got)) != want {
 				t.Errorf("%q offers %q (%v), want %q", line, got, err, want)
 			}

@@ -211,6 +211,17 @@ func FuzzPatch(f *testing.F) {
 	f.Add("", "\n")
 	f.Add("a\x00", "")
 	f.Add("1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n11\n12\n", "0\n1\n2\n3\n4\n6\n7\n8\n9\n10\n11\n")
+	// Edits at every distance from each other, since that decides where hunks begin.
+	random := rand.New(rand.NewPCG(1, 0))
+	for range 30 {
+		var old, now string
+		for i, odds := 0, 4+random.IntN(20); i < 80; i++ {
+			line := fmt.Sprintln(i % (1 + odds))
+			old += line
+			now += []string{"", "new\n", line + "new\n", line}[min(random.IntN(odds), 3)]
+		}
+		f.Add(old[:len(old)-random.IntN(2)], now[:len(now)-random.IntN(2)])
+	}
 	f.Fuzz(func(t *testing.T, old, now string) {
 		var patch bytes.Buffer
 		dir := t.TempDir()
@@ -266,8 +277,8 @@ func TestUndoGoesBackTurnByTurnAndTellsTheModel(t *testing.T) {
 		t.Error(err)
 	}
 	var last string
-	for e := range b.session().Events(b.Context(), 0) {
-		if e.Message != nil {
+	for e, err := range b.session().Events(b.Context(), 0) {
+		if err == nil && e.Message != nil {
 			last = e.Message.Text
 		}
 	}

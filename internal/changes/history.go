@@ -9,6 +9,10 @@ import (
 	"github.com/belay/belay/internal/clip"
 )
 
+// Follows, set in a caller's metadata, marks a turn that goes on with the task of the
+// one before it. They are undone as one.
+const Follows = "follows"
+
 // A history is what a session's log says of its spans.
 type history struct {
 	key    belay.SessionKey
@@ -46,7 +50,10 @@ func readHistory(ctx context.Context, session *belay.Session) (*history, error) 
 		}
 		h.key = belay.SessionKey{Tenant: e.Tenant, ID: e.Session}
 		t := byID[e.Turn]
-		if t == nil {
+		if t == nil && e.Caller != nil && e.Caller.Metadata[Follows] != "" && len(h.turns) > 0 {
+			t = h.turns[len(h.turns)-1]
+			byID[e.Turn] = t
+		} else if t == nil {
 			t = new(turn)
 			byID[e.Turn], h.turns = t, append(h.turns, t)
 		}
