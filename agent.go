@@ -184,7 +184,7 @@ func (c *Config) check() error {
 // approval, Run waits for it where the agent has OnApproval or ApprovalTimeout,
 // and otherwise fails with [ErrWaiting].
 func (a *Agent) Run(ctx context.Context, prompt string) (Outcome, error) {
-	s := a.Session("")
+	s := a.Scratch()
 	outcome, err := s.Run(ctx, Text(prompt))
 	for errors.Is(err, ErrWaiting) && (a.config().OnApproval != nil || a.config().ApprovalTimeout > 0) {
 		if err := s.Wait(ctx); err != nil {

@@ -15,8 +15,9 @@ import (
 // An Approval is a call that waits for someone to settle it. It is a record in
 // the log: no process has to stay alive for it.
 type Approval struct {
-	// Session is where to settle it. It is set by the methods named Waiting.
-	Session SessionKey `json:"-"`
+	// Tenant and Session are where to settle it. They are set by the methods named Waiting.
+	Tenant  string `json:"tenant,omitempty"`
+	Session string `json:"session,omitempty"`
 
 	CallID string          `json:"call_id"`
 	Tool   string          `json:"tool"`
@@ -125,7 +126,7 @@ func (s *Session) Waiting(ctx context.Context) ([]Approval, error) {
 	}
 	waiting := j.state.round.waiting(time.Now())
 	for i := range waiting {
-		waiting[i].Session = s.key
+		waiting[i].Tenant, waiting[i].Session = s.key.Tenant, s.key.ID
 	}
 	return waiting, nil
 }

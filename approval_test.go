@@ -51,7 +51,7 @@ func TestAnApprovalOutlivesItsProcessAndKeepsTheOrder(t *testing.T) {
 	r.waits(r.restart(nil).resume(), 1)
 	equal(t, "a new message", errors.Is(r.send("Never mind").err, belay.ErrWaiting), true)
 	listed, err := r.agent.Waiting(t.Context(), belay.Filter{})
-	if r.must(err); len(listed) != 1 || listed[0].Session.ID != "s" || listed[0].CallID != a.CallID {
+	if r.must(err); len(listed) != 1 || listed[0].Session != "s" || listed[0].CallID != a.CallID {
 		t.Errorf("listed %+v", listed)
 	}
 	equal(t, "effects so far", l.String(), `{"n":1}`)

@@ -154,7 +154,7 @@ func TestFallbacksSitBehindBreakers(t *testing.T) {
 			var byPrimary atomic.Int32
 			for range n {
 				wg.Go(func() {
-					if collect(r.agent.Session("").Send(t.Context(), belay.Text("Go"))).of(belay.EventMessage)[1].Message.Model == "primary" {
+					if collect(r.agent.Scratch().Send(t.Context(), belay.Text("Go"))).of(belay.EventMessage)[1].Message.Model == "primary" {
 						byPrimary.Add(1)
 					}
 				})

@@ -43,6 +43,8 @@ type Call struct {
 	Access Access
 	// Timeout is the deadline that the call gets.
 	Timeout time.Duration
+
+	scope *callScope
 }
 
 // A callScope is the part of a run that a tool or a hook can reach through its
@@ -105,10 +107,10 @@ const (
 	maxEmitSize     = 1 << 20
 )
 
-// SaveArtifact keeps up to 256 MiB with the session whose tool call ctx belongs
-// to. The tool lists what it returns in its [Result].
-func SaveArtifact(ctx context.Context, path string, r io.Reader) (Artifact, error) {
-	c := scopeOf(ctx)
+// SaveArtifact keeps up to 256 MiB with the session, while the call runs. The tool
+// lists what it returns in its [Result].
+func (call Call) SaveArtifact(ctx context.Context, path string, r io.Reader) (Artifact, error) {
+	c := call.scope
 	if err := c.whileRunning(func() error { return nil }); err != nil {
 		return Artifact{}, err
 	}
@@ -131,11 +133,11 @@ func (a *artifactReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Emit stores an event of a tool's own, such as its progress, in the session
-// whose call ctx belongs to. The type has a dot in it ("build.step"), which no
+// Emit stores an event of a tool's own, such as its progress, while the call
+// runs. The type has a dot in it ("build.step"), which no
 // type of Belay's has. Body is sent as a JSON object of at most 1 MiB, to which
 // Emit adds call_id. The model does not see it.
-func Emit[Body any](ctx context.Context, t EventType, body Body) error {
+func (call Call) Emit(t EventType, body any) error {
 	data, err := jsonx.Marshal(body)
 	switch {
 	case err != nil:
@@ -146,18 +148,18 @@ func Emit[Body any](ctx context.Context, t EventType, body Body) error {
 		return fmt.Errorf("the body of a %s event must be a JSON object of at most %d bytes", t, maxEmitSize)
 	}
 	data = jsonx.Without(data, func(name string, _ []byte) bool { return isHeaderField(name) || name == "call_id" })
-	c := scopeOf(ctx)
+	c := call.scope
 	return c.whileRunning(func() error {
 		id := fmt.Appendf(nil, `{"call_id":%s}`, jsonx.Quote(c.ID))
 		return c.run.record(Event{Type: t, Data: jsonx.Merge(id, data)})
 	})
 }
 
-// Emitted returns the events of a type that tools have stored with [Emit] in the
-// session of ctx, since it was last reset. That gives a tool, a hook or a policy
+// Emitted returns the events of a type that tools have stored with [Call.Emit] in the
+// call's session, since it was last reset. That gives a tool, a hook or a policy
 // state that lasts through a crash, and that no text can forge.
-func Emitted(ctx context.Context, t EventType) (events []Event) {
-	if c := scopeOf(ctx); c != nil && c.run != nil {
+func (call Call) Emitted(t EventType) (events []Event) {
+	if c := call.scope; c != nil && c.run != nil {
 		c.run.log.view(func(s *state) { events = slices.Clip(s.emitted[t]) })
 	}
 	return events

@@ -81,7 +81,7 @@ func TestSeveralChildrenOfOneCallWaitAndRepeatNothing(t *testing.T) {
 		for _, name := range []string{"a", "b"} {
 			child := worker.agent.Child(ctx, name)
 			for _, tool := range []string{"log", "pay"} {
-				events := collect(child.Call(ctx, tool, fmt.Appendf(nil, `{"%s":%q}`, tool, name)))
+				events := collect(child.CallTool(ctx, tool, fmt.Appendf(nil, `{"%s":%q}`, tool, name)))
 				got = append(got, fmt.Sprint(events.codes()))
 				_, waits := belay.Finish(func(yield func(belay.Event, error) bool) { yield(events.events[len(events.events)-1], events.err) })
 				err = errors.Join(err, waits)

@@ -1,15 +1,15 @@
 package belay
 
-// A Status is the broad class of a [Result]. Each [Code] has exactly one.
-type Status string
+// A ResultStatus is the broad class of a [Result]. Each [Code] has exactly one.
+type ResultStatus string
 
 // The statuses of a result.
 const (
-	StatusOK          Status = "ok"
-	StatusError       Status = "error"
-	StatusBlocked     Status = "blocked"
-	StatusTimeout     Status = "timeout"
-	StatusUnavailable Status = "unavailable"
+	StatusOK          ResultStatus = "ok"
+	StatusError       ResultStatus = "error"
+	StatusBlocked     ResultStatus = "blocked"
+	StatusTimeout     ResultStatus = "timeout"
+	StatusUnavailable ResultStatus = "unavailable"
 )
 
 // A Code says what became of a tool call.
@@ -55,7 +55,7 @@ const (
 )
 
 // Status returns the status that c has.
-func (c Code) Status() Status {
+func (c Code) Status() ResultStatus {
 	switch c {
 	case CodeArgumentError, CodeArtifactError, CodeInterrupted, CodeNonZeroExit,
 		CodeToolError, CodeToolReportedFailure, CodeUnknownTool:

@@ -7,7 +7,7 @@ import (
 )
 
 // An EventType says what an [Event] reports. Later releases add types, so skip
-// those that you do not know. Types with a dot in them come from [Emit].
+// those that you do not know. Types with a dot in them come from [Call.Emit].
 type EventType string
 
 // The event types, each with the fields of [Event] that it sets. All but the

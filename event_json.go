@@ -41,7 +41,7 @@ type attemptBody struct {
 
 type resultBody struct {
 	callBody
-	Status Status `json:"status,omitempty"`
+	Status ResultStatus `json:"status,omitempty"`
 	*Result
 }
 

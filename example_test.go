@@ -87,7 +87,7 @@ func ExampleRunAs() {
 	}
 	agent, _ := belay.New(belay.Config{Model: replay.New(replay.Say(`{"team": "billing", "urgent": true}`))})
 
-	triage, err := belay.RunAs[Triage](context.Background(), agent.Session(""), belay.Text("I was charged twice!"))
+	triage, err := belay.RunAs[Triage](context.Background(), agent.Scratch(), belay.Text("I was charged twice!"))
 	fmt.Printf("%+v %v\n", triage, err)
 	// Output: {Team:billing Urgent:true} <nil>
 }

@@ -265,7 +265,7 @@ func TestPagingReachesOnlyThisSessionsResults(t *testing.T) {
 	big := returning("big", belay.Result{Text: strings.Repeat("secret", 10_000)})
 	r := newRig(t, tools(big), calls("big"), calls(`read_result {"call_id":"call_1_1","offset":60000}`, `read_result {"call_id":"call_1_1","offset":-1}`), done)
 	equal(t, "codes", r.succeeds(r.send("Go"), "done").codes()[1:], []belay.Code{belay.CodeArgumentError, belay.CodeArgumentError})
-	tr := collect(r.agent.Session("other").Call(t.Context(), "read_result", json.RawMessage(`{"call_id":"call_1_1","offset":0}`)))
+	tr := collect(r.agent.Session("other").CallTool(t.Context(), "read_result", json.RawMessage(`{"call_id":"call_1_1","offset":0}`)))
 	equal(t, "codes", tr.codes(), []belay.Code{belay.CodeArgumentError})
 }
 

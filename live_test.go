@@ -51,7 +51,7 @@ func TestAnUpdateAppliesFromTheNextRound(t *testing.T) {
 		t.Error("a bad update was taken")
 	}
 	r.must(r.agent.Update(func(c *belay.Config) { c.Disabled = nil }))
-	equal(t, "enabled again", collect(r.agent.Session("s").Call(t.Context(), "old", nil)).codes(), []belay.Code{belay.CodeOK})
+	equal(t, "enabled again", collect(r.agent.Session("s").CallTool(t.Context(), "old", nil)).codes(), []belay.Code{belay.CodeOK})
 }
 
 func TestADerivedAgentChangesNothingOfTheFirstAndSharesItsBreakers(t *testing.T) {
@@ -88,7 +88,7 @@ func TestARoleSelectsWhatIsOfferedAndTheGateEnforcesIt(t *testing.T) {
 	equal(t, "codes", r.succeeds(r.resume(), "done").codes(), []belay.Code{belay.CodeOK, belay.CodePolicyBlocked})
 	equal(t, "offered", fmt.Sprintf("%s %q", offered(r.lastRequest()), r.lastRequest().Instructions), `[look read_result] "Help.\n\nOnly look."`)
 	equal(t, "what a tool can derive from", inherited, []string{"look", "map[]"})
-	equal(t, "the host's call", collect(r.session.As(belay.Caller{Role: "viewer"}).Call(t.Context(), "pay", nil)).codes(), []belay.Code{belay.CodePolicyBlocked})
+	equal(t, "the host's call", collect(r.session.As(belay.Caller{Role: "viewer"}).CallTool(t.Context(), "pay", nil)).codes(), []belay.Code{belay.CodePolicyBlocked})
 	equal(t, "effects", l.String(), "")
 	_, err = r.session.As(belay.Caller{Role: "Viewer"}).Run(t.Context(), belay.Text("Go"))
 	contains(t, fmt.Sprint(err), `no role named "Viewer"`)
@@ -137,11 +137,11 @@ func TestASteeringMessageReachesTheNextRound(t *testing.T) {
 
 func TestEmittedEventsAreStateThatOutlivesTheProcess(t *testing.T) {
 	count := rawTool("count", func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
-		err := belay.Emit(ctx, "test.tick", struct{}{})
-		return belay.Result{Text: fmt.Sprint(len(belay.Emitted(ctx, "test.tick")))}, err
+		err := belay.CallFrom(ctx).Emit("test.tick", struct{}{})
+		return belay.Result{Text: fmt.Sprint(len(belay.CallFrom(ctx).Emitted("test.tick")))}, err
 	})
 	r := newRig(t, tools(count))
-	call := func() trace { return collect(r.restart(nil).session.Call(t.Context(), "count", nil)) }
+	call := func() trace { return collect(r.restart(nil).session.CallTool(t.Context(), "count", nil)) }
 	r.succeeds(call(), "1")
 	r.succeeds(call(), "2")
 	r.must(r.session.Reset(t.Context()))

@@ -363,7 +363,7 @@ func TestAHostsCallPassesTheGateAndNoModelSeesIt(t *testing.T) {
 	var l ledger
 	r := newRig(t, belay.Config{Tools: []*belay.Tool{l.tool("pay")}, Policy: askFor("pay")}, done)
 	call := func(name string) iter.Seq2[belay.Event, error] {
-		return r.session.Call(t.Context(), name, json.RawMessage(`{"n": 1}`))
+		return r.session.CallTool(t.Context(), name, json.RawMessage(`{"n": 1}`))
 	}
 	equal(t, "an unknown tool", collect(call("missing")).codes(), []belay.Code{belay.CodeUnknownTool})
 	r.approve(r.waits(collect(call("pay")), 1)[0])
@@ -381,10 +381,10 @@ func TestAToolsOwnEventsArriveLiveAndForgeNothing(t *testing.T) {
 		CallID string `json:"call_id"`
 	}
 	tool := rawTool("build", func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
-		if kept = ctx; belay.Emit(ctx, belay.EventRunFinished, progress{}) == nil || belay.Emit(ctx, "build.step", 5) == nil {
+		if kept = ctx; belay.CallFrom(ctx).Emit(belay.EventRunFinished, progress{}) == nil || belay.CallFrom(ctx).Emit("build.step", 5) == nil {
 			t.Error("an event of Belay's type, or with no object, was stored")
 		}
-		err := belay.Emit(ctx, "build.step", progress{1, "run_finished", "other"})
+		err := belay.CallFrom(ctx).Emit("build.step", progress{1, "run_finished", "other"})
 		<-heard
 		return belay.Result{}, err
 	})
@@ -395,7 +395,7 @@ func TestAToolsOwnEventsArriveLiveAndForgeNothing(t *testing.T) {
 			close(heard)
 		}
 	}
-	if belay.Emit(kept, "build.step", progress{}) == nil {
+	if belay.CallFrom(kept).Emit("build.step", progress{}) == nil {
 		t.Error("a call that had ended could still write to the log")
 	}
 }

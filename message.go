@@ -2,20 +2,20 @@ package belay
 
 import "encoding/json"
 
-// A Role says who a [Message] is from.
-type Role string
+// A MessageRole says who a [Message] is from.
+type MessageRole string
 
 // The roles. Instructions are not a message: see [Config].
 const (
-	RoleUser      Role = "user"
-	RoleAssistant Role = "assistant"
-	RoleTool      Role = "tool"
+	RoleUser      MessageRole = "user"
+	RoleAssistant MessageRole = "assistant"
+	RoleTool      MessageRole = "tool"
 )
 
 // A Message is one entry of a conversation.
 type Message struct {
-	Role Role   `json:"role"`
-	Text string `json:"text"`
+	Role MessageRole `json:"role"`
+	Text string      `json:"text"`
 	// Attachments belong to a user message, or to a tool message, where they
 	// follow all of its results.
 	Attachments []Attachment `json:"attachments,omitempty"`

@@ -112,7 +112,9 @@ func (r *run) hold(ctx context.Context, start runStart, begin func(context.Conte
 func (r *run) enter(ctx context.Context, call Call) context.Context {
 	t := &r.state.turn
 	call.Agent, call.Session, call.Caller = cmp.Or(r.agent, r.session.agent), r.session.key.ID, t.start.Caller
-	return context.WithValue(ctx, callKey{}, &callScope{Call: call, run: r, resultLimit: r.resultLimit(), turn: t.id, direct: t.direct})
+	c := &callScope{Call: call, run: r, resultLimit: r.resultLimit(), turn: t.id, direct: t.direct}
+	c.scope = c
+	return context.WithValue(ctx, callKey{}, c)
 }
 
 // repeat tells the consumer of an event of an earlier run, if there is one.

@@ -32,13 +32,18 @@ type Session struct {
 }
 
 // Session returns the session with an id, which is made by the first thing sent
-// to it. An id is one line of at most 256 bytes. An empty id gives a one-off
-// session, which is kept in memory for as long as the handle.
+// to it. An id is one line of from 1 to 256 bytes.
 func (a *Agent) Session(id string) *Session {
+	s := &Session{agent: a, store: a.config().Store, key: SessionKey{ID: id}, err: checkLabel("a session's id", id)}
 	if id == "" {
-		return &Session{agent: a, store: NewMemoryStore(), key: SessionKey{ID: newID(12)}}
+		s.err = invalidInput("a session's id is empty: name one, or use Agent.Scratch for a session that is not kept")
 	}
-	return &Session{agent: a, store: a.config().Store, key: SessionKey{ID: id}, err: checkLabel("a session's id", id)}
+	return s
+}
+
+// Scratch returns a new session that is in no store, and lasts as long as its handle.
+func (a *Agent) Scratch() *Session {
+	return &Session{agent: a, store: NewMemoryStore(), key: SessionKey{ID: newID(12)}}
 }
 
 // As returns the session of the same id in the caller's tenant, with new turns
@@ -81,11 +86,11 @@ func (s *Session) Resume(ctx context.Context) iter.Seq2[Event, error] {
 	return s.drive(ctx, runStart{Resumed: true}, func(_ context.Context, r *run) error { return r.resumeTurn() })
 }
 
-// Call starts a turn in which the host calls one tool, with no model. The call
+// CallTool starts a turn in which the host calls one tool, with no model. The call
 // passes the same gate as a model's, so it can be blocked, wait for approval and
 // be resumed. It yields as Send does. Its result is whole, and no model sees it.
 // The turn succeeds once the call has a result: look at that for its status.
-func (s *Session) Call(ctx context.Context, tool string, args json.RawMessage) iter.Seq2[Event, error] {
+func (s *Session) CallTool(ctx context.Context, tool string, args json.RawMessage) iter.Seq2[Event, error] {
 	key := s.nextKey()
 	return s.drive(ctx, runStart{}, func(_ context.Context, r *run) error { return r.beginCall(key, tool, args) })
 }

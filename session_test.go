@@ -20,7 +20,7 @@ import (
 
 func TestAOneOffSessionLeavesNothingInTheStore(t *testing.T) {
 	r := newRig(t, belay.Config{}, replay.Say("one"), replay.Say("two"))
-	r.session = r.agent.Session("")
+	r.session = r.agent.Scratch()
 	r.succeeds(r.send("First"), "one")
 	r.succeeds(r.send("Second"), "two")
 	outcome, err := r.agent.Run(t.Context(), "Afresh")
@@ -198,7 +198,7 @@ func TestAttachmentsAreStoredByHashAndOutliveTheirOriginal(t *testing.T) {
 
 func TestAnArtifactIsKeptWithItsSession(t *testing.T) {
 	r := newRig(t, tools(rawTool("t", func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
-		a, err := belay.SaveArtifact(ctx, "out/report.txt", strings.NewReader("abc"))
+		a, err := belay.CallFrom(ctx).SaveArtifact(ctx, "out/report.txt", strings.NewReader("abc"))
 		return belay.Result{Artifacts: []belay.Artifact{a}}, err
 	})), calls("t"), done)
 	a := r.succeeds(r.send("Go"), "done").results()[0].Artifacts[0]

@@ -50,7 +50,7 @@ type Tool struct {
 	// whose preview has changed waits again.
 	Preview func(ctx context.Context, args json.RawMessage) string
 	// Blocked hears of a call that policy, a hook or an approver kept from Handler,
-	// before its result is stored. It may [Emit]. The arguments may not be valid.
+	// before its result is stored. It may [Call.Emit]. The arguments may not be valid.
 	Blocked func(ctx context.Context, args json.RawMessage, result Result)
 	// Cleanup runs when a call that outlived its deadline ends at last, before
 	// that end is recorded.

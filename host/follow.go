@@ -14,9 +14,10 @@ import (
 // The deltas before a message always spell the start of it, or all of it: one who
 // joins during a reply gets it from its beginning, and a slow reader gets longer
 // pieces or only the message. No reader holds up a run.
-func (h *Host) Follow(ctx context.Context, key belay.SessionKey, after int64) iter.Seq2[belay.Event, error] {
+func (h *Host) Follow(ctx context.Context, caller belay.Caller, id string, after int64) iter.Seq2[belay.Event, error] {
 	return func(yield func(belay.Event, error) bool) {
-		s, err := h.Session(ctx, belay.Caller{Tenant: key.Tenant}, key.ID)
+		key := belay.SessionKey{Tenant: caller.Tenant, ID: id}
+		s, err := h.Session(ctx, caller, id)
 		if err != nil {
 			yield(belay.Event{}, err)
 			return

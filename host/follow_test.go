@@ -47,7 +47,7 @@ func TestFollowersSeeNoGapAndNoRepeat(t *testing.T) {
 				time.Sleep(joins)
 				var seq int64
 				draft := ""
-				for e, err := range h.Follow(w.Context(), key("s"), 0) {
+				for e, err := range h.Follow(w.Context(), ann, "s", 0) {
 					if err != nil || e.Seq != 0 && e.Seq != seq+1 {
 						w.Errorf("reader %d: after %d came %d, %v", i, seq, e.Seq, err)
 						return
@@ -80,7 +80,7 @@ func TestATurnCanFollowAtOnce(t *testing.T) {
 	inWorld(t, func(w *world) {
 		h := w.host(host.Config{})
 		for range 2 {
-			for e, err := range h.Follow(w.Context(), key("s"), w.send(h, "s").After) {
+			for e, err := range h.Follow(w.Context(), ann, "s", w.send(h, "s").After) {
 				if w.check(err); e.Outcome != nil {
 					break
 				}

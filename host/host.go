@@ -99,9 +99,6 @@ func (h *Host) Agent(ctx context.Context, tenant string) (*belay.Agent, error) {
 // Session returns a caller's handle on a session, for whatever starts no run:
 // reading, steering, forking and deleting.
 func (h *Host) Session(ctx context.Context, caller belay.Caller, id string) (*belay.Session, error) {
-	if id == "" { // which to an agent means one that is not stored
-		return nil, &belay.Error{Code: belay.InputInvalid, Reason: "a hosted session needs an id"}
-	}
 	agent, err := h.Agent(ctx, caller.Tenant)
 	if err != nil {
 		return nil, err

@@ -36,9 +36,9 @@ func (h *Host) Send(ctx context.Context, caller belay.Caller, id string, in bela
 	return h.start(ctx, caller, id, func(ctx context.Context, s *belay.Session) events { return s.Send(ctx, in) })
 }
 
-// Call is [Host.Send] for [belay.Session.Call].
-func (h *Host) Call(ctx context.Context, caller belay.Caller, id, tool string, args json.RawMessage) (Started, error) {
-	return h.start(ctx, caller, id, func(ctx context.Context, s *belay.Session) events { return s.Call(ctx, tool, args) })
+// CallTool is [Host.Send] for [belay.Session.CallTool].
+func (h *Host) CallTool(ctx context.Context, caller belay.Caller, id, tool string, args json.RawMessage) (Started, error) {
+	return h.start(ctx, caller, id, func(ctx context.Context, s *belay.Session) events { return s.CallTool(ctx, tool, args) })
 }
 
 // Resume is [Host.Send] for [belay.Session.Resume]. Only a turn that failed or

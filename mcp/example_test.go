@@ -36,7 +36,7 @@ func ExampleConnect() {
 	if err != nil {
 		log.Panic(err)
 	}
-	for e, err := range agent.Session("").Send(ctx, belay.Text("Do I need a coat in Oslo?")) {
+	for e, err := range agent.Scratch().Send(ctx, belay.Text("Do I need a coat in Oslo?")) {
 		if err != nil {
 			log.Panic(err)
 		} else if e.Type == belay.EventToolResult {

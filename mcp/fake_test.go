@@ -198,7 +198,7 @@ func confined(dir string) sandbox.Config {
 func (r *rig) call(tool, args string) belay.Result {
 	r.Helper()
 	result := belay.Result{Code: "waiting"}
-	for e, err := range r.agent.Session("").Call(r.Context(), tool, json.RawMessage(args)) {
+	for e, err := range r.agent.Scratch().CallTool(r.Context(), tool, json.RawMessage(args)) {
 		if err == nil && e.Type == belay.EventToolResult {
 			result = *e.Result
 		}

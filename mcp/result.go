@@ -72,7 +72,7 @@ func attach(ctx context.Context, result *belay.Result, name string, data []byte)
 	}
 	// The name is the server's text, which has no place among the host's facts.
 	name = fmt.Sprint("file-", len(result.Artifacts)+1)
-	artifact, err := belay.SaveArtifact(ctx, name, bytes.NewReader(data))
+	artifact, err := belay.CallFrom(ctx).SaveArtifact(ctx, name, bytes.NewReader(data))
 	if err != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("A file of %d bytes could be neither shown nor kept: %v.", len(data), err))
 		return

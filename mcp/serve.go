@@ -52,7 +52,7 @@ type host struct {
 }
 
 // Serve answers one MCP client, of either era, until in ends or ctx does. Each
-// call is a [belay.Session.Call] in a session whose id starts with "mcp-". The
+// call is a [belay.Session.CallTool] in a session whose id starts with "mcp-". The
 // tools are those that the agent has at the start.
 func Serve(ctx context.Context, s Service, in io.Reader, out io.Writer) error {
 	if s.Agent == nil {
@@ -152,7 +152,7 @@ func (h *host) call(ctx context.Context, agent *belay.Agent, request *sdk.CallTo
 	lease := h.sessions.take(tool, args)
 	defer h.sessions.giveBack(lease)
 	session := agent.Session(lease.id).As(h.Caller)
-	events := session.Call(ctx, tool, args)
+	events := session.CallTool(ctx, tool, args)
 	if lease.waiting {
 		if err := h.takeAnswers(ctx, session, request); err != nil {
 			return nil, err

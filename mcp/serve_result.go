@@ -22,10 +22,10 @@ func failed(format string, args ...any) *sdk.CallToolResult {
 // facts are a result's, for programs. They go in _meta, since some clients show
 // their model structured content in place of the text.
 type facts struct {
-	Status    belay.Status     `json:"status"`
-	Code      belay.Code       `json:"code"`
-	Process   *belay.Process   `json:"process,omitempty"`
-	Artifacts []belay.Artifact `json:"artifacts,omitempty"`
+	Status    belay.ResultStatus `json:"status"`
+	Code      belay.Code         `json:"code"`
+	Process   *belay.Process     `json:"process,omitempty"`
+	Artifacts []belay.Artifact   `json:"artifacts,omitempty"`
 }
 
 // present puts the host's words and the tool's in blocks of their own.

@@ -140,7 +140,7 @@ func TestAServedCallWaitsUntilItIsSettledElsewhere(t *testing.T) {
 		if len(waiting) != 1 {
 			t.Fatalf("these wait: %+v", waiting)
 		}
-		if err := s.agent.Session(waiting[0].Session.ID).Settle(t.Context(), belay.Decision{CallID: waiting[0].CallID, Approved: true}); err != nil {
+		if err := s.agent.Session(waiting[0].Session).Settle(t.Context(), belay.Decision{CallID: waiting[0].CallID, Approved: true}); err != nil {
 			t.Fatal(err)
 		}
 		s.expect("deploy", `{"a":1,"b":3}`, true, "waiting for approval")

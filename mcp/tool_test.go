@@ -141,7 +141,7 @@ func TestARunningAgentGetsChangedToolsAndCappedResults(t *testing.T) {
 		t.Fatal(err)
 	}
 	var got []string
-	for e, err := range r.agent.Session("").Send(t.Context(), belay.Text("go")) {
+	for e, err := range r.agent.Scratch().Send(t.Context(), belay.Text("go")) {
 		if err != nil {
 			t.Fatal(err)
 		} else if e.Type == belay.EventToolResult {

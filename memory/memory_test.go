@@ -47,7 +47,7 @@ func (u user) as(caller belay.Caller) user { u.caller = caller; return u }
 
 func (u user) call(tool string, a args) (result belay.Result) {
 	data, _ := json.Marshal(a)
-	for e, err := range u.agent.Session("").As(u.caller).Call(context.Background(), "memory_"+tool, data) {
+	for e, err := range u.agent.Scratch().As(u.caller).CallTool(context.Background(), "memory_"+tool, data) {
 		if err != nil {
 			u.Error(err)
 		} else if e.Result != nil {
@@ -288,7 +288,7 @@ func TestRecallReadsAndNeverWrites(t *testing.T) {
 	must(t, err)
 	const prompt = "Remember to get my usual drink"
 	for _, caller := range []belay.Caller{u.caller, {Tenant: "acme", User: "bob"}} {
-		_, err = agent.Session("").As(caller).Run(t.Context(), belay.Text(prompt))
+		_, err = agent.Scratch().As(caller).Run(t.Context(), belay.Text(prompt))
 		must(t, err)
 	}
 	ada, bob := model.Requests()[0].Messages[0].Text, model.Requests()[1].Messages[0].Text

@@ -125,7 +125,7 @@ func (s *Scope) carryOut(ctx context.Context, id string, st Step, amend func(*st
 	}
 	plan.Lock.Lock()
 	defer plan.Lock.Unlock()
-	open := func(a *belay.Agent) *belay.Session { return a.Session(st.Session) }
+	open := func(a *belay.Agent) *belay.Session { return step.SessionOf(a, st.Session) }
 	if nested {
 		name := within.name(st.Session)
 		plan.Vars = append(plan.Vars, within.run.Visible()...)

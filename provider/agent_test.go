@@ -57,7 +57,7 @@ func TestLongRunInSmallWindow(t *testing.T) {
 			return mockllm.Reply{Reasoning: "More.", Calls: list(mockllm.Call{Name: "read", Args: "{}"})}
 		}
 		agent := newAgent(t, belay.Config{Model: connect(t, s, w, provider.Config{ContextWindow: 12000}), Tools: list(read)})
-		got := play(t, agent.Session(""), "Read it all.")
+		got := play(t, agent.Scratch(), "Read it all.")
 		check(t, got.err)
 		if len(got.results) != 30 || !got.compacted {
 			t.Errorf("%d results, compacted: %v", len(got.results), got.compacted)
@@ -93,7 +93,7 @@ func TestSoak(t *testing.T) {
 			}
 			saves.Store(0)
 			agent := newAgent(t, belay.Config{Model: connect(t, s, w, provider.Config{}), Tools: tools})
-			got := play(t, agent.Session(""), "Save two.")
+			got := play(t, agent.Scratch(), "Save two.")
 			if got.err != nil || got.outcome.Text != "done" || saves.Load() != 2 || !slices.Equal(got.failures, want) {
 				t.Fatalf("seed %d on %s: %d effects and %+v, want the failures %v", seed, w, saves.Load(), got, want)
 			}

@@ -67,7 +67,7 @@ func TestOneRateLimitPausesAll(t *testing.T) {
 		agent := newAgent(t, belay.Config{Model: m, MaxAttempts: 1})
 		var callers sync.WaitGroup
 		for range 3 {
-			callers.Go(func() { equal(t, "answer", play(t, agent.Session(""), "Hi").outcome.Text, "ok") })
+			callers.Go(func() { equal(t, "answer", play(t, agent.Scratch(), "Hi").outcome.Text, "ok") })
 		}
 		callers.Wait()
 		equal(t, "starts", starts(s), list(0, 7, 7, 7))

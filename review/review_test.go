@@ -61,7 +61,7 @@ func (d *desk) start() *belay.Agent {
 func (d *desk) expect(tool, args string, code belay.Code, says string) {
 	d.Helper()
 	var got belay.Result
-	for e, err := range d.start().Session("s").Call(d.Context(), tool, json.RawMessage(args)) {
+	for e, err := range d.start().Session("s").CallTool(d.Context(), tool, json.RawMessage(args)) {
 		if err != nil {
 			d.Fatal(err)
 		} else if e.Result != nil {
@@ -165,7 +165,7 @@ func TestAReviewThatWaitsOrIsAbandonedIsOpen(t *testing.T) {
 	d.review.Reviewers[0].Model = replay.New(replay.Call("look", `{}`), replay.Say(sound))
 	d.agent.Policy = func(_ context.Context, call belay.Call) belay.Verdict { return belay.Verdict{Ask: call.Name == "look"} }
 	park := func() {
-		outcome, err := belay.Finish(d.start().Session("s").Call(t.Context(), "review_plan", []byte(plan)))
+		outcome, err := belay.Finish(d.start().Session("s").CallTool(t.Context(), "review_plan", []byte(plan)))
 		if !errors.Is(err, belay.ErrWaiting) {
 			t.Fatal(err)
 		}

@@ -51,7 +51,7 @@ func (b *board) reviewPlan(ctx context.Context, p plan) (belay.Result, error) {
 		return belay.Result{Code: belay.CodeArgumentError, Text: fmt.Sprintf("A plan needs a goal and a step, and can have at most %d KiB.", maxPlanSize>>10)}, nil
 	}
 	v := verdict{opening: opening{belay.CallFrom(ctx).ID, fmt.Sprintf("%x", sha256.Sum256([]byte(text)))}}
-	if err := belay.Emit(ctx, eventOpened, v.opening); err != nil {
+	if err := belay.CallFrom(ctx).Emit(eventOpened, v.opening); err != nil {
 		return belay.Result{}, err
 	}
 	// Findings stand for as long as their plan does, or a model could ask until it was lucky.
@@ -64,7 +64,7 @@ func (b *board) reviewPlan(ctx context.Context, p plan) (belay.Result, error) {
 		}
 	}
 	v.decide()
-	if err := belay.Emit(ctx, eventVerdict, v); err != nil {
+	if err := belay.CallFrom(ctx).Emit(eventVerdict, v); err != nil {
 		return belay.Result{}, err
 	}
 	return belay.Result{Code: belay.CodeOK, Text: v.render()}, nil
@@ -92,7 +92,7 @@ func answerReview(ctx context.Context, in answers) (belay.Result, error) {
 		}
 	}
 	v.decide()
-	if err := belay.Emit(ctx, eventVerdict, v); err != nil {
+	if err := belay.CallFrom(ctx).Emit(eventVerdict, v); err != nil {
 		return belay.Result{}, err
 	}
 	return belay.Result{Code: belay.CodeOK, Text: v.conclusion()}, nil

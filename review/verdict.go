@@ -150,7 +150,7 @@ func (v *verdict) advice() string {
 // latest returns the state of the review that was opened last, if there is one. To
 // open one ends the standing of those before it, whatever becomes of it.
 func latest(ctx context.Context) (v verdict, reviewed bool) {
-	opened := belay.Emitted(ctx, eventOpened)
+	opened := belay.CallFrom(ctx).Emitted(eventOpened)
 	if len(opened) == 0 {
 		return v, false
 	}
@@ -163,7 +163,7 @@ func latest(ctx context.Context) (v verdict, reviewed bool) {
 
 // find returns the last stored verdict that matches.
 func find(ctx context.Context, match func(*verdict) bool) (verdict, bool) {
-	for _, e := range slices.Backward(belay.Emitted(ctx, eventVerdict)) {
+	for _, e := range slices.Backward(belay.CallFrom(ctx).Emitted(eventVerdict)) {
 		var v verdict
 		if json.Unmarshal(e.Data, &v) == nil && match(&v) {
 			return v, true

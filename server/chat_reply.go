@@ -48,15 +48,15 @@ type choice struct {
 }
 
 type chatAnswer struct {
-	Role    belay.Role `json:"role"`
-	Content string     `json:"content"`
-	Refusal *string    `json:"refusal"`
+	Role    belay.MessageRole `json:"role"`
+	Content string            `json:"content"`
+	Refusal *string           `json:"refusal"`
 }
 
 type chatDelta struct {
-	Role      belay.Role `json:"role,omitempty"`
-	Content   *string    `json:"content,omitempty"`
-	Reasoning string     `json:"reasoning_content,omitempty"`
+	Role      belay.MessageRole `json:"role,omitempty"`
+	Content   *string           `json:"content,omitempty"`
+	Reasoning string            `json:"reasoning_content,omitempty"`
 }
 
 type chatUsage struct {

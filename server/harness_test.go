@@ -48,7 +48,7 @@ type setup struct {
 func newBed(t *testing.T, changes ...func(*setup)) *bed {
 	b := &bed{T: t, model: &puppet{release: make(chan struct{}), held: make(chan struct{}, 100)}}
 	save := belay.NewTool("save", "Keeps a page.", func(ctx context.Context, _ struct{}) (belay.Result, error) {
-		a, err := belay.SaveArtifact(ctx, "page.html", strings.NewReader(htmlPage))
+		a, err := belay.CallFrom(ctx).SaveArtifact(ctx, "page.html", strings.NewReader(htmlPage))
 		return belay.Result{Text: "saved", Artifacts: []belay.Artifact{a}}, err
 	})
 	deploy := belay.NewTool("deploy", "Needs approval.", func(context.Context, struct{}) (string, error) {

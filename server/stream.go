@@ -52,7 +52,7 @@ func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
 	return func(yield func(belay.Event, error) bool) {
 		defer s.startPulse()()
 		x := s.x
-		for e, err := range x.config.Host.Follow(s.ctx, belay.SessionKey{Tenant: x.caller.Tenant, ID: id}, after) {
+		for e, err := range x.config.Host.Follow(s.ctx, x.caller, id, after) {
 			if s.ctx.Err() != nil {
 				break
 			}

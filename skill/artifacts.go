@@ -151,7 +151,7 @@ func (e *execution) deliver(ctx context.Context, s *site, name string, size int6
 	if err := writeNew(target, io.NewSectionReader(from, 0, size), 0o600); err != nil {
 		return err
 	}
-	artifact, err := belay.SaveArtifact(ctx, filepath.ToSlash(name), io.NewSectionReader(from, 0, size))
+	artifact, err := belay.CallFrom(ctx).SaveArtifact(ctx, filepath.ToSlash(name), io.NewSectionReader(from, 0, size))
 	if err == nil {
 		err = grant{Path: outputs}.record(ctx)
 	}

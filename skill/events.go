@@ -129,5 +129,5 @@ func (t *trace) emit(kind belay.EventType, e event) {
 	if out.StartedAt = seconds(now); !e.began.IsZero() {
 		out.StartedAt, out.EndedAt = seconds(e.began), new(seconds(now))
 	}
-	_ = belay.Emit(t.ctx, kind, out) // trouble with events changes no outcome
+	_ = belay.CallFrom(t.ctx).Emit(kind, out) // trouble with events changes no outcome
 }

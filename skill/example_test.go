@@ -29,7 +29,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for event, err := range agent.Session("").Send(context.Background(), belay.Text("Edit my letter.")) {
+	for event, err := range agent.Scratch().Send(context.Background(), belay.Text("Edit my letter.")) {
 		if err != nil {
 			log.Fatal(err)
 		}

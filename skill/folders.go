@@ -72,7 +72,7 @@ func (g grant) record(ctx context.Context) error {
 	if belay.CallFrom(ctx).Tool == nil || slices.Contains(emitted[grant](ctx, eventFolderOpened), g) {
 		return nil
 	}
-	return belay.Emit(ctx, eventFolderOpened, g)
+	return belay.CallFrom(ctx).Emit(eventFolderOpened, g)
 }
 
 // share opens the skill's folder to the session. The run takes over closing o.
@@ -91,7 +91,7 @@ func (o *opened) share(ctx context.Context) error {
 }
 
 func emitted[Body any](ctx context.Context, kind belay.EventType) (bodies []Body) {
-	for _, e := range belay.Emitted(ctx, kind) {
+	for _, e := range belay.CallFrom(ctx).Emitted(kind) {
 		var body Body
 		if json.Unmarshal(e.Data, &body) == nil {
 			bodies = append(bodies, body)

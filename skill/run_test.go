@@ -26,7 +26,7 @@ func workflow(t *testing.T, script string) skill.Set {
 }
 
 func callRun(t *testing.T, session *belay.Session, args json.RawMessage) (events transcript) {
-	for e, err := range session.Call(t.Context(), "run_skill", args) {
+	for e, err := range session.CallTool(t.Context(), "run_skill", args) {
 		if err != nil && events.results() == nil {
 			t.Fatal(err)
 		}

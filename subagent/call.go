@@ -102,7 +102,7 @@ func (t *team) delegate(ctx context.Context, a *Agent, args arguments) (belay.Re
 	if failure, ok := errors.AsType[*belay.Error](err); ok {
 		facts.ErrorCode = failure.Code
 	}
-	return report(outcome, err), belay.Emit(ctx, eventFinished, facts)
+	return report(outcome, err), belay.CallFrom(ctx).Emit(eventFinished, facts)
 }
 
 // request records a call once, and returns how many of its turn came before it. The
@@ -113,12 +113,12 @@ func request(ctx context.Context, facts record) (before int, err error) {
 		var r record
 		return json.Unmarshal(e.Data, &r) == nil && r.CallID == id
 	}
-	if !slices.ContainsFunc(belay.Emitted(ctx, eventRequested), own) {
-		if err := belay.Emit(ctx, eventRequested, facts); err != nil {
+	if !slices.ContainsFunc(belay.CallFrom(ctx).Emitted(eventRequested), own) {
+		if err := belay.CallFrom(ctx).Emit(eventRequested, facts); err != nil {
 			return 0, err
 		}
 	}
-	all := belay.Emitted(ctx, eventRequested)
+	all := belay.CallFrom(ctx).Emitted(eventRequested)
 	i := slices.IndexFunc(all, own)
 	return i - slices.IndexFunc(all, func(e belay.Event) bool { return e.Turn == all[i].Turn }), nil
 }

@@ -126,10 +126,10 @@ func Receive(ctx context.Context, envelope json.RawMessage) ([]belay.Attachment,
 
 // emit returns the turn that it has stored an event in.
 func emit[Body any](ctx context.Context, t belay.EventType, body Body) (turn string, err error) {
-	if err := belay.Emit(ctx, t, body); err != nil {
+	if err := belay.CallFrom(ctx).Emit(t, body); err != nil {
 		return "", err
 	}
-	events := belay.Emitted(ctx, t)
+	events := belay.CallFrom(ctx).Emitted(t)
 	return events[len(events)-1].Turn, nil
 }
 
@@ -148,7 +148,7 @@ func livePointers(ctx context.Context, source *belay.Session, turn string, wante
 		}
 	}
 	if source.ID() == call.Session {
-		for _, e := range belay.Emitted(ctx, eventShared) {
+		for _, e := range belay.CallFrom(ctx).Emitted(eventShared) {
 			add(e, true)
 		}
 	}
@@ -176,7 +176,7 @@ func unstored(ctx context.Context) *sync.Map {
 }
 
 func save(ctx context.Context, f File) error {
-	artifact, err := belay.SaveArtifact(ctx, f.Path, bytes.NewReader(f.Data))
+	artifact, err := belay.CallFrom(ctx).SaveArtifact(ctx, f.Path, bytes.NewReader(f.Data))
 	if err != nil {
 		return err
 	}

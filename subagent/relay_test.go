@@ -35,7 +35,7 @@ func newPost(t *testing.T, store belay.Store) *post {
 }
 
 func (p *post) share(s *belay.Session, lifetime subagent.Lifetime) string {
-	_, err := belay.Finish(s.Call(p.Context(), "share", fmt.Appendf(nil, `{"Lifetime": %q}`, lifetime)))
+	_, err := belay.Finish(s.CallTool(p.Context(), "share", fmt.Appendf(nil, `{"Lifetime": %q}`, lifetime)))
 	must(p, err)
 	return lastResult(p, s).Text
 }
@@ -44,7 +44,7 @@ func (p *post) share(s *belay.Session, lifetime subagent.Lifetime) string {
 func (p *post) pass(s *belay.Session, envelope string, want belay.ErrorCode) {
 	p.Helper()
 	before := len(p.child.Requests())
-	_, err := belay.Finish(s.Call(p.Context(), "helper", []byte(`{"task": "Read them", "envelope": `+envelope+`}`)))
+	_, err := belay.Finish(s.CallTool(p.Context(), "helper", []byte(`{"task": "Read them", "envelope": `+envelope+`}`)))
 	must(p, err)
 	ends := stored(p, s, "subagent.finished")
 	var end struct {
@@ -192,8 +192,8 @@ func TestWorkspaceFiles(t *testing.T) {
 		child := replay.New(replay.Say("received"))
 		team := helper(subagent.Agent{Model: child})
 		team.Workspace, team.Hide = dir, []string{"state"}
-		session := newAgent(t, belay.Config{Policy: policy}, team).Session("") // a one-off session has a store of its own
-		_, err := belay.Finish(session.Call(t.Context(), "helper", fmt.Appendf(nil, `{"task": "Read it", "files": [%q]}`, name)))
+		session := newAgent(t, belay.Config{Policy: policy}, team).Scratch() // a one-off session has a store of its own
+		_, err := belay.Finish(session.CallTool(t.Context(), "helper", fmt.Appendf(nil, `{"task": "Read it", "files": [%q]}`, name)))
 		must(t, err)
 		got, requests := lastResult(t, session), child.Requests()
 		if got.Code != want || want == belay.CodeOK && attached(requests[0]) != "sub/notes.txt=notes " || want != belay.CodeOK && len(requests) > 0 {
@@ -211,7 +211,7 @@ func TestChildGoesOnThoughItsFilesHaveGone(t *testing.T) {
 	team := helper(subagent.Agent{Model: child})
 	team.Workspace = dir
 	session := newAgent(t, belay.Config{Tools: []*belay.Tool{ask}}, team).Session("s")
-	outcome, _ := belay.Finish(session.Call(t.Context(), "helper", []byte(`{"task": "x", "files": ["f"]}`)))
+	outcome, _ := belay.Finish(session.CallTool(t.Context(), "helper", []byte(`{"task": "x", "files": ["f"]}`)))
 	must(t, os.Remove(filepath.Join(dir, "f")))
 	must(t, session.Settle(t.Context(), belay.Decision{CallID: outcome.Waiting[0].CallID, Approved: true}))
 	_, err := belay.Finish(session.Resume(t.Context()))

@@ -246,7 +246,7 @@ func TestTimeoutStopsTheChild(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wait := belay.NewTool("wait", "", func(ctx context.Context, _ struct{}) (string, error) { <-ctx.Done(); return "", ctx.Err() })
 		agent := newAgent(t, belay.Config{Tools: []*belay.Tool{wait}}, helper(subagent.Agent{Model: replay.New(replay.Call("wait", `{}`)), Timeout: time.Minute}))
-		_, err := belay.Finish(agent.Session("s").Call(t.Context(), "helper", json.RawMessage(`{"task": "x"}`)))
+		_, err := belay.Finish(agent.Session("s").CallTool(t.Context(), "helper", json.RawMessage(`{"task": "x"}`)))
 		must(t, err)
 		ends := stored(t, children(t, agent, "", "s")[0], belay.EventRunFinished)
 		if got := lastResult(t, agent.Session("s")); got.Code != belay.CodeToolTimeout || ends[0].Outcome.Status != belay.RunInterrupted {

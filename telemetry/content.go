@@ -12,9 +12,9 @@ import (
 
 // A message and its parts have the JSON form that the conventions give them.
 type message struct {
-	Role         belay.Role `json:"role"`
-	Parts        []part     `json:"parts"`
-	FinishReason string     `json:"finish_reason,omitempty"`
+	Role         belay.MessageRole `json:"role"`
+	Parts        []part            `json:"parts"`
+	FinishReason string            `json:"finish_reason,omitempty"`
 }
 
 type part struct {
@@ -33,7 +33,7 @@ func capped(text string) string { return clip.Middle(text, maxText) }
 
 func textPart(kind, text string) part { return part{Type: kind, Content: new(capped(text))} }
 
-func textMessage(role belay.Role, text string) message {
+func textMessage(role belay.MessageRole, text string) message {
 	return message{Role: role, Parts: []part{textPart("text", text)}}
 }
 

@@ -85,7 +85,7 @@ func TestASlowConsumerLengthensNoCall(t *testing.T) {
 		nap.Parallel = true
 		both := replay.Turn{ToolCalls: []belay.ToolCall{{Name: "nap"}, {Name: "nap"}}}
 		agent := r.agent(belay.Config{Model: scripted("x/m", both, replay.Say("done")), Tools: []*belay.Tool{nap}})
-		for _, err := range agent.Session("").Send(t.Context(), belay.Text("Go")) {
+		for _, err := range agent.Scratch().Send(t.Context(), belay.Text("Go")) {
 			r.must(err)
 			time.Sleep(time.Minute)
 		}

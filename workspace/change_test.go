@@ -172,7 +172,7 @@ func TestChangeBetweenRunsIsNotLost(t *testing.T) {
 	agent, err := belay.New(belay.Config{Tools: tools})
 	must(t, err)
 	call := func(session, name string, a args) (got result) {
-		for event, err := range agent.Session(session).Call(t.Context(), name, encode(a)) {
+		for event, err := range agent.Session(session).CallTool(t.Context(), name, encode(a)) {
 			if must(t, err); event.Type == belay.EventToolResult {
 				got = result{t, *event.Result}
 			}

@@ -158,7 +158,7 @@ func (o *outputs) save(ctx context.Context, file string, result *belay.Result) e
 	case len(result.Artifacts) == maxArtifacts:
 		return errTooManyArtifacts()
 	}
-	artifact, err := belay.SaveArtifact(ctx, name, r)
+	artifact, err := belay.CallFrom(ctx).SaveArtifact(ctx, name, r)
 	if err == nil {
 		result.Artifacts = append(result.Artifacts, artifact)
 	}

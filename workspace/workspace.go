@@ -22,7 +22,7 @@ import (
 // Config says where the tools work. A relative path in its lists starts at Dir,
 // and "~/" at the user's home.
 type Config struct {
-	// Dir is the workspace. The default is the current folder.
+	// Dir is the workspace. The default is the sandbox's, or else the current folder.
 	Dir string
 	// Sandbox confines commands. Its Workspace is set from Dir, and its Read,
 	// Write, ReadOnly and Hide bind the file tools too, whatever the tier.

@@ -37,7 +37,7 @@ const (
 
 func newZones(config Config) (z zones, err error) {
 	z.home, _ = os.UserHomeDir() // without one, "~" is an ordinary name
-	if z.dir, err = filepath.Abs(config.Dir); err == nil {
+	if z.dir, err = filepath.Abs(cmp.Or(config.Dir, config.Sandbox.Workspace)); err == nil {
 		z.dir, err = filepath.EvalSymlinks(z.dir)
 	}
 	if err != nil {

@@ -56,7 +56,7 @@ func examineBrowser(ctx context.Context, s *settings.Settings) error {
 	if err != nil {
 		return err
 	}
-	for e, err := range agent.Session("").Call(ctx, "browser_screenshot", nil) {
+	for e, err := range agent.Scratch().CallTool(ctx, "browser_screenshot", nil) {
 		if err != nil {
 			return err
 		} else if e.Result != nil && e.Result.Code != belay.CodeOK {

@@ -112,8 +112,8 @@ func waitingCommand() *cobra.Command {
 			}
 			all, out := []waitingCall{}, console.New(os.Stdout)
 			for _, a := range calls {
-				if all = append(all, waitingCall{a.Session.ID, a}); !asJSON {
-					out.Line(console.Bold, "session %s", a.Session.ID)
+				if all = append(all, waitingCall{a.Session, a}); !asJSON {
+					out.Line(console.Bold, "session %s", a.Session)
 					out.Approval(a)
 				}
 			}

@@ -168,7 +168,7 @@ func (o *skillRunOptions) prepare(ctx context.Context, s *settings.Settings, arg
 
 // await makes the call, or goes on with the same one where it had to wait.
 func (o *skillRunOptions) await(ctx context.Context, d *driver, call json.RawMessage) (result *belay.Result, _ error) {
-	events := d.session.Call(ctx, "run_skill", call)
+	events := d.session.CallTool(ctx, "run_skill", call)
 	if o.session != "" && waitsWith(ctx, d.session, call) {
 		waiting, _ := d.session.Waiting(ctx) // Resume reports what went wrong
 		for _, a := range waiting {

@@ -78,7 +78,7 @@ func (d desk) waiting(r *http.Request) ([]approval, error) {
 	waiting, err := d.agent.Waiting(r.Context(), belay.Filter{})
 	list := []approval{}
 	for _, a := range waiting {
-		list = append(list, approval{a.Session.ID, a})
+		list = append(list, approval{a.Session, a})
 	}
 	return list, err
 }

@@ -136,7 +136,7 @@ func (j job) submitTool(dir string) *belay.Tool {
 			if err != nil || result.Code != belay.CodeOK {
 				return result, err
 			}
-			kept, err := belay.SaveArtifact(ctx, "fix.patch", strings.NewReader(patch))
+			kept, err := belay.CallFrom(ctx).SaveArtifact(ctx, "fix.patch", strings.NewReader(patch))
 			result.Artifacts = []belay.Artifact{kept}
 			return result, err
 		})

@@ -69,7 +69,7 @@ func (b *bench) session(turns ...replay.Turn) *belay.Session {
 
 func (b *bench) call(tool, args string) {
 	b.Helper()
-	if _, err := belay.Finish(b.session().Call(b.Context(), tool, json.RawMessage(args))); err != nil {
+	if _, err := belay.Finish(b.session().CallTool(b.Context(), tool, json.RawMessage(args))); err != nil {
 		b.Fatal(err)
 	}
 }

@@ -104,7 +104,7 @@ func (r *run) remember(f *frame, err error) error {
 		}
 	} else if cause, ok := errors.AsType[*raised](err); ok && cause.At != "" && r.handled[cause.At] == nil {
 		r.handled[cause.At] = cause
-		return belay.Emit(f.ctx, eventHandled, cause)
+		return belay.CallFrom(f.ctx).Emit(eventHandled, cause)
 	}
 	return nil
 }

@@ -132,7 +132,7 @@ type progress struct {
 func (m *mapping) report() {
 	if m.reported = time.Now(); m.frame.path == "" {
 		// If the store has failed, the items say so.
-		_ = belay.Emit(m.frame.ctx, eventProgress, progress{m.fn.Name(), m.done, len(m.failures), len(m.values)})
+		_ = belay.CallFrom(m.frame.ctx).Emit(eventProgress, progress{m.fn.Name(), m.done, len(m.failures), len(m.values)})
 	}
 }
 

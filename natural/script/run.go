@@ -103,7 +103,7 @@ func (s *Script) Run(ctx context.Context, agent *belay.Agent, config Config) (be
 	if err != nil {
 		return belay.Outcome{}, err
 	}
-	events, err := r.start(ctx, host.Session(r.Session).As(r.Caller))
+	events, err := r.start(ctx, step.SessionOf(host, r.Session).As(r.Caller))
 	if err != nil {
 		return belay.Outcome{}, err
 	}
@@ -142,7 +142,7 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 	case open:
 		return session.Resume(ctx), nil
 	}
-	return session.Call(ctx, toolName, args), nil
+	return session.CallTool(ctx, toolName, args), nil
 }
 
 const eventCallRequested belay.EventType = "call_requested"
@@ -170,7 +170,7 @@ func (r *run) handle(ctx context.Context, fail context.CancelCauseFunc) error {
 func (r *run) execute(ctx context.Context) (err error) {
 	defer survive(&err)
 	r.handled = map[string]*raised{}
-	for _, e := range belay.Emitted(ctx, eventHandled) {
+	for _, e := range belay.CallFrom(ctx).Emitted(eventHandled) {
 		failure := new(raised)
 		if err := json.Unmarshal(e.Data, failure); err != nil {
 			return err

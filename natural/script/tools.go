@@ -100,7 +100,7 @@ func (r *run) callTool(thread *starlark.Thread, name string, kwargs []starlark.T
 	path := f.next()
 	child := r.agent.Child(f.ctx, path)
 	var result *belay.Result
-	_, err = r.drive(f, path, child.Call(f.ctx, name, args), func(e belay.Event) bool {
+	_, err = r.drive(f, path, child.CallTool(f.ctx, name, args), func(e belay.Event) bool {
 		if e.Type == belay.EventToolResult {
 			result = e.Result
 		}

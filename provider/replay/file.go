@@ -69,7 +69,7 @@ func parse(data []byte) ([]Turn, error) {
 func parseTurn(raw []byte) (*Turn, error) {
 	var event struct {
 		Type belay.EventType
-		Role belay.Role
+		Role belay.MessageRole
 	}
 	if err := json.Unmarshal(raw, &event); err != nil {
 		return nil, errors.New("a turn must be a JSON object")

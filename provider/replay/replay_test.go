@@ -21,7 +21,7 @@ func play(t *testing.T, model belay.Model) (story string, export []byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for e, err := range agent.Session("").Send(t.Context(), belay.Text("Go")) {
+	for e, err := range agent.Scratch().Send(t.Context(), belay.Text("Go")) {
 		switch {
 		case err != nil:
 			return story + err.Error(), export

@@ -33,11 +33,8 @@ func main() {
 		}
 		agent, err := belay.New(config)
 		return func(ctx context.Context, id int, seen func(string)) (answer string, _ error) {
-			name := ""
-			if config.Store != nil {
-				name = strconv.Itoa(*first + id)
-			}
-			for e, err := range agent.Session(name).Send(ctx, belay.Text(work.Prompt)) {
+			session := agent.Session(strconv.Itoa(*first + id))
+			for e, err := range session.Send(ctx, belay.Text(work.Prompt)) {
 				switch {
 				case err != nil:
 					return "", err

@@ -178,11 +178,11 @@ func (c *call) record(f function) (err error) {
 	c.unlocked(func() {
 		if len(f.Value) > maxInlineValue {
 			var blob belay.Artifact
-			blob, err = belay.SaveArtifact(context.WithoutCancel(c.ctx), "", bytes.NewReader(f.Value))
+			blob, err = belay.CallFrom(c.ctx).SaveArtifact(context.WithoutCancel(c.ctx), "", bytes.NewReader(f.Value))
 			f.Value, f.Blob = nil, blob.SHA256
 		}
 		if err == nil {
-			err = belay.Emit(c.ctx, eventFunction, f)
+			err = belay.CallFrom(c.ctx).Emit(eventFunction, f)
 		}
 	})
 	return err

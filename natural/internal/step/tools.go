@@ -81,7 +81,7 @@ func (r *Run) handle(ctx context.Context, tool string, args json.RawMessage) (be
 	c := &call{Run: r, ctx: ctx, id: belay.CallFrom(ctx).ID}
 	result, err := c.apply(tool, args)
 	if err == nil && r.Durable {
-		r.unlocked(func() { err = belay.Emit(ctx, eventApplied, applied{Digest: Digest([]byte(result.Text))}) })
+		r.unlocked(func() { err = belay.CallFrom(ctx).Emit(eventApplied, applied{Digest: Digest([]byte(result.Text))}) })
 		if err != nil {
 			r.stop(err) // the log would not rebuild what the step now holds
 		}

@@ -152,3 +152,11 @@ func Stored(ctx context.Context, session *belay.Session, lock sync.Locker) (even
 	}
 	return events, nil
 }
+
+// SessionOf returns the session of an id, or one that is not kept if there is no id.
+func SessionOf(a *belay.Agent, id string) *belay.Session {
+	if id == "" {
+		return a.Scratch()
+	}
+	return a.Session(id)
+}
