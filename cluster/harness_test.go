@@ -154,7 +154,7 @@ func (r *rig) await(id string, after int64, status belay.RunStatus) belay.Event 
 	r.Helper()
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Minute)
 	defer cancel()
-	for e, err := range r.server.Follow(ctx, keyOf(id), after) {
+	for e, err := range r.server.Follow(ctx, user, id, after) {
 		if r.check(err); e.Outcome != nil {
 			if e.Outcome.Status != status {
 				r.Fatalf("got %+v, want %s", e.Outcome, status)

@@ -156,7 +156,7 @@ func (r *checkedRun) run(ctx context.Context, start func(*belay.Session) iter.Se
 			r.finish(end, *end.Outcome)
 			return
 		case !r.checking:
-			events = r.checker.Session(r.id).As(r.caller).Call(ctx, checkTool, args)
+			events = r.checker.Session(r.id).As(r.caller).CallTool(ctx, checkTool, args)
 			continue
 		case r.result.Code == belay.CodeOK:
 			r.finish(end, r.answer)

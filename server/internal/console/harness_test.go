@@ -228,7 +228,7 @@ func (s *site) tabTo(selector string) {
 func (s *site) run(id, prompt string) {
 	s.Helper()
 	started := check(s.host.Send(s.Context(), caller, id, belay.Text(prompt)))(s.T)
-	for e, err := range s.host.Follow(s.Context(), belay.SessionKey{Tenant: caller.Tenant, ID: id}, started.After) {
+	for e, err := range s.host.Follow(s.Context(), caller, id, started.After) {
 		if s.must(err); e.Type == belay.EventRunFinished {
 			return
 		}
