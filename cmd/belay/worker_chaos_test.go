@@ -141,7 +141,7 @@ func (c *chaos) send(session, prompt string) {
 	}
 	c.told[session][started.After+1] = belay.EventRunStarted
 	c.followers.Go(func() {
-		for e, err := range c.server.Follow(c.Context(), belay.SessionKey{ID: session}, started.After) {
+		for e, err := range c.server.Follow(c.Context(), belay.Caller{}, session, started.After) {
 			if err == nil && e.Outcome != nil && e.Outcome.Status == belay.RunWaiting {
 				err = c.server.Settle(c.Context(), belay.Caller{}, session, belay.Decision{CallID: e.Outcome.Waiting[0].CallID, Approved: true})
 			}
