@@ -69,20 +69,12 @@ func (d desk) read(r *http.Request) (t ticket, _ error) {
 	return t, nil
 }
 
-type approval struct {
-	Session string `json:"session"`
-	belay.Approval
-}
-
-func (d desk) waiting(r *http.Request) ([]approval, error) {
+func (d desk) waiting(r *http.Request) ([]belay.Approval, error) {
 	waiting, err := d.agent.Waiting(r.Context(), belay.Filter{})
-	list := []approval{}
-	for _, a := range waiting {
-		list = append(list, approval{a.Session, a})
-	}
-	return list, err
+	return append([]belay.Approval{}, waiting...), err // so that none is [], and not null
 }
 
+// A decision is no belay.Decision, whose Always would approve later refunds unseen.
 type decision struct {
 	Session  string `json:"session"`
 	CallID   string `json:"call_id"`
@@ -111,12 +103,11 @@ func route[T any](token string, handle func(*http.Request) (T, error)) http.Hand
 			return
 		}
 		answer, err := handle(r)
-		failure, _ := errors.AsType[*belay.Error](err)
 		switch {
 		case err == nil:
 			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(answer) // the client has gone
-		case errors.Is(err, errBody), failure != nil && failure.Code == belay.InputInvalid:
+		case errors.Is(err, errBody), errors.Is(err, belay.InputInvalid):
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		case errors.Is(err, belay.ErrNotFound):
 			http.Error(w, err.Error(), http.StatusNotFound)

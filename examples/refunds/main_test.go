@@ -159,7 +159,7 @@ func (s *service) complain(path string) {
 // decide returns a decision on the one refund that waits.
 func (s *service) decide(approved bool) decision {
 	s.Helper()
-	list := ask[[]approval](s, 200, "staff", "/approvals", nil)
+	list := ask[[]belay.Approval](s, 200, "staff", "/approvals", nil)
 	if len(list) != 1 || list[0].Tool != "refund" {
 		s.Fatalf("these wait: %+v", list)
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -46,8 +45,7 @@ func (s shop) tools() []*belay.Tool {
 			key := fmt.Sprintf("refund-%d", in.Order)
 			return s.call(ctx, http.MethodPost, fmt.Sprintf("/orders/%d/refund", in.Order), key, fmt.Sprintf(`{"cents": %d}`, in.Cents))
 		})
-	pay.Repeatable, pay.Timeout = true, 30*time.Second
-	pay.Access = func(context.Context, json.RawMessage) belay.Access { return belay.Access{Ask: "it moves money"} }
+	pay.Ask, pay.Repeatable, pay.Timeout = "it moves money", true, 30*time.Second
 	return []*belay.Tool{order, pay}
 }
 

@@ -19,7 +19,7 @@ func git(ctx context.Context, config sandbox.Config, stdin string, args ...strin
 	switch {
 	case err != nil:
 		return "", err
-	case !succeeded(process):
+	case !process.Succeeded():
 		return "", fmt.Errorf("git %s failed: %q", args[0], stderr.text.String())
 	case stdout.cut:
 		return "", fmt.Errorf("git %s printed more than 4 MiB: remove the files that are no part of the fix", args[0])

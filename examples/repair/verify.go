@@ -43,7 +43,7 @@ func (j job) verify(ctx context.Context, patch string) (belay.Result, error) {
 		return belay.Result{}, err
 	}
 	result := belay.Result{Code: belay.CodeNonZeroExit, Text: output.text.String(), Process: &process}
-	if succeeded(process) {
+	if process.Succeeded() {
 		result.Code = belay.CodeOK
 	}
 	return result, nil
@@ -58,8 +58,6 @@ func confined(ctx context.Context, config sandbox.Config, command sandbox.Comman
 	process, err := box.Run(ctx, command)
 	return process, errors.Join(err, box.Close())
 }
-
-func succeeded(p belay.Process) bool { return p.ExitCode != nil && *p.ExitCode == 0 }
 
 // capped keeps the first 4 MiB of a command's output.
 type capped struct {
