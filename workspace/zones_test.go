@@ -178,3 +178,18 @@ func TestBadConfig(t *testing.T) {
 		}
 	}
 }
+
+func TestDirDefaultsToTheSandboxsWorkspace(t *testing.T) {
+	given, boxed, current := folder(t, files{"which": "given"}), folder(t, files{"which": "boxed"}), folder(t, files{"which": "current"})
+	t.Chdir(current)
+	for want, config := range map[string]workspace.Config{
+		"given":   {Dir: given, Sandbox: sandbox.Config{Workspace: boxed}},
+		"boxed":   {Sandbox: sandbox.Config{Workspace: boxed}},
+		"current": {},
+	} {
+		config.Sandbox.Tier = sandbox.Off
+		r := start(t, config)
+		r.call("read", args{"path": "which"}).ok(want)
+		r.sh("cat which").ok(want)
+	}
+}
