@@ -25,11 +25,9 @@ import (
 
 // Config says where the browser works.
 type Config struct {
-	// Workspace holds the files that pages can be. The default is the Sandbox's, or
-	// else the current folder.
-	Workspace string
-	// Sandbox confines Chromium. Where the tools of package workspace have the same,
-	// the two share a run's sandbox, and so its loopback.
+	// Sandbox confines Chromium, and its Workspace holds the files that pages can be.
+	// Where the tools of package workspace have the same, the two share a run's
+	// sandbox, and so its loopback.
 	Sandbox sandbox.Config
 	// Program is Chromium or Chrome. The default is the first of them on PATH.
 	Program string
@@ -50,7 +48,7 @@ func Tools(config Config) ([]*belay.Tool, error) {
 	b := &browser{sandbox: config.Sandbox}
 	var errs [2]error
 	b.program, errs[0] = findProgram(config.Program)
-	b.workspace, errs[1] = inside.New(cmp.Or(config.Workspace, config.Sandbox.Workspace), config.Sandbox.Hide)
+	b.workspace, errs[1] = inside.New(config.Sandbox.Workspace, config.Sandbox.Hide)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, fmt.Errorf("browser: %w", err)
 	}

@@ -172,7 +172,7 @@ func TestSharesTheShellsLoopbackAndOutlivesItsProcess(t *testing.T) {
 	dir := folder(t, map[string]string{"index.html": `served inside <a href="#">link</a>`, "chromium": mortal})
 	tools, err := workspace.Tools(workspace.Config{Dir: dir})
 	must(t, err)
-	u := visit(t, browser.Config{Workspace: dir, Program: filepath.Join(dir, "chromium")}, tools...)
+	u := visit(t, browser.Config{Sandbox: sandbox.Config{Workspace: dir}, Program: filepath.Join(dir, "chromium")}, tools...)
 	u.call("shell", args{"command": "python3 -m http.server --bind 127.0.0.1 8000", "background": true})
 	u.call("shell", args{"command": "until (echo >/dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep 0.05; done", "timeout_sec": 60})
 	u.expect("open", args{"url": "http://127.0.0.1:8000/"}, ok, "served inside")
@@ -190,14 +190,14 @@ func TestSharesTheShellsLoopbackAndOutlivesItsProcess(t *testing.T) {
 func TestInTheLandlockTier(t *testing.T) {
 	t.Parallel()
 	closed := serve(t, map[string]string{"/": "SECRET"})
-	u := visit(t, browser.Config{Workspace: folder(t, map[string]string{"page.html": "drawn"}), Sandbox: sandbox.Config{Tier: sandbox.Landlock}})
+	u := visit(t, browser.Config{Sandbox: sandbox.Config{Workspace: folder(t, map[string]string{"page.html": "drawn"}), Tier: sandbox.Landlock}})
 	u.expect("open", args{"url": "page.html"}, ok, "drawn")
 	u.expect("open", args{"url": closed.URL}, failed, "no network")
 }
 
 func TestAProgramThatIsNoBrowser(t *testing.T) {
 	dir := folder(t, map[string]string{"page.html": "", "chromium": "#!/bin/sh\necho no display >&2; exit 1"})
-	u := visit(t, browser.Config{Workspace: dir, Program: filepath.Join(dir, "chromium")})
+	u := visit(t, browser.Config{Sandbox: sandbox.Config{Workspace: dir}, Program: filepath.Join(dir, "chromium")})
 	u.expect("open", args{"url": "page.html"}, belay.CodeToolUnavailable, "did not start", "no display")
 	t.Setenv("PATH", t.TempDir())
 	if _, err := browser.Tools(browser.Config{}); err == nil || !strings.Contains(err.Error(), "--browser-program") {

@@ -46,8 +46,8 @@ func visit(t *testing.T, config browser.Config, more ...*belay.Tool) *user {
 	if config.Program == "" {
 		config.Program = testenv.Program(t, "chromium")
 	}
-	if config.Workspace+config.Sandbox.Workspace == "" {
-		config.Workspace = t.TempDir()
+	if config.Sandbox.Workspace == "" {
+		config.Sandbox.Workspace = t.TempDir()
 	}
 	tools, err := browser.Tools(config)
 	must(t, err)

@@ -20,8 +20,8 @@ import (
 	"github.com/belay/belay/mcp/internal/lines"
 )
 
-// A Service says what [Serve] offers.
-type Service struct {
+// ServeConfig says what [Serve] offers.
+type ServeConfig struct {
 	// Agent has the tools, the policy and the store. If it has a model, it is
 	// itself offered, as the tool run_agent.
 	Agent *belay.Agent
@@ -34,7 +34,7 @@ type Service struct {
 	// Decide, if set, settles the calls that need approval. Otherwise the client's
 	// user is asked. Where the client cannot ask, the call waits in its session
 	// until someone settles it and the client sends it again.
-	Decide func(belay.Approval) belay.Decision
+	Decide func(context.Context, belay.Approval) belay.Decision
 }
 
 const (
@@ -46,17 +46,17 @@ const (
 
 // A host serves one client.
 type host struct {
-	Service
+	ServeConfig
 	life     context.Context
 	sessions *sessions
 }
 
-// Serve answers one MCP client, of either era, until in ends or ctx does. Each
-// call is a [belay.Session.CallTool] in a session whose id starts with "mcp-". The
-// tools are those that the agent has at the start.
-func Serve(ctx context.Context, s Service, in io.Reader, out io.Writer) error {
+// Serve answers one MCP client until in ends or ctx does. Each call is a
+// [belay.Session.CallTool] in a session whose id starts with "mcp-". The tools are
+// those that the agent has at the start.
+func Serve(ctx context.Context, s ServeConfig, in io.Reader, out io.Writer) error {
 	if s.Agent == nil {
-		return errors.New("mcp: the service has no Agent")
+		return errors.New("mcp: there is nothing to serve: set ServeConfig.Agent")
 	} else if err := checkGlobs(s.Tools); err != nil {
 		return fmt.Errorf("mcp: %w", err)
 	}
@@ -71,7 +71,7 @@ func Serve(ctx context.Context, s Service, in io.Reader, out io.Writer) error {
 		config.Tools = offer.Tools
 	}
 
-	h := &host{Service: s, life: ctx, sessions: &sessions{prefix: "mcp-" + strings.ToLower(rand.Text()[:8])}}
+	h := &host{ServeConfig: s, life: ctx, sessions: &sessions{prefix: "mcp-" + strings.ToLower(rand.Text()[:8])}}
 	server := sdk.NewServer(implementation(), &sdk.ServerOptions{
 		Instructions: s.Instructions, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})

@@ -18,7 +18,7 @@ import (
 func (h *host) ask(ctx context.Context, session *belay.Session, request *sdk.CallToolRequest, waiting []belay.Approval) (*sdk.CallToolResult, error) {
 	if h.Decide != nil {
 		for _, a := range waiting {
-			if err := settle(ctx, session, a, h.Decide(a)); err != nil {
+			if err := settle(ctx, session, a, h.Decide(ctx, a)); err != nil {
 				return nil, err
 			}
 		}

@@ -29,7 +29,7 @@ type shop struct {
 	held chan struct{}
 }
 
-func openShop(t *testing.T, model belay.Model, service Service, protocol string, options *sdk.ClientOptions) *shop {
+func openShop(t *testing.T, model belay.Model, config ServeConfig, protocol string, options *sdk.ClientOptions) *shop {
 	s := &shop{T: t, held: make(chan struct{}, 2)}
 	answering := func(name string, f func(context.Context) belay.Result) *belay.Tool {
 		return &belay.Tool{Name: name, Handler: func(ctx context.Context, _ json.RawMessage) (belay.Result, error) { return f(ctx), nil }}
@@ -55,12 +55,12 @@ func openShop(t *testing.T, model belay.Model, service Service, protocol string,
 		},
 	}))(t)
 
-	service.Agent, service.Tools, service.Caller = s.agent, []string{"show", "d*", "hold"}, belay.Caller{User: "operator"}
+	config.Agent, config.Tools, config.Caller = s.agent, []string{"show", "d*", "hold"}, belay.Caller{User: "operator"}
 	in, toServer := io.Pipe()
 	fromServer, out := io.Pipe()
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := Serve(context.Background(), service, in, out); err != nil {
+		if err := Serve(context.Background(), config, in, out); err != nil {
 			t.Error(err)
 		}
 	})
@@ -96,7 +96,7 @@ func bothEras(t *testing.T, test func(t *testing.T, protocol string)) {
 
 func TestServedCallsPassTheGateAndAreLogged(t *testing.T) {
 	bothEras(t, func(t *testing.T, protocol string) {
-		s := openShop(t, nil, Service{}, protocol, nil)
+		s := openShop(t, nil, ServeConfig{}, protocol, nil)
 		if diff := cmp.Diff([]string{"deploy false", "drop false", "hold false", "show true"}, s.tools()); diff != "" {
 			t.Error(diff)
 		}
@@ -120,7 +120,7 @@ func TestServedCallsPassTheGateAndAreLogged(t *testing.T) {
 
 func TestASlowCallHoldsUpNoOtherAndCanBeCancelled(t *testing.T) {
 	bothEras(t, func(t *testing.T, protocol string) {
-		s := openShop(t, nil, Service{}, protocol, nil)
+		s := openShop(t, nil, ServeConfig{}, protocol, nil)
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() { _, _ = s.client.CallTool(ctx, &sdk.CallToolParams{Name: "hold"}) }()
 		<-s.held
@@ -132,7 +132,7 @@ func TestASlowCallHoldsUpNoOtherAndCanBeCancelled(t *testing.T) {
 
 func TestAServedCallWaitsUntilItIsSettledElsewhere(t *testing.T) {
 	bothEras(t, func(t *testing.T, protocol string) {
-		s := openShop(t, nil, Service{}, protocol, nil)
+		s := openShop(t, nil, ServeConfig{}, protocol, nil)
 		s.expect("deploy", `{"a":1,"b":2}`, true, "belay approve mcp-", "it is live")
 		s.expect("deploy", `{"a":1,"b":2}`, true, "waiting for approval")
 		s.expect("show", `{}`, false)
@@ -157,7 +157,7 @@ func TestTheClientsUserIsAskedAlsoForTheAgentsCalls(t *testing.T) {
 			answers <- answer
 		}
 		model := replay.New(replay.Call("deploy", `{}`), replay.Call("deploy", `{"again":1}`), replay.Say("shipped"))
-		s := openShop(t, model, Service{}, protocol, &sdk.ClientOptions{ElicitationHandler: func(_ context.Context, r *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+		s := openShop(t, model, ServeConfig{}, protocol, &sdk.ClientOptions{ElicitationHandler: func(_ context.Context, r *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
 			contains(t, r.Params.Message, "Run deploy?", "it is live")
 			return <-answers, nil
 		}})
@@ -179,7 +179,7 @@ func TestTheClientsUserIsAskedAlsoForTheAgentsCalls(t *testing.T) {
 func TestTheHostCanDecideAndAFailedRunIsAnError(t *testing.T) {
 	t.Parallel()
 	model := replay.New(replay.Turn{ErrorCode: belay.AuthInvalid, Reason: "the key has expired"})
-	s := openShop(t, model, Service{Decide: func(a belay.Approval) belay.Decision {
+	s := openShop(t, model, ServeConfig{Decide: func(_ context.Context, a belay.Approval) belay.Decision {
 		return belay.Decision{Approved: string(a.Args) == `{"safe":true}`, Reason: "not today"}
 	}}, firstNewProtocol, nil)
 	s.expect("deploy", `{}`, true, "not today")
@@ -191,7 +191,7 @@ func TestWhatWasAskedBeforeTheInputEndedIsAnswered(t *testing.T) {
 	var out strings.Builder
 	in := strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}
 {"jsonrpc":"2.0","id":"last","method":"tools/list"}`)
-	if err := Serve(t.Context(), Service{Agent: must(belay.New(belay.Config{}))(t)}, in, &out); err != nil {
+	if err := Serve(t.Context(), ServeConfig{Agent: must(belay.New(belay.Config{}))(t)}, in, &out); err != nil {
 		t.Error(err)
 	}
 	contains(t, out.String(), `"id":"last","result"`)

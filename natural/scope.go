@@ -44,8 +44,9 @@ type Config struct {
 // Limits bound each expression that a model writes. Passing one is an error for the
 // model, which can try another way.
 type Limits struct {
-	// Steps counts instructions, and the items that builtins go through: 50 million if zero.
-	Steps int64
+	// Operations counts the interpreter's instructions, and the items that builtins go
+	// through: 50 million if zero.
+	Operations int64
 	// Time leaves out that of the program's own functions: 10 s if zero.
 	Time time.Duration
 	// Memory is the bytes allocated: 128 MiB if zero. A step can keep four times that.

@@ -54,7 +54,7 @@ func (o *options) serveMCP(ctx context.Context) error {
 	if err := agent.Update(func(c *belay.Config) { c.Hooks = append(c.Hooks, belay.Hook{Call: refuseBackground}) }); err != nil {
 		return err
 	}
-	service := mcp.Service{
+	service := mcp.ServeConfig{
 		Agent: agent, Caller: o.caller(s), Tools: []string{"read", "write", "edit", "grep", "glob", "shell"},
 		Instructions: "These tools work in the folder " + s.Workspace + ". Commands cannot run in the background.\n\n" + parts.skills.Instructions,
 	}
@@ -62,7 +62,7 @@ func (o *options) serveMCP(ctx context.Context) error {
 		service.Tools = append(service.Tools, tool.Name)
 	}
 	if s.Approve != settings.ApproveAsk {
-		service.Decide = func(belay.Approval) belay.Decision {
+		service.Decide = func(context.Context, belay.Approval) belay.Decision {
 			if s.Approve == settings.ApproveAll {
 				return belay.Decision{Approved: true, By: "--approve all"}
 			}

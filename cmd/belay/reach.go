@@ -43,7 +43,7 @@ func (a *assembly) addBrowser() error {
 }
 
 func browserTools(box sandbox.Config, s *settings.Settings) ([]*belay.Tool, error) {
-	return browser.Tools(browser.Config{Workspace: s.Workspace, Sandbox: box, Program: s.Reach.BrowserProgram})
+	return browser.Tools(browser.Config{Sandbox: box, Program: s.Reach.BrowserProgram})
 }
 
 // examineBrowser really starts it, since whether it runs depends on the tier and on how it was installed.

@@ -20,8 +20,9 @@ type Turn struct {
 	Text      string           `json:"text,omitempty"`
 	Reasoning string           `json:"reasoning,omitempty"`
 	ToolCalls []belay.ToolCall `json:"tool_calls,omitempty"`
-	Cut       bool             `json:"cut,omitempty"`
-	Usage     belay.Usage      `json:"usage,omitzero"`
+	// Cut ends the reply as if at the output limit.
+	Cut   bool        `json:"cut,omitempty"`
+	Usage belay.Usage `json:"usage,omitzero"`
 
 	ErrorCode belay.ErrorCode `json:"error_code,omitempty"`
 	Reason    string          `json:"reason,omitempty"`

@@ -85,7 +85,7 @@ var bombs = []string{
 	`[str(l) for l in [[]] if [l.append([l[-1:]]) for i in range(1000)]]`,
 }
 
-var tight = Limits{Steps: 200_000, Time: time.Hour, Memory: 2 << 20}
+var tight = Limits{Operations: 200_000, Time: time.Hour, Memory: 2 << 20}
 
 // allocatedBy evaluates an expression, and measures what that really allocates.
 func allocatedBy(source string) (uint64, error) {
@@ -96,8 +96,8 @@ func allocatedBy(source string) (uint64, error) {
 	return after.TotalAlloc - before.TotalAlloc, err
 }
 
-// mostAllocated allows for the garbage that each step leaves, which is not kept.
-var mostAllocated = uint64(8*tight.Memory + 200*tight.Steps)
+// mostAllocated allows for the garbage that each operation leaves, which is not kept.
+var mostAllocated = uint64(8*tight.Memory + 200*tight.Operations)
 
 func TestBombsAreErrors(t *testing.T) {
 	for _, source := range bombs {

@@ -102,7 +102,7 @@ func (c *call) functionCost() (int64, error) {
 	case "enumerate":
 		return times(c.count(x), 2*itemSize), nil
 	case "zip":
-		rows := c.stepsLeft()
+		rows := c.operationsLeft()
 		for _, column := range c.args {
 			rows = value.Count(column, rows)
 		}

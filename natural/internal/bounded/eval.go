@@ -1,5 +1,5 @@
 // Package bounded evaluates a Starlark expression that nobody has vetted, within
-// limits of steps, time and memory.
+// limits of operations, time and memory.
 //
 // The interpreter counts only its own instructions, and one of those can allocate a
 // gigabyte or run for a day. So the expression is rewritten to pass every operator
@@ -24,14 +24,14 @@ import (
 
 // Limits bound one expression. A zero field means its default.
 type Limits struct {
-	Steps  int64
-	Time   time.Duration
-	Memory int64
+	Operations int64
+	Time       time.Duration
+	Memory     int64
 }
 
 // OrDefaults fills in the fields that are zero.
 func (l Limits) OrDefaults() Limits {
-	return Limits{cmp.Or(l.Steps, 50_000_000), cmp.Or(l.Time, 10*time.Second), cmp.Or(l.Memory, 128<<20)}
+	return Limits{cmp.Or(l.Operations, 50_000_000), cmp.Or(l.Time, 10*time.Second), cmp.Or(l.Memory, 128<<20)}
 }
 
 // MaxSource is the size limit of an expression, in bytes.

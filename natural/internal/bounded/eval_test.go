@@ -71,10 +71,10 @@ func TestEachLimitStops(t *testing.T) {
 	const endless = `[0 for i in range(1000000000) for j in range(1000000000) if False]`
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, _, err := Eval(cancelled, endless, openHost(), Limits{Steps: 1 << 60, Time: time.Hour}); !errors.Is(err, context.Canceled) {
+	if _, _, err := Eval(cancelled, endless, openHost(), Limits{Operations: 1 << 60, Time: time.Hour}); !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
-	for want, limits := range map[string]Limits{"its 1000 steps": {Steps: 1000}, "its 1ms": {Steps: 1 << 60, Time: time.Millisecond}} {
+	for want, limits := range map[string]Limits{"its 1000 operations": {Operations: 1000}, "its 1ms": {Operations: 1 << 60, Time: time.Millisecond}} {
 		if _, _, err := Eval(t.Context(), endless, openHost(), limits); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v, want %s", err, want)
 		}

@@ -28,7 +28,7 @@ const maxBits = 4096
 var errHugeInt = fmt.Errorf("an integer can have at most %d bits", maxBits)
 
 // A meter holds one evaluation to its limits. Memory is counted as it is
-// allocated and never given back. Work inside a builtin counts as steps.
+// allocated and never given back. Work inside a builtin counts as operations.
 //
 // Once a limit is passed the meter stays stopped, so its methods return no errors:
 // a caller adds up the cost, and then asks whether it may go on.
@@ -43,8 +43,8 @@ type meter struct {
 }
 
 func (m *meter) start(ctx context.Context) (end func()) {
-	m.thread.SetMaxExecutionSteps(uint64(m.limits.Steps))
-	m.thread.OnMaxSteps = func(*starlark.Thread) { m.outOfSteps() }
+	m.thread.SetMaxExecutionSteps(uint64(m.limits.Operations))
+	m.thread.OnMaxSteps = func(*starlark.Thread) { m.outOfOperations() }
 	m.deadline = time.Now().Add(m.limits.Time)
 	m.clock = time.AfterFunc(m.limits.Time, func() {
 		m.stop(fmt.Errorf("the expression took more than its %v: do less at once", m.limits.Time))
@@ -78,18 +78,18 @@ func (m *meter) stopped() error {
 	return nil
 }
 
-func (m *meter) outOfSteps() {
-	m.stop(fmt.Errorf("the expression would take more than its %d steps: do less at once", m.limits.Steps))
+func (m *meter) outOfOperations() {
+	m.stop(fmt.Errorf("the expression would take more than its %d operations: do less at once", m.limits.Operations))
 }
 
-func (m *meter) stepsLeft() int64 { return max(0, m.limits.Steps-int64(m.thread.Steps)) }
+func (m *meter) operationsLeft() int64 { return max(0, m.limits.Operations-int64(m.thread.Steps)) }
 
-func (m *meter) work(steps int64) {
-	if steps >= m.stepsLeft() {
-		m.outOfSteps()
+func (m *meter) work(operations int64) {
+	if operations >= m.operationsLeft() {
+		m.outOfOperations()
 		return
 	}
-	m.thread.Steps += uint64(steps)
+	m.thread.Steps += uint64(operations)
 }
 
 // expect stops the meter unless size more bytes would fit.
@@ -107,7 +107,7 @@ func (m *meter) charge(size int64) {
 
 // weigh charges for walking all of v, and returns its weight.
 func (m *meter) weigh(v starlark.Value) int64 {
-	weight, err := value.Weigh(v, times(m.stepsLeft(), value.Slot))
+	weight, err := value.Weigh(v, times(m.operationsLeft(), value.Slot))
 	if errors.Is(err, value.ErrDeep) {
 		m.stop(err)
 	}
@@ -117,7 +117,7 @@ func (m *meter) weigh(v starlark.Value) int64 {
 
 // count charges for iterating over v, and returns its length.
 func (m *meter) count(v starlark.Value) int64 {
-	n := value.Count(v, m.stepsLeft())
+	n := value.Count(v, m.operationsLeft())
 	m.work(n)
 	return n
 }

@@ -57,7 +57,7 @@ func repeated(sequence, count starlark.Value) int64 {
 
 // search charges for finding an item in a collection, or text in text.
 func (m *meter) search(in, item starlark.Value) {
-	// One step is worth about this many bytes compared.
+	// One operation is worth about this many bytes compared.
 	const stride = 256
 	switch in.(type) {
 	case *starlark.List, starlark.Tuple:

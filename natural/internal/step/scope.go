@@ -73,7 +73,7 @@ func (s *Scope) Charge(u belay.Usage, enclosing *Scope) {
 func (s *Scope) limits() (l bounded.Limits) {
 	for _, scope := range s.chain {
 		own := scope.settings.Limits
-		l = bounded.Limits{Steps: cmp.Or(own.Steps, l.Steps), Time: cmp.Or(own.Time, l.Time), Memory: cmp.Or(own.Memory, l.Memory)}
+		l = bounded.Limits{Operations: cmp.Or(own.Operations, l.Operations), Time: cmp.Or(own.Time, l.Time), Memory: cmp.Or(own.Memory, l.Memory)}
 	}
 	return l.OrDefaults()
 }
