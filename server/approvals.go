@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"slices"
@@ -9,71 +10,72 @@ import (
 	"github.com/belay/belay"
 )
 
-type approval struct {
-	Session string `json:"session"`
-	belay.Approval
-}
-
-func (x *exchange) waiting(id string) ([]approval, error) {
-	s, err := x.config.Host.Session(x.ctx, x.caller, id)
+// listApprovals has one page, of one round's calls: a client that settled a first
+// page would shift the second.
+func (x *exchange) listApprovals() error {
+	s, err := x.session(x.id())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	waiting, err := s.Waiting(x.ctx)
-	list := make([]approval, len(waiting))
-	for i, a := range waiting {
-		list[i] = approval{id, a}
-	}
-	return list, err
-}
-
-func (x *exchange) listApprovals() error {
-	list, err := x.waiting(x.id())
 	if err != nil {
 		return err
 	}
-	return replyPage(x, list)
+	p := newPage[belay.Approval]()
+	p.Data = append(p.Data, waiting...)
+	return x.reply(http.StatusOK, p)
 }
 
-// listAllApprovals is [belay.Agent.Waiting] in pages. A page holds the calls of
-// up to limit sessions, which bounds the logs that it reads.
+// listAllApprovals is [belay.Agent.Waiting] in pages. A page never divides a
+// session's calls, and reads no more logs than the longest list has sessions.
 func (x *exchange) listAllApprovals() error {
-	left, err := x.limit()
+	limit, err := x.limit()
 	if err != nil {
 		return err
 	}
-	// A run can be going on, or have been stopped, while someone is being asked.
-	statuses := []belay.RunStatus{belay.RunWaiting, belay.RunUnfinished, belay.RunInterrupted, belay.RunFailed}
-	f := belay.Filter{TopLevel: true}
-	if cursor := x.query("cursor"); cursor != "" {
-		status, place, _ := strings.Cut(cursor, ".")
-		at := slices.Index(statuses, belay.RunStatus(status))
-		if f.After, err = parseSessionCursor(place, x.caller.Tenant); err != nil || at < 0 {
-			return badCursor()
-		}
-		statuses = statuses[at:]
+	after, err := parseSessionCursor(x.query("cursor"), x.caller.Tenant)
+	if err != nil {
+		return err
 	}
-	p := newPage[approval]()
-	for _, f.Status = range statuses {
-		f.Limit = left
-		list, err := x.sessions(f)
+	candidates, err := x.unsuccessful(after, maxPageSize+1)
+	if err != nil {
+		return err
+	}
+	p := newPage[belay.Approval]()
+	for i, info := range candidates {
+		if len(p.Data) >= limit || i == maxPageSize {
+			p.Next = sessionCursor(candidates[i-1])
+			break
+		}
+		s, err := x.session(info.ID)
 		if err != nil {
 			return err
 		}
-		for _, info := range list {
-			waiting, err := x.waiting(info.ID)
-			if err != nil && !errors.Is(err, belay.ErrNotFound) {
-				return err
-			}
-			p.Data = append(p.Data, waiting...)
+		waiting, err := s.Waiting(x.ctx)
+		if err != nil && !errors.Is(err, belay.ErrNotFound) {
+			return err
 		}
-		if left -= len(list); left == 0 {
-			p.Next = string(f.Status) + "." + sessionCursor(list[len(list)-1])
-			break
-		}
-		f.After = nil
+		p.Data = append(p.Data, waiting...)
 	}
 	return x.reply(http.StatusOK, p)
+}
+
+// unsuccessful returns a page of the sessions in which a call can be waiting, newest first.
+func (x *exchange) unsuccessful(after *belay.SessionInfo, limit int) ([]belay.SessionInfo, error) {
+	var all []belay.SessionInfo
+	// A run can be going on, or have been stopped, while someone is being asked. It
+	// can also start or end between two of these lists, so the running are listed on
+	// both sides of the rest.
+	for _, status := range []belay.RunStatus{belay.RunUnfinished, belay.RunWaiting, belay.RunInterrupted, belay.RunFailed, belay.RunUnfinished} {
+		list, err := x.sessions(belay.Filter{TopLevel: true, Status: status, After: after, Limit: limit})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, list...)
+	}
+	slices.SortFunc(all, func(a, b belay.SessionInfo) int { return cmp.Or(b.Created.Compare(a.Created), strings.Compare(b.ID, a.ID)) })
+	all = slices.CompactFunc(all, func(a, b belay.SessionInfo) bool { return a.ID == b.ID })
+	return all[:min(limit, len(all))], nil
 }
 
 func (x *exchange) settle() error {

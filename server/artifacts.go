@@ -19,7 +19,7 @@ type artifact struct {
 }
 
 func (x *exchange) listArtifacts() error {
-	s, err := x.session()
+	s, err := x.session(x.id())
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (x *exchange) download() error {
 	if raw, err := hex.DecodeString(sum); err != nil || len(raw) != 32 {
 		return invalid("an artifact is named by its SHA-256, as 64 hexadecimal digits")
 	}
-	s, err := x.session()
+	s, err := x.session(x.id())
 	if err != nil {
 		return err
 	}

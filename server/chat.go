@@ -123,7 +123,7 @@ func (x *exchange) lastRun(started host.Started) (after int64, err error) {
 	if after = started.After; !started.Repeated {
 		return after, nil
 	}
-	s, err := x.config.Host.Session(x.ctx, x.caller, started.Session)
+	s, err := x.session(started.Session)
 	if err != nil {
 		return 0, err
 	}

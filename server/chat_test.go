@@ -181,7 +181,7 @@ func TestARepeatedChatIsOneTurn(t *testing.T) {
 	for range 2 {
 		c.expect(completions, ask("call deploy", ""), http.StatusConflict, `"waiting"`)
 	}
-	a := get[page[approval]](c, "/v1/approvals").Data[0]
+	a := get[page[belay.Approval]](c, "/v1/approvals").Data[0]
 	c.expect("POST /v1/sessions/"+a.Session+"/approvals", fmt.Sprintf(`{"call_id":%q,"approved":true}`, a.CallID), http.StatusNoContent)
 	for range 2 {
 		c.expect(completions, ask("call deploy", ""), http.StatusOK, "Result: deploy 1")

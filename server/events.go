@@ -16,8 +16,13 @@ func (x *exchange) events() error {
 	if err != nil || after < 0 {
 		return invalid("after, cursor and Last-Event-ID must be the seq of an event, or 0")
 	}
-	if _, err := x.info(x.id()); err != nil {
+	info, err := x.info(x.id())
+	if err != nil {
 		return err
+	}
+	// To wait for that event would be to skip those before it.
+	if after > info.Events {
+		return invalid("the last event is %d, not %d: if the session was deleted and made again, read it from 0", info.Events, after)
 	}
 	if strings.Contains(strings.ToLower(x.r.Header.Get("Accept")), eventStream) && x.r.Method == http.MethodGet {
 		return x.streamEvents(after)
@@ -28,7 +33,7 @@ func (x *exchange) events() error {
 // pageEvents joins the JSON itself, because encoding/json would take the spaces
 // out of a call's arguments.
 func (x *exchange) pageEvents(after int64) error {
-	s, err := x.session()
+	s, err := x.session(x.id())
 	if err != nil {
 		return err
 	}

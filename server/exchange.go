@@ -31,9 +31,9 @@ type exchange struct {
 
 func (x *exchange) id() string { return x.r.PathValue("id") }
 
-// session returns the one that the path names, in the caller's tenant.
-func (x *exchange) session() (*belay.Session, error) {
-	return x.config.Host.Session(x.ctx, x.caller, x.id())
+// session returns a handle in the caller's tenant.
+func (x *exchange) session(id string) (*belay.Session, error) {
+	return x.config.Host.Session(x.ctx, x.caller, id)
 }
 
 // awaitBody sets the time that is left for the body, or lifts the limit.

@@ -145,7 +145,7 @@ paths:
       operationId: events
       summary: A page of stored events, or a stream of them for a client that accepts text/event-stream
       parameters:
-        - {name: after, in: query, description: Only events whose seq is above this., schema: &count {type: integer, minimum: 0}}
+        - {name: after, in: query, description: "Only events whose seq is above this, which is 0 or that of an event.", schema: &count {type: integer, minimum: 0}}
         - {name: Last-Event-ID, in: header, description: Takes the place of after., schema: *count}
         - *limit
         - *cursor
@@ -167,8 +167,8 @@ paths:
   /v1/approvals:
     get:
       operationId: listAllApprovals
-      summary: The calls that wait in the tenant's sessions
-      description: Here limit counts the sessions that are looked at, so a page can be longer than it, or empty and not the last.
+      summary: The calls that wait in the tenant's sessions, the newest session's first
+      description: A session's calls stay together, so a page can be longer than limit. It can also be short or empty, and not the last.
       parameters: [*limit, *cursor]
       responses:
         "200": &approvals
@@ -186,8 +186,7 @@ paths:
     parameters: [*id]
     get:
       operationId: listApprovals
-      summary: The calls that wait in a session or its children
-      parameters: [*limit, *cursor]
+      summary: The calls that wait in a session or its children, all on one page
       responses:
         "200": *approvals
         default: *error
@@ -231,6 +230,8 @@ paths:
           description: The bytes, always as a download.
           content: &bytes {application/octet-stream: {}, image/png: {}, image/jpeg: {}, image/gif: {}, image/webp: {}}
         "206": {description: The part that a Range header asked for., content: *bytes}
+        "304": {description: "If-None-Match has its ETag, which is its hash."}
+        "416": {description: The range is outside it., content: {text/plain: {}}}
         default: *error
 
   /v1/skills:
@@ -332,8 +333,8 @@ components:
               type: string
               description: >-
                 invalid_request, content_filtered (400); unauthorized (401); forbidden (403); not_found (404);
-                method_not_allowed (405); busy, waiting, settled, idle, key_reused (409); too_large (413);
-                rate_limited, too_many_runs, too_many_streams (429); internal (500); draining (503).
+                method_not_allowed (405); busy, waiting, settled, idle, child, key_reused (409); too_large (413);
+                rate_limited, too_many_runs, too_many_streams (429); internal (500); draining, unavailable (503).
                 A chat completion whose run fails has that run's error_code.
             message: *string
             type: {type: string, description: Only on OpenAI's routes.}
@@ -352,7 +353,7 @@ components:
         session: {type: string, description: The id.}
         tenant: *string
         user: *string
-        parent: {type: string, description: The session whose tool call made this one.}
+        parent: {type: string, description: The session whose tool call made this one. A child can only be read.}
         title: *string
         status: {$ref: "#/components/schemas/Status"}
         claimed: {type: boolean, description: A live process is running it.}
@@ -400,6 +401,7 @@ components:
       type: object
       required: [session, call_id, tool, args, reason, digest]
       properties:
+        tenant: *string
         session: {type: string, description: Where to settle it.}
         call_id: *string
         tool: *string

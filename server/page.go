@@ -41,7 +41,8 @@ func (x *exchange) limit() (int, error) {
 
 func badCursor() error { return invalid("cursor must be the next of an earlier page of this list") }
 
-// replyPage answers with a page of a list that is at hand. Its cursor is an offset.
+// replyPage answers with a page of a list that is at hand, and that grows only at
+// its end. Its cursor is an offset.
 func replyPage[T any](x *exchange, all []T) error {
 	limit, err := x.limit()
 	if err != nil {

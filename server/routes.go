@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/host"
@@ -108,7 +109,13 @@ func (x *exchange) admit() (err error) {
 	if x.r.ContentLength > x.config.MaxBody {
 		return x.tooLarge()
 	}
-	return x.rates.take(x.caller, x.config.Rate)
+	if err := x.rates.take(x.caller, x.config.MaxRate); err != nil {
+		return err
+	}
+	if x.id() != "" && x.r.Method != http.MethodGet && x.r.Method != http.MethodHead {
+		return x.checkWritable()
+	}
+	return nil
 }
 
 func (x *exchange) authenticate() (belay.Caller, error) {
@@ -116,6 +123,9 @@ func (x *exchange) authenticate() (belay.Caller, error) {
 	switch {
 	case errors.Is(err, ErrForbidden):
 		return caller, refuse(http.StatusForbidden, "forbidden", "%v", err)
+	case errors.Is(err, ErrUnavailable):
+		x.config.Logger.Error("a caller could not be checked", "route", x.r.Pattern, "error", err)
+		return caller, refuse(http.StatusServiceUnavailable, "unavailable", "the server cannot check who you are just now, and its log says why").retryIn(time.Second)
 	case err != nil:
 		return caller, refuse(http.StatusUnauthorized, "unauthorized", "%v", err)
 	}

@@ -125,6 +125,8 @@ func TestBadRequestsSayWhatIsWrong(t *testing.T) {
 		{"GET /v1/skills?cursor=-1", "", 400, "cursor"},
 		{"GET /v1/skills/a-note", "", 404, "did you mean a-notes?"},
 		{"GET /v1/sessions/s/events?after=-1", "", 400, "seq"},
+		{"GET /v1/sessions/s/events?after=99", "", 400, "read it from 0"},
+		{"POST /v1/sessions/%2E%2E/turns", `{"text":"a"}`, 400, "no URL"},
 		{"GET /v1/sessions/s/artifacts/..%2Fx", "", 400, "SHA-256"},
 		{"POST /v1/sessions/s/fork", `{"id":"s"}`, 400, "exists already"},
 		{"POST /v1/sessions/s/fork", `{"id":".."}`, 400, "no URL"},
@@ -181,6 +183,16 @@ func TestAFailureOfTheServerIsLoggedAndNotShown(t *testing.T) {
 	})
 	r := b.as("a.u").expect("GET /v1/sessions", "", http.StatusInternalServerError)
 	if strings.Contains(r.body, "private") || !strings.Contains(b.log.String(), "/srv/private is full") {
+		t.Errorf("the client got %s, and the log %s", r.body, b.log.String())
+	}
+
+	b = newBed(t, func(s *setup) {
+		s.server.Authenticate = func(*http.Request) (belay.Caller, error) {
+			return belay.Caller{}, fmt.Errorf("%w: /srv/private is gone", ErrUnavailable)
+		}
+	})
+	r = b.as("a.u").expect("GET /v1/me", "", http.StatusServiceUnavailable, `"unavailable"`)
+	if strings.Contains(r.body, "private") || !strings.Contains(b.log.String(), "/srv/private is gone") {
 		t.Errorf("the client got %s, and the log %s", r.body, b.log.String())
 	}
 }

@@ -25,8 +25,8 @@ type Config struct {
 	// Host runs the sessions, and limits how many run at once.
 	Host *host.Host
 	// Authenticate says whom a request is from. The caller reaches every session
-	// of its tenant, and no other. An error is a 401, or a 403 if it is
-	// [ErrForbidden], and its text goes to the client.
+	// of its tenant, and no other. An error is a 401 whose text goes to the client,
+	// but see [ErrForbidden] and [ErrUnavailable].
 	//
 	// The request's Pattern names its route, such as "POST /v1/sessions/{id}/turns".
 	// Authenticate is asked again every 5 s while a response streams, and an error
@@ -39,11 +39,11 @@ type Config struct {
 	// the API from a browser, without cookies.
 	Origins []string
 
-	// MaxBody is the size limit of a request's body: 32 MiB if zero.
+	// MaxBody is the size limit of a request's body, in bytes: 32 MiB if zero.
 	MaxBody int64
-	// Rate is how many requests each user can make in a minute, which may all come
-	// at once: 6,000 if zero.
-	Rate int
+	// MaxRate is how many requests each user can make in a minute, which may all
+	// come at once: 6,000 if zero.
+	MaxRate int
 	// MaxStreams is how many event streams and chat completions each tenant can
 	// have open: 2,048 if zero.
 	MaxStreams int
@@ -53,8 +53,14 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// ErrForbidden is how [Config.Authenticate] refuses a route to a caller that it knows.
-var ErrForbidden = errors.New("forbidden")
+// Errors for [Config.Authenticate] to return or wrap.
+var (
+	// ErrForbidden refuses a route to a caller who is known. It is a 403.
+	ErrForbidden = errors.New("forbidden")
+	// ErrUnavailable says that the caller could not be checked, as when a database
+	// is down. It is a 503, which signs nobody out, and its text goes only to the log.
+	ErrUnavailable = errors.New("authentication is unavailable")
+)
 
 // A Handler serves the API and the console.
 type Handler struct {
@@ -81,10 +87,10 @@ func New(c Config) (*Handler, error) {
 	switch {
 	case c.Host == nil || c.Authenticate == nil:
 		return nil, errors.New("server: Config needs a Host and an Authenticate function")
-	case c.MaxBody < 0 || c.Rate < 0 || c.MaxStreams < 0:
+	case c.MaxBody < 0 || c.MaxRate < 0 || c.MaxStreams < 0:
 		return nil, errors.New("server: a limit cannot be negative")
 	}
-	c.MaxBody, c.Rate, c.MaxStreams = cmp.Or(c.MaxBody, 32<<20), cmp.Or(c.Rate, 6000), cmp.Or(c.MaxStreams, 2048)
+	c.MaxBody, c.MaxRate, c.MaxStreams = cmp.Or(c.MaxBody, 32<<20), cmp.Or(c.MaxRate, 6000), cmp.Or(c.MaxStreams, 2048)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	origins, err := newOrigins(c.Origins)
 	if err != nil {

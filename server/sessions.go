@@ -1,13 +1,12 @@
 package server
 
 import (
-	"fmt"
+	"errors"
 	"net/http"
+	"time"
 
 	"github.com/belay/belay"
 )
-
-const maxIDSize = 256
 
 func (x *exchange) listSessions() error {
 	f := belay.Filter{Status: belay.RunStatus(x.query("status")), User: x.query("user"), Parent: x.query("parent")}
@@ -52,17 +51,32 @@ func (x *exchange) sessions(f belay.Filter) ([]belay.SessionInfo, error) {
 
 // info returns what a list shows of a session.
 func (x *exchange) info(id string) (belay.SessionInfo, error) {
-	if !isLine(id) || len(id) > maxIDSize {
-		return belay.SessionInfo{}, invalid("a session's id must be one line of text, of at most %d bytes", maxIDSize)
-	}
-	list, err := x.sessions(belay.Filter{ID: id})
+	s, err := x.session(id)
 	if err != nil {
 		return belay.SessionInfo{}, err
 	}
-	if len(list) == 0 {
-		return belay.SessionInfo{}, fmt.Errorf("session %q: %w", id, belay.ErrNotFound)
+	return s.Info(x.ctx)
+}
+
+// checkID refuses the ids that clients would take out of a URL.
+func checkID(id string) error {
+	if id == "." || id == ".." {
+		return invalid("no URL could name a session with the id %q", id)
 	}
-	return list[0], nil
+	return nil
+}
+
+// checkWritable leaves a child to the tool call that drives it. Its parent would
+// never hear of a decision made in it, and would do a deleted child's work again.
+func (x *exchange) checkWritable() error {
+	switch info, err := x.info(x.id()); {
+	case errors.Is(err, belay.ErrNotFound):
+		return checkID(x.id())
+	case err == nil && info.Parent != "":
+		return refuse(http.StatusConflict, "child", "session %q is a child, and can only be read: send this to its parent, %q", info.ID, info.Parent)
+	default:
+		return err
+	}
 }
 
 func (x *exchange) replyInfo(status int, id string) error {
@@ -76,11 +90,21 @@ func (x *exchange) replyInfo(status int, id string) error {
 func (x *exchange) getSession() error { return x.replyInfo(http.StatusOK, x.id()) }
 
 func (x *exchange) deleteSession() error {
-	s, err := x.session()
+	s, err := x.session(x.id())
 	if err != nil {
 		return err
 	}
-	return x.done(s.Delete(x.ctx))
+	// A follower sees a run's outcome a moment before its driver lets go.
+	for wait := time.Millisecond; ; wait *= 2 {
+		err := s.Delete(x.ctx)
+		if !errors.Is(err, belay.ErrBusy) || wait > time.Second {
+			return x.done(err)
+		}
+		if info, infoErr := s.Info(x.ctx); infoErr != nil || info.Status == belay.RunUnfinished {
+			return err
+		}
+		time.Sleep(wait)
+	}
 }
 
 func (x *exchange) fork() error {
@@ -90,10 +114,10 @@ func (x *exchange) fork() error {
 	if err := x.decode(&body); err != nil {
 		return err
 	}
-	if body.ID == "." || body.ID == ".." {
-		return invalid("no URL could name a session with the id %q", body.ID)
+	if err := checkID(body.ID); err != nil {
+		return err
 	}
-	s, err := x.session()
+	s, err := x.session(x.id())
 	if err == nil {
 		s, err = s.Fork(x.ctx, body.ID)
 	}

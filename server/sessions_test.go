@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"fmt"
 	"image"
@@ -11,11 +12,15 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/host"
+	"github.com/belay/belay/provider/replay"
 	"github.com/belay/belay/store/sqlite"
+	"github.com/belay/belay/subagent"
 )
 
 func onSQLite(t *testing.T) func(*setup) {
@@ -60,7 +65,7 @@ func TestAnApprovalIsSettledOnceByItsCaller(t *testing.T) {
 	b := newBed(t)
 	c := b.as("a.first")
 	c.run("s", "call deploy")
-	a, after := get[page[approval]](c, "/v1/approvals").Data[0], get[belay.SessionInfo](c, "/v1/sessions/s").Events
+	a, after := get[page[belay.Approval]](c, "/v1/approvals").Data[0], get[belay.SessionInfo](c, "/v1/sessions/s").Events
 	path, decision := "POST /v1/sessions/"+a.Session+"/approvals", `{"call_id":%q,"digest":%q,"approved":true}`
 	c.expect(path, fmt.Sprintf(decision, a.CallID, "stale"), http.StatusConflict, "look at it again")
 	b.as("a.guest").expect(path, fmt.Sprintf(decision, a.CallID, a.Digest), http.StatusForbidden)
@@ -71,6 +76,86 @@ func TestAnApprovalIsSettledOnceByItsCaller(t *testing.T) {
 	}
 	c.expect("GET /v1/sessions/s/events", "", http.StatusOK, `"by":"second"`)
 	c.expect("GET /v1/approvals", "", http.StatusOK, `{"data":[]}`)
+}
+
+// A meddler is a store that lets a test act between two of the server's steps.
+type meddler struct {
+	belay.Store
+	listed    func(belay.Filter)
+	releasing func()
+}
+
+func (m meddler) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, error) {
+	if m.listed != nil {
+		defer m.listed(f)
+	}
+	return m.Store.List(ctx, f)
+}
+
+func (m meddler) Claim(ctx context.Context, key belay.SessionKey, force bool) (belay.Claim, error) {
+	claim, err := m.Store.Claim(ctx, key, force)
+	if release := claim.Release; err == nil && m.releasing != nil {
+		claim.Release = func() { m.releasing(); release() }
+	}
+	return claim, err
+}
+
+func TestAnApprovalIsListedWhileItsRunEnds(t *testing.T) {
+	t.Parallel()
+	for lists := range int64(4) {
+		var c client
+		var count atomic.Int64
+		asking, ending := make(chan struct{}), make(chan struct{})
+		c = newBed(t, func(s *setup) {
+			s.agent.OnApproval = func(context.Context, *belay.Session, belay.Approval) { close(asking); <-ending }
+			s.agent.Store = meddler{Store: belay.NewMemoryStore(), listed: func(f belay.Filter) {
+				if f.Status != "" && count.Add(1) == lists+1 {
+					close(ending)
+					c.outcome("s", 0)
+				}
+			}}
+		}).as("a.u")
+		c.send("s", "call deploy")
+		<-asking
+		if p := get[page[belay.Approval]](c, "/v1/approvals"); len(p.Data) != 1 || p.Next != "" {
+			t.Errorf("with the run ending after %d lists: %+v", lists+1, p)
+		}
+	}
+}
+
+func TestASessionCanBeUsedOnceItsOutcomeIsSeen(t *testing.T) {
+	t.Parallel()
+	c := newBed(t, func(s *setup) {
+		s.agent.Store = meddler{Store: belay.NewMemoryStore(), releasing: func() { time.Sleep(100 * time.Millisecond) }}
+	}).as("a.u")
+	for range 2 {
+		c.follow("s", c.send("s", "say hi").After).until(belay.EventRunFinished)
+	}
+	c.expect("DELETE /v1/sessions/s", "", http.StatusNoContent)
+}
+
+func TestAChildCanOnlyBeRead(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, func(s *setup) {
+		deployer := subagent.Agent{Name: "deployer", Description: "Deploys.", Model: s.agent.Model}
+		s.agent.Tools = append(s.agent.Tools, must(subagent.Tools(subagent.Config{Agents: []subagent.Agent{deployer}}))(t)...)
+		s.agent.Model = replay.New(replay.Call("deployer", `{"task":"call deploy"}`), replay.Say("It is live."))
+	})
+	c := b.as("a.u")
+	asked := c.run("parent", "Delegate").Waiting[0]
+	child := url.PathEscape(asked.Child)
+	decision := func(callID string) string { return fmt.Sprintf(`{"call_id":%q,"approved":true}`, callID) }
+	own := get[page[belay.Approval]](c, "/v1/sessions/"+child+"/approvals").Data[0]
+	for _, r := range routes() {
+		if strings.Contains(r.pattern, "{id}") && !strings.HasPrefix(r.pattern, "GET") {
+			c.expect(strings.Replace(r.pattern, "{id}", child, 1), decision(own.CallID), http.StatusConflict, `"child"`, `its parent, \"parent\"`)
+		}
+	}
+	after := get[belay.SessionInfo](c, "/v1/sessions/parent").Events
+	c.expect("POST /v1/sessions/parent/approvals", decision(asked.CallID), http.StatusNoContent)
+	if o := c.outcome("parent", after); o.Text != "It is live." || b.deploys.Load() != 1 {
+		t.Errorf("got %+v, after %d deploys", o, b.deploys.Load())
+	}
 }
 
 func TestInterruptSteerAndResume(t *testing.T) {
@@ -109,7 +194,7 @@ func TestListsArePaged(t *testing.T) {
 		for _, s := range all[belay.SessionInfo](c, "/v1/sessions"+limit+"&status=waiting&user=u") {
 			listed = append(listed, s.ID)
 		}
-		for _, a := range all[approval](c, "/v1/approvals"+limit) {
+		for _, a := range all[belay.Approval](c, "/v1/approvals"+limit) {
 			asking = append(asking, a.Session)
 		}
 		if !slices.Equal(listed, ids) || !slices.Equal(asking, ids) {
@@ -125,6 +210,11 @@ func TestListsArePaged(t *testing.T) {
 		if int64(len(events)+1) != get[belay.SessionInfo](c, "/v1/sessions/a").Events || len(artifacts) != 2 || len(skills) != 2 {
 			t.Errorf("%s: %d events, %v, %v", limit, len(events), artifacts, skills)
 		}
+	}
+
+	// The failed session is the newest, and has no call to fill the page with.
+	if p := get[page[belay.Approval]](c, "/v1/approvals?limit=2"); len(p.Data) != 2 {
+		t.Errorf("the first page of approvals is %+v", p)
 	}
 
 	first := get[page[belay.SessionInfo]](c, "/v1/sessions?limit=1")

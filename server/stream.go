@@ -64,7 +64,7 @@ func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
 		cause := context.Cause(s.ctx)
 		if cause == nil || errors.Is(cause, host.ErrDraining) {
 			// A run that ended during the drain still has its end delivered.
-			session, err := x.config.Host.Session(x.ctx, x.caller, id)
+			session, err := x.session(id)
 			if err != nil {
 				yield(belay.Event{}, err)
 				return

@@ -168,7 +168,7 @@ func TestLimits(t *testing.T) {
 		}
 	})
 	t.Run("rate", func(t *testing.T) {
-		b := newBed(t, func(s *setup) { s.server.Rate = 1 })
+		b := newBed(t, func(s *setup) { s.server.MaxRate = 1 })
 		b.as("a.u").expect("GET /v1/me", "", http.StatusOK)
 		refused(b.as("a.u"), "GET /v1/me", "", "rate_limited", "60")
 		b.as("a.other").expect("GET /v1/me", "", http.StatusOK)

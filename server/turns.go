@@ -58,7 +58,7 @@ func (x *exchange) steer() error {
 	if err := x.decode(&body); err != nil {
 		return err
 	}
-	s, err := x.session()
+	s, err := x.session(x.id())
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ and "belay tokens create" makes one for someone else. For TLS, put a proxy in fr
 	flags.IntVar(&o.maxRuns, "max-runs", 1024, "at most `N` runs at once")
 	flags.IntVar(&o.maxTenantRuns, "max-tenant-runs", 0, "at most `N` runs of one tenant at once (default: --max-runs)")
 	flags.IntVar(&o.server.MaxStreams, "max-streams", 2048, "at most `N` open streams for each tenant")
-	flags.IntVar(&o.server.Rate, "max-rate", 6000, "at most `N` requests a minute from each user")
+	flags.IntVar(&o.server.MaxRate, "max-rate", 6000, "at most `N` requests a minute from each user")
 	flags.Uint16Var(&o.maxBodyMiB, "max-body", 32, "the size limit of a request, in `MIB`")
 	flags.DurationVar(&o.drainTime, "drain-timeout", 25*time.Second, "the `DURATION` that runs get to finish their step after SIGTERM")
 	o.cluster.addFlags(cmd)
@@ -62,7 +62,7 @@ and "belay tokens create" makes one for someone else. For TLS, put a proxy in fr
 }
 
 func (o *serveOptions) serve(ctx context.Context) error {
-	if min(o.maxRuns, o.server.MaxStreams, o.server.Rate, int(o.maxBodyMiB)) < 1 || o.maxTenantRuns < 0 {
+	if min(o.maxRuns, o.server.MaxStreams, o.server.MaxRate, int(o.maxBodyMiB)) < 1 || o.maxTenantRuns < 0 {
 		return errors.New("--max-runs, --max-tenant-runs, --max-streams, --max-rate and --max-body must be at least 1")
 	}
 	s, err := o.load()

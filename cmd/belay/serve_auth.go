@@ -5,7 +5,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"os"
 	"strings"
@@ -82,13 +81,12 @@ func (d *door) authenticate(r *http.Request) (belay.Caller, error) {
 		return d.owner, nil
 	}
 	t, err := d.tokens.Find(secret)
-	if err != nil {
-		if !errors.Is(err, tokens.ErrUnknown) {
-			slog.Error("belay: a token could not be checked", "error", err)
-		}
-		return belay.Caller{}, tokens.ErrUnknown
-	}
-	if !roleAllows(t.Role, r) {
+	switch {
+	case errors.Is(err, tokens.ErrUnknown):
+		return belay.Caller{}, err
+	case err != nil:
+		return belay.Caller{}, fmt.Errorf("%w: %w", server.ErrUnavailable, err)
+	case !roleAllows(t.Role, r):
 		return belay.Caller{}, fmt.Errorf("%w: a token with the role %s cannot do this", server.ErrForbidden, t.Role)
 	}
 	return belay.Caller{Tenant: t.Tenant, User: t.User, Role: t.Role}, nil

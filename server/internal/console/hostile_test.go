@@ -80,7 +80,7 @@ func testHostileFiles(t *testing.T, browser context.Context) {
 	}
 	tool := belay.NewTool("build", "Builds.", func(ctx context.Context, _ struct{}) (result belay.Result, _ error) {
 		for _, file := range files {
-			artifact, err := belay.SaveArtifact(ctx, file.name, strings.NewReader(file.data))
+			artifact, err := belay.CallFrom(ctx).SaveArtifact(ctx, file.name, strings.NewReader(file.data))
 			if err != nil {
 				return result, err
 			}
