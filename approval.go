@@ -75,30 +75,48 @@ func (d Decision) refusal() Result {
 // when it is made in the loop over that run's events. One that has ended as
 // waiting needs [Session.Resume].
 func (s *Session) Settle(ctx context.Context, d Decision) error {
-	j, err := s.readExisting(ctx)
-	if err != nil {
-		return err
-	}
 	d.By = cmp.Or(d.By, s.caller.User)
 	d.Reason = clip.Chars(validText(d.Reason), maxNoteChars)
 	if err := checkLabel("the name of who decides", d.By); err != nil {
 		return err
 	}
+	_, err := s.settle(ctx, d)
+	return err
+}
+
+// settle returns the decision that stands, which with ErrSettled is an earlier one, if any.
+func (s *Session) settle(ctx context.Context, d Decision) (*Decision, error) {
+	j, err := s.readExisting(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var overruled error
 	for passedOn := false; ; passedOn = true {
 		asked, err := j.state.round.settleable(d)
-		if err != nil {
-			return s.wrap(err)
+		if a := j.state.round.approval(d.CallID); err != nil && a != nil {
+			if passedOn && a.Child != "" && a.decision != nil {
+				return a.decision, overruled // another has copied it from the child
+			}
+			return a.decision, s.wrap(err)
+		} else if err != nil {
+			return nil, s.wrap(err)
 		}
 		d.Digest = asked.Digest
 		if asked.Child != "" && !passedOn {
+			// The child's log decides. It may have a decision that never reached this one.
 			forChild := d
 			forChild.CallID = childsCallID(d.CallID)
-			if err := s.sibling(asked.Child).Settle(ctx, forChild); err != nil {
-				return err
+			stands, err := s.sibling(asked.Child).settle(ctx, forChild)
+			if stands == nil {
+				return nil, err
+			} else if *stands != forChild {
+				d.Approved, d.Always, d.By, d.Reason, overruled = stands.Approved, stands.Always, stands.By, stands.Reason, err
 			}
 		}
-		if err := j.appendIfCurrent(Event{Type: EventApprovalSettled, Turn: j.state.turn.id, Decision: &d}); !errors.Is(err, errStale) {
-			return err
+		if err := j.appendIfCurrent(Event{Type: EventApprovalSettled, Turn: j.state.turn.id, Decision: &d}); err == nil {
+			return &d, overruled
+		} else if !errors.Is(err, errStale) {
+			return nil, err
 		}
 	}
 }

@@ -59,6 +59,7 @@ type callScope struct {
 	direct      bool
 
 	children sync.Map // their ids
+	lull     lull
 
 	mu      sync.RWMutex
 	running bool
@@ -87,6 +88,8 @@ func (c *callScope) whileRunning(f func() error) error {
 	return f()
 }
 
+func (c *callScope) isRunning() bool { return c.whileRunning(func() error { return nil }) == nil }
+
 func (c *callScope) setRunning(running bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -111,8 +114,8 @@ const (
 // lists what it returns in its [Result].
 func (call Call) SaveArtifact(ctx context.Context, path string, r io.Reader) (Artifact, error) {
 	c := call.scope
-	if err := c.whileRunning(func() error { return nil }); err != nil {
-		return Artifact{}, err
+	if !c.isRunning() {
+		return Artifact{}, errNoCall
 	}
 	s := c.run.session
 	artifact, err := s.store.PutBlob(ctx, s.key, &artifactReader{r, maxArtifactSize})

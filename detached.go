@@ -29,8 +29,8 @@ func (s *Session) forced(ctx context.Context) bool {
 // It outwaits a claim that is about to end, since a follower sees a run's outcome
 // a moment before its driver lets go.
 func (s *Session) claimDetached(ctx context.Context, terms *detach.Terms, start runStart) (*journal, error) {
-	// Only looking must not claim, which would fence a driver whose claim has lapsed.
-	if terms.Queue && terms.Automatic {
+	// Look first where a needless claim could fence a driver: by force, or if its own has lapsed.
+	if terms.Automatic && (terms.Queue || terms.Force) {
 		j, err := s.read(ctx)
 		if err == nil {
 			err = j.state.refuseDetached(terms, start)
@@ -74,13 +74,16 @@ func (s *state) refuseDetached(terms *detach.Terms, start runStart) error {
 	} else if t.end != nil {
 		needless.Status = string(t.end.Outcome.Status)
 	}
+	if t.detached && needless.Status == string(RunWaiting) {
+		needless.Until = s.round.expiry()
+	}
 	earlier, ended := s.keyed[start.Key]
 	switch present := start.Key != "" && start.Key == t.start.Key; {
 	case s.seq == 0 && start.Resumed:
 		return ErrNotFound
 	case terms.Automatic:
 		// Even one that may run nothing can end a turn that was asked to stop.
-		if !due || terms.Queue && !t.stopAsked {
+		if !due || terms.Look || terms.Queue && !t.stopAsked {
 			return needless
 		}
 	case start.Resumed:
@@ -102,7 +105,7 @@ func (s *state) refuseDetached(terms *detach.Terms, start runStart) error {
 // due reports whether a detached turn has work that nobody need ask for.
 func (s *state) due() bool {
 	t := &s.turn
-	return t.detached && (t.end == nil || t.settled || t.end.Outcome.Status == RunWaiting && len(s.round.waiting(time.Now())) == 0)
+	return t.detached && (t.end == nil || t.settled || t.stopAsked || t.end.Outcome.Status == RunWaiting && len(s.round.waiting(time.Now())) == 0)
 }
 
 // marked returns start with what the log must know of this run's terms.
@@ -113,17 +116,9 @@ func (r *run) marked(start runStart) runStart {
 	return start
 }
 
-// paused reports whether the run should leave its turn for the next process.
-func (r *run) paused() bool {
-	if r.terms == nil || r.state.turn.stopAsked {
-		return false
-	}
-	select {
-	case <-r.terms.Pause:
-		return true
-	case <-r.lifetime:
-		return true
-	default:
-		return false
-	}
-}
+// maxFruitless bounds the automatic resumes that get a turn no further, so that
+// one that crashes its process, or that the store refuses, is not tried for ever.
+const maxFruitless = 10
+
+var errFruitless = &Error{Code: RuntimeUnknown, Reason: fmt.Sprintf(
+	"the turn was taken up %d times and got no further: find the cause in the service's log, and then resume it", maxFruitless)}

@@ -26,7 +26,10 @@ func (r *run) execute(ctx context.Context, t *ticket) callEnd {
 	end, returned := r.supervise(t.context(ctx), t)
 	t.setRunning(false)
 
-	// Going on after a wait is running the handler again.
+	// Going on after a pause or a wait is running the handler again.
+	if t.lull.came() {
+		return callEnd{parked: true}
+	}
 	if events := t.park(end.err); events != nil && t.Tool.Repeatable {
 		return callEnd{parked: true, err: r.record(events...)}
 	} else if events != nil {
@@ -68,6 +71,7 @@ func (r *run) supervise(ctx context.Context, t *ticket) (end ending, returned bo
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.Timeout)
 	defer cancel()
+	t.lull.cancel, t.lull.cancelled = cancel, ctx.Done()
 	go r.handle(ctx, t, ended)
 	select {
 	case end = <-ended:

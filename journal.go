@@ -37,6 +37,8 @@ type journal struct {
 // errStale says that the log grew while the caller was deciding what to append.
 var errStale = errors.New("the log has grown")
 
+var errNotStored = errors.New("could not be stored")
+
 // read returns a journal without the claim.
 func (s *Session) read(ctx context.Context) (*journal, error) {
 	if s.err != nil {
@@ -144,7 +146,7 @@ func (j *journal) write(events []Event) error {
 		case readErr == nil && errors.Is(err, ErrConflict) && j.state.seq > last:
 			return errStale
 		}
-		return fmt.Errorf("session %q could not be stored: %w", s.key.ID, err)
+		return fmt.Errorf("session %q %w: %w", s.key.ID, errNotStored, err)
 	}
 	s.agent.publish(events...)
 	for _, e := range events {

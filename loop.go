@@ -20,7 +20,9 @@ func (r *run) loop(ctx context.Context) error {
 		case err == nil, errors.Is(err, errStale):
 		case errors.Is(err, errFinished):
 			return nil
-		case r.paused() && classify(err).Code == ControlInterrupted:
+		case r.terms != nil && errors.Is(err, errNotStored):
+			return err // as after a crash, the turn is taken up again
+		case r.terms != nil && r.paused() && classify(err).Code == ControlInterrupted:
 			return detach.ErrPaused
 		default:
 			return r.fail(err)
@@ -38,7 +40,9 @@ func (r *run) step(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return stopped(ctx)
 	case r.paused():
-		return &Error{Code: ControlInterrupted, Reason: detach.ErrPaused.Error()}
+		return r.pause()
+	case t.fruitless > maxFruitless:
+		return errFruitless
 	case s.round.open():
 		return r.callTools(ctx)
 	case r.latest != r.session.agent.edition.Load():

@@ -93,6 +93,18 @@ func (r *round) waiting(now time.Time) []Approval {
 	return list
 }
 
+// expiry returns when the last of the waiting requests expires, if they all do.
+func (r *round) expiry() (last time.Time) {
+	for _, a := range r.waiting(time.Now()) {
+		if a.Expires.IsZero() {
+			return time.Time{}
+		} else if a.Expires.After(last) {
+			last = a.Expires
+		}
+	}
+	return last
+}
+
 // message gives the model the results in call order, whatever order they came in.
 func (r *round) message() Message {
 	m := Message{Role: RoleTool, ToolOutputs: make([]ToolOutput, len(r.calls))}

@@ -105,6 +105,10 @@ func (r *run) hold(ctx context.Context, start runStart, begin func(context.Conte
 	} else if r.state.turn.stopAsked {
 		r.stop(errAskedToStop)
 	}
+	if r.parent != nil {
+		r.parent.lull.count(+1, false)
+		defer r.parent.lull.count(-1, false)
+	}
 	return r.loop(r.beginTrace(r.enter(ctx, Call{})))
 }
 

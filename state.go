@@ -13,6 +13,7 @@ import (
 type state struct {
 	seq     int64
 	owner   string // the first turn's user
+	parent  string // of a child
 	titled  bool
 	setup   setup
 	history history
@@ -45,6 +46,7 @@ type turn struct {
 	detached, queued bool // as its latest run was
 	settled          bool // a call was, since the end
 	stopAsked        bool // and no run has ended on that yet
+	fruitless        int  // automatic resumes since the turn last got further
 
 	prompted bool
 	steering []string // queued
@@ -86,6 +88,10 @@ func (s *state) apply(e Event) error {
 	if e.Usage != nil {
 		s.turn.usage.Add(*e.Usage)
 	}
+	switch e.Type {
+	case EventMessage, EventToolResult, EventCompacted, EventChildUsage, EventRunFinished:
+		s.turn.fruitless = 0
+	}
 	if err := s.fold(e); err != nil {
 		return damaged(e, err)
 	}
@@ -121,7 +127,7 @@ func (s *state) fold(e Event) error {
 	case EventApprovalRequested:
 		s.round.request(*e.Approval)
 	case EventInterruptRequested:
-		s.turn.stopAsked = s.turn.end == nil || s.turn.settled
+		s.turn.stopAsked = s.turn.unfinished() || s.turn.settled
 	case EventApprovalSettled:
 		s.turn.settled = s.turn.end != nil
 		if asked := s.round.settle(*e.Decision); asked != nil && asked.Child == "" && e.Decision.Approved && e.Decision.Always {
@@ -141,7 +147,7 @@ func (s *state) fold(e Event) error {
 		}
 	case EventForked:
 		clear(s.keyed)
-		s.turn.start.Key = ""
+		s.parent, s.turn.start.Key = "", ""
 	case EventReset:
 		s.history, s.turn, s.round, s.gauge, s.window = history{}, turn{}, round{}, gauge{}, 0
 		clear(s.allowed)
@@ -169,7 +175,7 @@ func (s *state) startRun(id string, start runStart) {
 	s.redacted = start.Redacted
 	if !start.Resumed {
 		s.replaceTurn(turn{id: id, start: start, after: s.seq - 1, detached: start.Detached, queued: start.Queued})
-		s.owner = cmp.Or(s.owner, start.Caller.User)
+		s.owner, s.parent = cmp.Or(s.owner, start.Caller.User), start.Parent
 		return
 	}
 	// Each run has all of its attempts, and whoever resumes a turn that has failed
@@ -183,6 +189,9 @@ func (s *state) startRun(id string, start runStart) {
 	}
 	t.end, t.settled, t.detached, t.queued = nil, false, start.Detached, start.Queued
 	t.stopAsked = t.stopAsked && start.Automatic
+	if t.fruitless++; !start.Automatic {
+		t.fruitless = 0
+	}
 }
 
 // replaceTurn loses no steering that the last turn did not get to.

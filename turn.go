@@ -101,6 +101,9 @@ func (r *run) beginCall(key, tool string, args json.RawMessage) error {
 }
 
 func (r *run) openTurn(closing []Event, start runStart, rest ...Event) error {
+	if parent := r.state.parent; parent != r.session.parent && parent != "" {
+		return invalidInput("session %q is a child of %q: send to that one, or to a fork of this", r.session.key.ID, parent)
+	}
 	start.Caller, start.Parent = r.session.caller, r.session.parent
 	events := append([]Event{dataEvent(EventRunStarted, r.marked(start))}, rest...)
 	events[0].Caller = new(start.Caller)

@@ -72,6 +72,13 @@ func (d *draft) add(after int64, delta belay.Event) {
 	}
 }
 
+// forget drops the replies from a place in the log on, which are a deleted session's.
+func (d *draft) forget(from int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.replies = slices.DeleteFunc(d.replies, func(p *reply) bool { return p.after >= from })
+}
+
 // grown returns a channel that the next delta closes.
 func (d *draft) grown() <-chan struct{} {
 	d.mu.Lock()

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/detach"
 )
 
 // Config describes a [Host].
@@ -23,7 +24,7 @@ type Config struct {
 	// Agent runs the sessions. Its store and its logger are the host's.
 	Agent *belay.Agent
 	// ForTenant, if set, returns the agent that runs one tenant's sessions, which
-	// must have Agent's store. What it returns is kept.
+	// must have Agent's store, and no shorter ApprovalTimeout. What it returns is kept.
 	ForTenant func(ctx context.Context, tenant string) (*belay.Agent, error)
 
 	// MaxRuns and MaxTenantRuns, if set, bound the runs that this process has at
@@ -48,9 +49,8 @@ var (
 // A Host runs the sessions of one store. It is safe for concurrent use. A session
 // that is idle or waits for approval costs it nothing.
 type Host struct {
-	config          Config
-	logger          *slog.Logger
-	approvalTimeout time.Duration
+	config Config
+	logger *slog.Logger
 
 	agents sync.Map // of *tenantAgent, by tenant
 	runs   runs
@@ -71,8 +71,7 @@ func New(c Config) (*Host, error) {
 		return nil, errors.New("host: a limit is negative: leave it zero for the default")
 	}
 	c.SweepEvery = cmp.Or(c.SweepEvery, 10*time.Second)
-	of := c.Agent.Config()
-	h := &Host{config: c, logger: cmp.Or(of.Logger, slog.Default()), approvalTimeout: of.ApprovalTimeout}
+	h := &Host{config: c, logger: cmp.Or(c.Agent.Config().Logger, slog.Default())}
 	h.runs.init(c.MaxRuns, c.MaxTenantRuns, h.takeUp)
 	return h, nil
 }
@@ -88,12 +87,24 @@ func (h *Host) Agent(ctx context.Context, tenant string) (*belay.Agent, error) {
 	defer t.mu.Unlock()
 	if t.agent == nil {
 		agent, err := h.config.ForTenant(context.WithoutCancel(ctx), tenant)
+		if err == nil {
+			err = h.checkExpiry(agent)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("tenant %q: %w", tenant, err)
 		}
 		t.agent = agent
 	}
 	return t.agent, nil
+}
+
+// checkExpiry refuses an agent whose approvals would expire before a sweep looks at them.
+func (h *Host) checkExpiry(agent *belay.Agent) error {
+	own, swept := agent.Config().ApprovalTimeout, h.config.Agent.Config().ApprovalTimeout
+	if own > 0 && (swept == 0 || own < swept) {
+		return fmt.Errorf("its approvals expire after %v: give host.Config.Agent an ApprovalTimeout that is no longer", own)
+	}
+	return nil
 }
 
 // Session returns a caller's handle on a session, for whatever starts no run:
@@ -119,7 +130,7 @@ func (h *Host) Settle(ctx context.Context, caller belay.Caller, id string, d bel
 }
 
 // Interrupt is [belay.Session.Interrupt], which also ends a turn that no process
-// is running at present.
+// is running at present, or that waits for approval.
 func (h *Host) Interrupt(ctx context.Context, caller belay.Caller, id string) error {
 	s, err := h.Session(ctx, caller, id)
 	if err == nil {
@@ -127,7 +138,7 @@ func (h *Host) Interrupt(ctx context.Context, caller belay.Caller, id string) er
 	}
 	if err == nil {
 		// If this fails, the log has the request for whoever next takes the turn up.
-		_, _ = h.inspect(ctx, belay.SessionKey{Tenant: caller.Tenant, ID: id})
+		_, _ = h.goOn(ctx, belay.SessionKey{Tenant: caller.Tenant, ID: id}, detach.Terms{Queue: true})
 	}
 	return err
 }
@@ -135,5 +146,5 @@ func (h *Host) Interrupt(ctx context.Context, caller belay.Caller, id string) er
 // Drain refuses new work, and returns when every run of this process has ended.
 // Each finishes its model call or its round of tools, and leaves the rest of its
 // turn for the next process. When ctx ends first, those steps are cancelled, and
-// Drain returns the context's error once they have stopped.
+// Drain returns the context's error once they have stopped, or after five seconds.
 func (h *Host) Drain(ctx context.Context) error { return h.runs.drain(ctx) }

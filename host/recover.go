@@ -9,67 +9,6 @@ import (
 	"github.com/belay/belay/internal/detach"
 )
 
-// Work does what a session has to do, on this goroutine, and returns the status
-// that it leaves the session in. It is what a worker calls for a key that was given
-// to [Config.Schedule]. If the session has nothing to do, it does nothing. A turn
-// that fails is a status and no error.
-//
-// Cancelling ctx is like the end of a drain: the status stays [belay.RunUnfinished],
-// for another process. Force takes the session from a driver that seems frozen,
-// whose next append then fails.
-func (h *Host) Work(ctx context.Context, key belay.SessionKey, force bool) (belay.RunStatus, error) {
-	if err := h.runs.enter(key, false); err != nil {
-		return belay.RunUnfinished, err
-	}
-	defer h.runs.leave(key)
-	return h.goOn(ctx, key, detach.Terms{Force: force})
-}
-
-// inspect returns a session's status and runs nothing, but ends a turn that was
-// asked to stop while it had no driver.
-func (h *Host) inspect(ctx context.Context, key belay.SessionKey) (belay.RunStatus, error) {
-	return h.goOn(ctx, key, detach.Terms{Queue: true})
-}
-
-func (h *Host) goOn(ctx context.Context, key belay.SessionKey, terms detach.Terms) (belay.RunStatus, error) {
-	s, err := h.Session(ctx, belay.Caller{Tenant: key.Tenant}, key.ID)
-	if err != nil {
-		return belay.RunUnfinished, err
-	}
-	terms.Automatic = true
-	status, err := h.drive(ctx, key, s, terms, resume, nil)
-	if needless, ok := errors.AsType[*detach.Needless](err); ok {
-		return belay.RunStatus(needless.Status), nil
-	} else if status == "" {
-		status = belay.RunUnfinished
-	}
-	return status, err
-}
-
-// scheduleTime bounds how long a caller waits for a scheduler that is down.
-const scheduleTime = 3 * time.Second
-
-// wake sees to it that stored work gets done, and reports whether that is under
-// way. Where it is not, a sweep tries again.
-func (h *Host) wake(ctx context.Context, key belay.SessionKey) bool {
-	if h.config.Schedule == nil {
-		h.runs.await(key)
-		return true
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), scheduleTime)
-	defer cancel()
-	err := h.config.Schedule(ctx, key)
-	h.report(key, err)
-	return err == nil
-}
-
-// takeUp runs a session for which [runs] has made room.
-func (h *Host) takeUp(key belay.SessionKey) {
-	defer h.runs.leave(key)
-	_, err := h.goOn(context.Background(), key, detach.Terms{})
-	h.report(key, err)
-}
-
 // Recover takes up the turns that have work to do and no process doing it: those
 // that a crash or a drain left, that were approved from elsewhere, or whose
 // approvals have expired. It looks now and then every SweepEvery, until ctx ends or
@@ -80,7 +19,7 @@ func (h *Host) takeUp(key belay.SessionKey) {
 func (h *Host) Recover(ctx context.Context) {
 	tick := time.NewTicker(h.config.SweepEvery)
 	defer tick.Stop()
-	var idle map[belay.SessionKey]int64
+	var idle map[belay.SessionKey]idleness
 	for {
 		var err error
 		if idle, err = h.sweep(ctx, idle); err != nil && ctx.Err() == nil {
@@ -98,13 +37,22 @@ func (h *Host) Recover(ctx context.Context) {
 
 const sweepPage = 500
 
-// sweep returns the sessions that only seemed to have work, with the lengths of
-// their logs, so that the next sweep need not read them again.
-func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]int64) (map[belay.SessionKey]int64, error) {
-	idle := map[belay.SessionKey]int64{}
+// An idleness says for how long a session that only seemed to have work need not be read again.
+type idleness struct {
+	events int64
+	until  time.Time // or zero, for as long as the log does not grow
+}
+
+func (i idleness) holds(s belay.SessionInfo) bool {
+	return i.events == s.Events && (i.until.IsZero() || time.Now().Before(i.until))
+}
+
+// sweep wakes the sessions that have work, and returns those that only seemed to.
+func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]idleness) (map[belay.SessionKey]idleness, error) {
+	idle := map[belay.SessionKey]idleness{}
 	filters := []belay.Filter{{Status: belay.RunUnfinished}}
-	if h.approvalTimeout > 0 {
-		filters = append(filters, belay.Filter{Status: belay.RunWaiting, UpdatedBefore: time.Now().Add(-h.approvalTimeout)})
+	if timeout := h.config.Agent.Config().ApprovalTimeout; timeout > 0 {
+		filters = append(filters, belay.Filter{Status: belay.RunWaiting, UpdatedBefore: time.Now().Add(-timeout)})
 	}
 	for _, f := range filters {
 		for f.AllTenants, f.TopLevel, f.Limit = true, true, sweepPage; ; {
@@ -115,20 +63,12 @@ func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]int64) (m
 			for _, s := range page {
 				if s.Claimed || h.runs.has(s.SessionKey) {
 					continue
-				}
-				status := belay.RunStatus("")
-				if wasIdle[s.SessionKey] != s.Events {
-					status, err = h.inspect(ctx, s.SessionKey)
-					h.report(s.SessionKey, err)
-				}
-				switch status {
-				case belay.RunWaiting: // on a longer timeout than the present one
-				case belay.RunUnfinished:
-					if err == nil && !h.wake(ctx, s.SessionKey) {
-						return idle, nil // the rest would fare no better
-					}
-				default:
-					idle[s.SessionKey] = s.Events
+				} else if was := wasIdle[s.SessionKey]; was.holds(s) {
+					idle[s.SessionKey] = was
+				} else if due, until := h.look(ctx, s.SessionKey); !due {
+					idle[s.SessionKey] = idleness{s.Events, until}
+				} else if !h.wake(ctx, s.SessionKey) {
+					return idle, nil // the rest would fare no better
 				}
 			}
 			if len(page) < sweepPage {
@@ -138,4 +78,16 @@ func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]int64) (m
 		}
 	}
 	return idle, nil
+}
+
+// look reads whether a session has work, and if not, when to look again. It needs
+// no tenant's agent, so that one that is slow to make holds up no other.
+func (h *Host) look(ctx context.Context, key belay.SessionKey) (due bool, until time.Time) {
+	s := h.config.Agent.Session(key.ID).As(belay.Caller{Tenant: key.Tenant})
+	_, err := h.drive(ctx, key, s, detach.Terms{Automatic: true, Queue: true, Look: true}, resume, nil)
+	if needless, ok := errors.AsType[*detach.Needless](err); ok {
+		return needless.Status == string(belay.RunUnfinished), needless.Until
+	}
+	h.report(key, err)
+	return false, time.Now()
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/belay/belay"
 )
@@ -129,10 +130,23 @@ func (r *runs) drain(ctx context.Context) error {
 	}
 	busy := r.total > 0
 	r.mu.Unlock()
-	stop := context.AfterFunc(ctx, r.cancel)
-	r.going.Wait()
-	if !stop() && busy {
-		return ctx.Err()
+	if !busy {
+		return nil
 	}
-	return nil
+	ended := make(chan struct{})
+	go func() { r.going.Wait(); close(ended) }()
+	select {
+	case <-ended:
+		return nil
+	case <-ctx.Done():
+	}
+	r.cancel()
+	select {
+	case <-ended:
+	case <-time.After(stopTime):
+	}
+	return ctx.Err()
 }
+
+// stopTime bounds the wait for cancelled runs, which a store that hangs would hold for ever.
+const stopTime = 5 * time.Second

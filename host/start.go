@@ -28,7 +28,7 @@ type events = iter.Seq2[belay.Event, error]
 // Send starts a turn, and returns once its prompt is stored. The run has the
 // values of ctx, and outlives it. Input with the Key of an earlier turn starts
 // nothing, even while that one runs. Other input gets [belay.ErrBusy] until the
-// last turn has ended.
+// last turn has ended. If ctx ends first, the turn may start all the same.
 func (h *Host) Send(ctx context.Context, caller belay.Caller, id string, in belay.Input) (Started, error) {
 	if in.Stored != nil && h.config.Schedule != nil {
 		return Started{}, &belay.Error{Code: belay.InputInvalid, Reason: "another process runs this turn from its log, so the prompt must be stored as it is"}
@@ -65,27 +65,32 @@ func (h *Host) start(ctx context.Context, caller belay.Caller, id string, begin 
 		if status != "" {
 			h.report(key, err)
 		}
+		// Here, since the caller may have left. A busy session can be one that only needs waking.
+		needless, repeated := errors.AsType[*detach.Needless](err)
+		if queue && status != "" || repeated && needless.Status == string(belay.RunUnfinished) || errors.Is(err, belay.ErrBusy) {
+			h.wake(ctx, key)
+		}
 		ended <- err
 	}()
 
 	var first belay.Event
+	running := opened
+	if queue {
+		running = nil // wait for the scheduler too
+	}
 	select {
-	case first = <-opened:
+	case first = <-running:
 	case err = <-ended:
-		if len(opened) > 0 {
-			first, err = <-opened, nil
-		}
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if len(opened) > 0 {
+		first, err = <-opened, nil
 	}
 	if needless, ok := errors.AsType[*detach.Needless](err); ok {
-		if needless.Status == string(belay.RunUnfinished) {
-			h.wake(ctx, key)
-		}
 		return Started{id, needless.Turn, needless.After, true}, nil
 	} else if err != nil {
 		return Started{}, err
-	}
-	if queue {
-		h.wake(ctx, key)
 	}
 	return Started{Session: id, Turn: first.Turn, After: first.Seq - 1}, nil
 }
@@ -117,6 +122,7 @@ func (h *Host) drive(ctx context.Context, key belay.SessionKey, s *belay.Session
 		case e.Type == belay.EventTextDelta || e.Type == belay.EventReasoningDelta:
 			draft.add(seq, e)
 		case e.Type == belay.EventRunStarted:
+			draft.forget(e.Seq)
 			if status = belay.RunUnfinished; opened != nil {
 				opened <- e
 			}

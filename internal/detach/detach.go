@@ -5,6 +5,7 @@ package detach
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // Terms change how one run begins and ends. The end of such a run's context is
@@ -17,6 +18,8 @@ type Terms struct {
 	// Automatic marks a resume that nobody asked for. It takes up only a detached
 	// turn that has work to do, and honours an interrupt that no run has seen.
 	Automatic bool
+	// Look, with Queue and Automatic, stores nothing at all.
+	Look bool
 	// Force takes the session, and its children, from a driver that still has them.
 	Force bool
 	// Pause, once closed, ends the run before its next step.
@@ -34,6 +37,8 @@ type Needless struct {
 	After int64
 	// Status is that of a session's summary.
 	Status string
+	// Until, if set, is when the turn will have work though its log has not grown.
+	Until time.Time
 }
 
 func (*Needless) Error() string { return "there is nothing to start" }

@@ -1,0 +1,65 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/detach"
+)
+
+// Work does what a session has to do, on this goroutine, and returns the status
+// that it leaves the session in. It is what a worker calls for a key that was given
+// to [Config.Schedule]. If the session has nothing to do, it does nothing. A turn
+// that fails is a status and no error. Beyond the host's limits, it gives [ErrFull].
+//
+// Cancelling ctx is like the end of a drain: the status stays [belay.RunUnfinished],
+// for another process. Force takes the session from a driver that seems frozen,
+// whose next append then fails.
+func (h *Host) Work(ctx context.Context, key belay.SessionKey, force bool) (belay.RunStatus, error) {
+	if err := h.runs.enter(key, true); err != nil {
+		return belay.RunUnfinished, err
+	}
+	defer h.runs.leave(key)
+	return h.goOn(ctx, key, detach.Terms{Force: force})
+}
+
+func (h *Host) goOn(ctx context.Context, key belay.SessionKey, terms detach.Terms) (belay.RunStatus, error) {
+	s, err := h.Session(ctx, belay.Caller{Tenant: key.Tenant}, key.ID)
+	if err != nil {
+		return belay.RunUnfinished, err
+	}
+	terms.Automatic = true
+	status, err := h.drive(ctx, key, s, terms, resume, nil)
+	if needless, ok := errors.AsType[*detach.Needless](err); ok {
+		return belay.RunStatus(needless.Status), nil
+	} else if status == "" {
+		status = belay.RunUnfinished
+	}
+	return status, err
+}
+
+// scheduleTime bounds how long a caller waits for a scheduler that is down.
+const scheduleTime = 3 * time.Second
+
+// wake sees to it that stored work gets done, and reports whether that is under
+// way. Where it is not, a sweep tries again.
+func (h *Host) wake(ctx context.Context, key belay.SessionKey) bool {
+	if h.config.Schedule == nil {
+		h.runs.await(key)
+		return true
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), scheduleTime)
+	defer cancel()
+	err := h.config.Schedule(ctx, key)
+	h.report(key, err)
+	return err == nil
+}
+
+// takeUp runs a session for which [runs] has made room.
+func (h *Host) takeUp(key belay.SessionKey) {
+	defer h.runs.leave(key)
+	_, err := h.goOn(context.Background(), key, detach.Terms{})
+	h.report(key, err)
+}
