@@ -75,7 +75,7 @@ func complete(cmd *cobra.Command, value string, args []string, typed string) (of
 		directive |= cobra.ShellCompDirectiveKeepOrder
 	case "CALL_ID":
 		for _, a := range waitingCalls(cmd.Context()) {
-			if a.Session.ID == args[0] {
+			if a.Session == args[0] {
 				offers = append(offers, offer(a.CallID, a.Tool+" "+console.Brief(a.Args, 60)))
 			}
 		}
@@ -129,7 +129,7 @@ func waitingCalls(ctx context.Context) (calls []belay.Approval) {
 func sessionOffers(ctx context.Context, onlyWaiting bool, named []string, typed string) (offers []string) {
 	if onlyWaiting {
 		for _, a := range waitingCalls(ctx) {
-			offers = append(offers, offer(a.Session.ID, "waiting"))
+			offers = append(offers, offer(a.Session, "waiting"))
 		}
 		return slices.Compact(offers)
 	}
