@@ -60,7 +60,7 @@ func (r *run) carryOut(thread *starlark.Thread, b *block, closure *starlark.Func
 		},
 	}
 	if f.within != nil {
-		plan.Depth = f.within.Depth + 1
+		plan.Depth, undo.Outer = f.within.Depth+1, f.within.Undo
 	}
 	prepared, err := plan.Prepare()
 	if err != nil {

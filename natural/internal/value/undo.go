@@ -14,12 +14,19 @@ import (
 // Changes are pending until they are kept or dropped, which makes each call of a
 // step atomic as well as the step.
 type Undo struct {
+	// Outer is that of the step around this one, which must be able to take back
+	// what this one commits.
+	Outer *Undo
+
 	pending, kept map[starlark.Value][]starlark.Value
 	order         []starlark.Value // of pending, so that errors are the same each time
 }
 
 // Save notes the contents of a container, before a change.
 func (u *Undo) Save(c starlark.Value) {
+	if u.Outer != nil {
+		u.Outer.Save(c)
+	}
 	if u.pending == nil {
 		u.pending = map[starlark.Value][]starlark.Value{}
 	}
