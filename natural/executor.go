@@ -81,14 +81,28 @@ func (b *binding) export(end *step.Commit) (Commit, error) {
 	return c, err
 }
 
-func (b *binding) check(c Commit) (end *step.Commit, err error) {
+// check takes in a commit. Where that is a model's after its reviews, each value that
+// they left alone is the model's own again, and not the copy that they saw.
+func (b *binding) check(c Commit, proposed *step.Commit) (end *step.Commit, err error) {
+	var shown Commit
+	if proposed == nil {
+		proposed = new(step.Commit)
+	} else if shown, err = b.export(proposed); err != nil {
+		return nil, err
+	}
+	take := func(v, before any, original starlark.Value) (starlark.Value, error) {
+		if original != nil && reflect.DeepEqual(v, before) {
+			return original, nil
+		}
+		return b.bridge.FromGo(reflect.ValueOf(v))
+	}
 	end = &step.Commit{Kind: prose.Kind(cmp.Or(c.Outcome, Pass)), Values: starlark.StringDict{}, ErrorType: c.ErrorType, Message: c.Message}
 	for name, v := range c.Values {
-		if end.Values[name], err = b.bridge.FromGo(reflect.ValueOf(v)); err != nil {
+		if end.Values[name], err = take(v, shown.Values[name], proposed.Values[name]); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if end.Result, err = b.bridge.FromGo(reflect.ValueOf(c.Result)); err != nil {
+	if end.Result, err = take(c.Result, shown.Result, proposed.Result); err != nil {
 		return nil, fmt.Errorf("the return value: %w", err)
 	}
 	return end, b.run.Check(end)

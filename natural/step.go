@@ -46,7 +46,7 @@ type Vars map[string]any
 
 // A Secret is text that a step cannot see. It can only pass it to a function that
 // takes a Secret. Variables, fields and map entries with such names as "password"
-// and "apiKey" are hidden too, whatever their type.
+// and "apiKey" are hidden too, but for booleans, and numbers in fields and entries.
 type Secret string
 
 // An Outcome is how a step ended.
@@ -188,5 +188,5 @@ func (s *Scope) execute(ctx context.Context, id string, b *binding) (end *step.C
 	if err != nil {
 		return nil, err
 	}
-	return b.check(c)
+	return b.check(c, end)
 }
