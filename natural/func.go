@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 
 	"github.com/belay/belay/natural/internal/prose"
@@ -13,7 +14,7 @@ import (
 )
 
 // Func returns a function whose body is prose. The text names the argument as <input>
-// or, if that is a struct, each field by its own name. The step must return a value,
+// and, if that is a struct, can name each field by itself. The step must return a value,
 // one of the choices if there are any, or raise. It cannot change its argument.
 //
 // The function is safe for concurrent use, and a fault in the text is the error of
@@ -21,11 +22,13 @@ import (
 func Func[In, Out any](s *Scope, text string, choices ...Out) func(context.Context, In) (Out, error) {
 	return func(ctx context.Context, in In) (out Out, err error) {
 		st := Step{Text: text, Vars: Vars{}, Result: &out}
-		if !value.Fields(reflect.ValueOf(in), func(name string, v reflect.Value) {
+		isStruct := value.Fields(reflect.ValueOf(in), func(name string, v reflect.Value) {
 			if prose.IsName(name) && name != prose.Result {
 				st.Vars[name] = v.Interface()
 			}
-		}) {
+		})
+		// Unasked for, the whole would only repeat its fields in the prompt.
+		if _, isField := st.Vars["input"]; !isStruct || !isField && strings.Contains(text, "<input") {
 			st.Vars["input"] = in
 		}
 		_, err = s.do(ctx, st, func(plan *step.Step, b *binding) error { return asFunc(plan, b, choices) })

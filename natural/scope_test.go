@@ -158,3 +158,28 @@ func TestAStepKeepsOnlySoMuch(t *testing.T) {
 	r.must(natural.Step{Text: "Go."})
 	r.told("a =", "b =", "c =", "d =", "of memory", "too large")
 }
+
+func TestFunctionsReturnOnlySoMuch(t *testing.T) {
+	r := newRig(t, belay.Config{}, eval("len([page() for i in range(1000)])"), pass)
+	r.Scope = r.Nest(natural.Config{Limits: natural.Limits{Memory: 100_000}})
+	calls := 0
+	r.must(natural.Step{Text: "Use <page>.", Vars: natural.Vars{"page": func() string {
+		calls++
+		return strings.Repeat("x", 150_000)
+	}}})
+	if r.told("have returned more than"); calls != 4 {
+		t.Errorf("%d calls", calls)
+	}
+}
+
+func TestAReviewThatAcceptsChangesNothing(t *testing.T) {
+	o := newOrder()
+	jam := o.Items[1]
+	var best *item
+	r := newRig(t, belay.Config{}, eval("o.items[0].update(qty=5)"), returns("o.items[1]"))
+	r.Scope = r.Nest(natural.Config{Review: func(context.Context, natural.Task, *natural.Commit) error { return nil }})
+	r.must(natural.Step{Text: "Change <o>, and return its best item.", Vars: natural.Vars{"o": &o}, Result: &best})
+	if o.Items[0].Qty != 5 || o.Items[1] != jam || best != jam {
+		t.Errorf("%+v, %+v: the jam at %p has been copied", o, best, jam)
+	}
+}

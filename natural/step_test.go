@@ -279,6 +279,13 @@ func TestFuncSortsInOneCallAndConcurrently(t *testing.T) {
 	}
 }
 
+func TestFuncNamesAStructAsInput(t *testing.T) {
+	r := newRig(t, belay.Config{}, returns("input.qty + qty"))
+	if n, err := natural.Func[item, int](r.Scope, "Return twice the quantity of <input>.")(t.Context(), item{Qty: 2}); n != 4 || err != nil {
+		t.Error(n, err)
+	}
+}
+
 func TestVote(t *testing.T) {
 	for answers, want := range map[string]string{"a b b": "b", "a ! a !": "a", "a ! !": "only 1 of a vote's 3", "": "at least one"} {
 		queue := make(chan string, 4)

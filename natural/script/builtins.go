@@ -28,7 +28,9 @@ func builtin(name string, f builtinFunc) *starlark.Builtin {
 // builtins returns what a script has beside the language's own.
 func (r *run) builtins() starlark.StringDict {
 	all := maps.Clone(bounded.Extras())
-	all["json"], all["args"], all["tools"] = json.Module, listOf(r.Args), &toolbox{r, r.offered}
+	module := &starlarkstruct.Module{Name: "json", Members: maps.Clone(json.Module.Members)}
+	module.Members["decode"] = bounded.Decode
+	all["json"], all["args"], all["tools"] = module, listOf(r.Args), &toolbox{r, r.offered}
 	all["struct"] = starlark.NewBuiltin("struct", starlarkstruct.Make)
 	for name, f := range map[string]builtinFunc{
 		stepName: r.step, "agent": r.turn, "attempt": r.attempt, "parallel_map": r.parallelMap,

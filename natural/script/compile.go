@@ -173,11 +173,10 @@ func (c *compiler) block(e syntax.Expr, f *function, inLoop bool) *block {
 		return nil
 	}
 	source, _ := literal.Value.(string)
-	first, _, multiline := strings.Cut(strings.TrimLeft(source, " \t\n"), "\n")
 	var err error
 	b := &block{literal: literal, topLevel: f.outer == nil}
 	switch {
-	case !multiline || !strings.EqualFold(strings.TrimSpace(first), "natural"):
+	case !meantAsStep(source):
 		return nil
 	case computed:
 		err = errors.New("a step must be a plain string: put the value in a variable, and name it as <name>")
@@ -195,6 +194,20 @@ func (c *compiler) block(e syntax.Expr, f *function, inLoop bool) *block {
 		return nil
 	}
 	return b
+}
+
+// meantAsStep tells a step, also one that is opened wrongly, from a docstring that
+// happens to start with the word.
+func meantAsStep(source string) bool {
+	first, _, multiline := strings.Cut(strings.TrimLeft(source, " \t\n"), "\n")
+	if multiline && strings.EqualFold(strings.TrimSpace(first), "natural") {
+		return true
+	}
+	if !strings.HasPrefix(first, "natural ") && !strings.HasPrefix(first, "natural:") {
+		return false
+	}
+	text, err := prose.Parse(source)
+	return err == nil && len(text.Names) > 0
 }
 
 // leftmost returns the string that an expression starts with, and whether anything

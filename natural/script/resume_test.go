@@ -188,3 +188,11 @@ func TestAnApprovalWithinARunPrintsNothingTwice(t *testing.T) {
 		t.Error(printed, err)
 	}
 }
+
+func TestAStepOnItsOpeningLineIsWarnedOf(t *testing.T) {
+	for text, want := range map[string]int{"natural Set <:x>.": 1, "natural: Read\n<x>.": 1, "natural sort order": 0, "Natural order of <x>.": 0} {
+		if s, err := script.Compile("t.star", []byte(`"""`+text+`"""`)); err != nil || s.NeedsModel() || len(s.Warnings) != want {
+			t.Errorf("%q: %+v, %v", text, s, err)
+		}
+	}
+}

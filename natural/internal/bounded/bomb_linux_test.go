@@ -50,6 +50,9 @@ const shared = `[l for l in [[0]] if [l.append((l[-1], l[-1])) for i in range(64
 // wide is a list of 10^15 leaves that is not too deep to compare.
 const wide = `[[[[[0] * 1000] * 1000] * 1000] * 1000] * 1000`
 
+// crowded is a set whose keys all have one hash.
+const crowded = `set(range(0, 1000 << 32, 1 << 32))`
+
 var bombs = []string{
 	`"x" * 1000000000`, `1000000000 * "x"`, `b"x" * 1000000000`, `[0] * 1000000000`, `(0,) * 1000000000`,
 	`[l.append(l[-1] + l[-1]) for l in [["x"]] for i in range(64)]`,
@@ -81,6 +84,8 @@ var bombs = []string{
 	`{` + shared + `: 1}`, `{}[` + shared + `]`, `{}.get(` + shared + `)`, shared + ` in {}`, `set([` + shared + `])`, `dict([(` + shared + `, 1)])`,
 	`set().add(` + shared + `)`, `{k: 1 for k in [` + shared + `]}`, `fail(` + shared + `)`,
 	wide + ` == ` + wide, wide + ` in [` + wide + `]`, `[` + wide + `].index(` + wide + `)`, `sorted([` + wide + `] * 2)`, `max(` + wide + `, ` + wide + `)`,
+	`[[s] * 10 == [s] * 10 for s in [` + crowded + `]]`, `[s | s for s in [` + crowded + `]]`,
+	`[].append(` + shared + `), echo()`, `echo([` + shared + `].index)`,
 	`sorted([1, 2], key=lambda i: ` + wide + `)`,
 	`[str(l) for l in [[]] if [l.append([l[-1:]]) for i in range(1000)]]`,
 }

@@ -61,8 +61,15 @@ func (m *meter) callee(v starlark.Value) starlark.Value {
 }
 
 func (c *call) callHost(fn starlark.Callable) (starlark.Value, error) {
-	if err := CheckExport(c.everything(), c.limits.Memory+c.host.Size()); err != nil {
+	limit := c.limits.Memory + c.host.Size()
+	if err := CheckExport(c.everything(), limit); err != nil {
 		return nil, fmt.Errorf("the arguments of %s: %w", c.name, err)
+	}
+	// The function may also come by a changed container in a way of its own.
+	for ; len(c.inserted) > 0 && c.stopped() == nil; c.inserted = c.inserted[1:] {
+		if err := CheckExport(c.inserted[0], limit); err != nil {
+			return nil, fmt.Errorf("a change before the call of %s: %w", c.name, err)
+		}
 	}
 	if err := c.stopped(); err != nil {
 		return nil, err
@@ -214,6 +221,11 @@ func (c *call) methodCost(receiver starlark.Value) (int64, error) {
 	case "add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove", "setdefault", "update":
 		if err := c.host.Change(receiver); err != nil {
 			return 0, err
+		}
+		for _, v := range c.everything() {
+			if _, isCode := v.(starlark.Callable); isCode || value.IsCompound(v) {
+				c.inserted = append(c.inserted, v)
+			}
 		}
 	}
 	switch c.name {

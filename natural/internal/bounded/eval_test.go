@@ -30,7 +30,7 @@ func openHost() Host {
 func TestValues(t *testing.T) {
 	for source, want := range map[string]string{
 		`  sum([1, 2.5, True])`:                                         `4.5`,
-		`round(2.5), round(2.675, 1), round(3)`:                         `(2, 2.7, 3)`,
+		`round(2.5), round(2.675, ndigits=1), round(3)`:                 `(2, 2.7, 3)`,
 		`json.decode(json.encode({"a": [1, None]}))`:                    `{"a": [1, None]}`,
 		`[d.items for d in [{"items": 1}]]`:                             `[1]`,
 		`{"items": 1}.items()`:                                          `[("items", 1)]`,
@@ -40,6 +40,7 @@ func TestValues(t *testing.T) {
 		`list(zip(range(1000000000000), "a b".split()))`:                `[(0, "a"), (1, "b")]`,
 		`len(range(1000000000)), 5 in range(1000000000)`:                `(1000000000, True)`,
 		`len(sorted([(str(i), i) for i in range(20000)]))`:              `20000`,
+		`[s == s | s for s in [set(range(0, 20000 << 10, 1 << 10))]]`:   `[True]`,
 		`len({i: {"n": i} for i in range(20000)})`:                      `20000`,
 		`dict([(1, 2)], a=3), set([1]).union([2]), set([1]) | set([3])`: `({1: 2, "a": 3}, set([1, 2]), set([1, 3]))`,
 	} {

@@ -1,7 +1,6 @@
 package bounded
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -23,14 +22,14 @@ var extras = sync.OnceValue(func() starlark.StringDict {
 		"sum":   starlark.NewBuiltin("sum", sum),
 		"round": starlark.NewBuiltin("round", round),
 		"json": &starlarkstruct.Module{Name: "json", Members: starlark.StringDict{
-			"encode": json.Module.Members["encode"], "decode": json.Module.Members["decode"],
+			"encode": json.Module.Members["encode"], "decode": Decode,
 		}},
 	}
 })
 
 // isStandard tells the language's functions from a host's, whatever their names.
 func isStandard(b *starlark.Builtin) bool {
-	if starlark.Universe[b.Name()] == b || extras()[b.Name()] == b {
+	if starlark.Universe[b.Name()] == b || extras()[b.Name()] == b || b == Decode {
 		return true
 	}
 	for _, member := range json.Module.Members {
@@ -68,14 +67,14 @@ func sum(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []
 func round(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
 	var number starlark.Value
 	var digits uint8
-	if err := starlark.UnpackPositionalArgs(b.Name(), args, kwargs, 1, &number, &digits); err != nil {
+	if err := starlark.UnpackArgs(b.Name(), args, kwargs, "number", &number, "ndigits?", &digits); err != nil {
 		return nil, err
 	}
 	switch x := number.(type) {
 	case starlark.Int:
 		return x, nil
 	case starlark.Float:
-		if len(args) == 1 {
+		if len(args)+len(kwargs) == 1 {
 			return starlark.NumberToInt(starlark.Float(math.RoundToEven(float64(x))))
 		}
 		rounded, err := strconv.ParseFloat(strconv.FormatFloat(float64(x), 'f', int(digits), 64), 64)
@@ -83,6 +82,22 @@ func round(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs 
 	}
 	return nil, fmt.Errorf("round: got %s, want a number", number.Type())
 }
+
+// Decode is json.decode for text from anywhere. The language's own overflows the
+// stack on deep nesting, which ends the process.
+var Decode = starlark.NewBuiltin("json.decode", func(thread *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
+	var text string
+	var fallback starlark.Value
+	if err := starlark.UnpackArgs(b.Name(), args, kwargs, "x", &text, "default?", &fallback); err != nil {
+		return nil, err
+	}
+	if _, err := jsonCost(text); err != nil && fallback != nil {
+		return fallback, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return json.Module.Members["decode"].(*starlark.Builtin).CallInternal(thread, args, kwargs)
+})
 
 // jsonCost returns the most that decoding text allocates. The decoder recurses
 // without limit, and reads a long number in quadratic time.
@@ -111,7 +126,7 @@ func jsonCost(text string) (size int64, err error) {
 			size += itemSize
 		}
 		if depth > value.MaxDepth || digits > maxBits {
-			return 0, errors.New("json.decode: the text is nested too deeply, or has too long a number")
+			return 0, fmt.Errorf("json.decode: the text can nest at most %d deep, and a number have at most %d digits", value.MaxDepth, maxBits)
 		}
 	}
 	return size + 3*int64(len(text)), nil

@@ -37,9 +37,11 @@ type meter struct {
 	limits    Limits
 	thread    *starlark.Thread
 	allocated int64
-	clock     *time.Timer
-	deadline  time.Time
-	cause     atomic.Pointer[error]
+	// inserted has what was put into containers since the host was last called.
+	inserted []starlark.Value
+	clock    *time.Timer
+	deadline time.Time
+	cause    atomic.Pointer[error]
 }
 
 func (m *meter) start(ctx context.Context) (end func()) {

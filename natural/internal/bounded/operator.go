@@ -83,6 +83,9 @@ func (m *meter) hashKeys(v starlark.Value) int64 {
 				break
 			}
 		}
+		if m.stopped() == nil {
+			m.work(value.Crowding(v))
+		}
 		return times(int64(starlark.Len(v)), entrySize)
 	}
 	return 0

@@ -41,8 +41,12 @@ func (c *call) evaluate(expression string, keep bool) (starlark.Value, error) {
 		limits.Time = math.MaxInt64 / 2
 	}
 	host := bounded.Host{Lookup: c.lookup, Change: c.change, Call: c.callFunction, Size: func() int64 { return c.size }}
+	returned := c.returned
 	v, allocated, err := bounded.Eval(c.ctx, expression, host, limits)
 	if c.allocated = allocated; err != nil {
+		if !c.Foreign { // whose bridge holds on to each result
+			c.returned = returned
+		}
 		return nil, err
 	}
 	kept := starlark.Tuple(c.Undo.Pending())
@@ -82,6 +86,10 @@ func (c *call) callFunction(fn starlark.Callable, args starlark.Tuple, kwargs []
 	if c.functions++; c.functions > maxFunctionCalls {
 		return nil, fmt.Errorf("an expression can call the program's functions at most %d times", maxFunctionCalls)
 	}
+	// A result is never refused, since its call has had its effects. The next call is.
+	if most := retainFactor * c.Scope.limits().Memory; c.returned > most {
+		return nil, fmt.Errorf("the program's functions have returned more than the %d KiB that a step can take: call them less often", most>>10)
+	}
 	site := Site{c.id + "." + strconv.Itoa(c.functions), c.replaying}
 	if c.Foreign {
 		v, err = c.callOnce(site, fn, args, kwargs)
@@ -101,6 +109,7 @@ func (c *call) callFunction(fn starlark.Callable, args starlark.Tuple, kwargs []
 	}
 	weight, _ := value.Footprint(v, maxInputWeight, nil)
 	c.size += weight
+	c.returned, c.largest = c.returned+min(weight, c.largest), max(weight, c.largest)
 	return c.mask.Hide(v), nil
 }
 

@@ -111,6 +111,9 @@ type Run struct {
 	retained int64
 	// copied is what has been made to coerce values, which a Foreign step keeps.
 	copied int64
+	// returned is the weight of what the program's functions have given, which no meter
+	// saw coming. The largest result counts as an input, and is kept apart.
+	returned, largest int64
 
 	end *Commit
 	// reply is the model's last calls. Of those that failed, failed has each target, or "".
