@@ -38,7 +38,7 @@ var (
 
 func (c *contender) build(dir string) error {
 	c.binary = filepath.Join(dir, strings.NewReplacer(" ", "-", ",", "").Replace(c.name))
-	cmd := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-tags="+c.tags, "-o", c.binary)
+	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-tags="+c.tags, "-o", c.binary)
 	cmd.Dir, cmd.Env, cmd.Stderr = c.pkg, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	return cmd.Run()
 }
