@@ -40,18 +40,22 @@ func (b *toolbox) validate(call *Call) *Result {
 	if err := json.Unmarshal(call.Args, &args); err != nil || args == nil {
 		return &Result{Code: CodeArgumentError, Text: malformed(call.Args, err)}
 	}
-	if reason := ambiguous(call.Args, args, tool.schema); reason != "" {
+	rules, err := tool.schema()
+	if err != nil {
+		return &Result{Code: CodeToolError, Text: "The call did not run, because the tool's schema cannot be used: " + err.Error()}
+	}
+	if reason := ambiguous(call.Args, args, rules); reason != "" {
 		return &Result{Code: CodeArgumentError, Text: "The call did not run, because " + reason + "."}
 	}
 
 	call.Tool, call.Timeout = &tool.Tool, cmp.Or(tool.Timeout, defaultTimeout)
 	before := len(args)
 	for name, value := range args {
-		if value == nil && tool.schema.NullMeansAbsent(name) {
+		if value == nil && rules.NullMeansAbsent(name) {
 			delete(args, name)
 		}
 	}
-	if asked, ok := args[timeoutArg]; ok && tool.schema.Has(timeoutArg) {
+	if asked, ok := args[timeoutArg]; ok && rules.Has(timeoutArg) {
 		if seconds := positive(asked); seconds > 0 {
 			ceiling := max(maxAskedTimeout, call.Timeout)
 			call.Timeout = time.Duration(min(seconds, ceiling.Seconds()) * float64(time.Second))
@@ -60,7 +64,7 @@ func (b *toolbox) validate(call *Call) *Result {
 			delete(args, timeoutArg)
 		}
 	}
-	if err := tool.schema.Check(args); err != nil {
+	if err := rules.Check(args); err != nil {
 		return &Result{Code: CodeArgumentError, Text: "The call did not run, because its arguments do not fit the tool's schema: " +
 			clip.Middle(err.Error(), 1000)}
 	}

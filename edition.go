@@ -90,7 +90,7 @@ func (f *family) newOffer(e *edition, given Offer, all map[string]Offer) (*offer
 	}
 	enabled := slices.DeleteFunc(slices.Clone(given.Tools), func(t *Tool) bool { return t != nil && slices.Contains(c.Disabled, t.Name) })
 	var err error
-	if o.tools, err = newToolbox(enabled, c.MaxResultBytes, &f.schemas); err != nil {
+	if o.tools, err = newToolbox(enabled, c.MaxResultBytes > 0, &f.schemas); err != nil {
 		return nil, err
 	}
 	for _, other := range all {

@@ -56,7 +56,9 @@ type Tool struct {
 	// that end is recorded.
 	Cleanup func(ctx context.Context)
 
-	err error // from NewTool, for New to report
+	// From NewTool: the schema that it derived, or the error for New to report.
+	derived string
+	err     error
 }
 
 // Access is what one call would touch. Paths are absolute, with links resolved.
@@ -79,6 +81,7 @@ type Access struct {
 func NewTool[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) *Tool {
 	t := &Tool{Name: name, Description: description}
 	t.Schema, t.err = schema.For[In]()
+	t.derived = string(t.Schema)
 	t.Handler = func(ctx context.Context, args json.RawMessage) (Result, error) {
 		var in In
 		if err := schema.Decode(args, &in); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/schema"
@@ -23,11 +24,11 @@ type toolbox struct {
 
 type boundTool struct {
 	Tool
-	schema *schema.Schema
+	schema func() (*schema.Schema, error)
 }
 
-func newToolbox(tools []*Tool, maxResultBytes int, schemas *schema.Cache) (*toolbox, error) {
-	if len(tools) > 0 && maxResultBytes > 0 {
+func newToolbox(tools []*Tool, paged bool, schemas *schema.Cache) (*toolbox, error) {
+	if len(tools) > 0 && paged {
 		tools = append(slices.Clip(tools), pagingTool())
 	}
 	box := &toolbox{byName: map[string]*boundTool{}, withheld: map[string]Result{}}
@@ -65,14 +66,20 @@ func bind(t Tool, schemas *schema.Cache) (*boundTool, error) {
 	}
 	t.Schema = jsonx.Compact(t.Schema)
 	t.Repeatable, t.Parallel = t.Repeatable || t.ReadOnly, t.Parallel || t.ReadOnly
-	compiled, err := schemas.Compile(t.Schema)
+	bound := &boundTool{Tool: t}
+	bound.schema = sync.OnceValues(func() (*schema.Schema, error) { return schemas.Compile(bound.Schema) })
+	// A schema that was derived from a struct is sound, so compiling it can wait for a call.
+	if t.derived == string(t.Schema) && strings.HasPrefix(t.derived, `{"type":"object"`) && len(t.derived) <= schema.MaxSize {
+		return bound, nil
+	}
+	compiled, err := bound.schema()
 	if err != nil {
 		return nil, fmt.Errorf("its schema cannot be used: %w", err)
 	}
 	if !compiled.IsObject() {
 		return nil, errors.New("its arguments must be an object: use a struct as the input type")
 	}
-	return &boundTool{t, compiled}, nil
+	return bound, nil
 }
 
 func (b *toolbox) withhold(tools []*Tool, answer Result) {

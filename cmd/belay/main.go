@@ -39,7 +39,10 @@ type exitError struct {
 
 func (e *exitError) Error() string { return fmt.Sprint(e.cause) }
 
-func main() { os.Exit(execute(os.Args[1:])) }
+func main() {
+	collectLessWhileSmall()
+	os.Exit(execute(os.Args[1:]))
+}
 
 func execute(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

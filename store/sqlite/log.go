@@ -96,15 +96,16 @@ func (s *Store) Read(ctx context.Context, key belay.SessionKey, after int64) ite
 
 func (s *Store) page(key belay.SessionKey, after int64) (page []belay.Record, more bool, err error) {
 	size := 0
-	err = s.reader.each(`SELECT e.seq, e.time, e.type, e.turn, e.append, CAST(e.data AS BLOB) FROM sessions s JOIN events e
-		ON e.id > (s.id << 32) + ? AND e.id <= (s.id << 32) + 0xffffffff WHERE s.tenant = ? AND s.name = ? ORDER BY e.id`,
-		[]any{min(after, 1<<32), key.Tenant, key.ID}, func(rows *sql.Rows) (bool, error) {
-			var r belay.Record
-			var micros int64
-			err := rows.Scan(&r.Seq, &micros, (*string)(&r.Type), &r.Turn, &r.Append, (*[]byte)(&r.Data))
-			r.Time = time.UnixMicro(micros).UTC()
-			page, size = append(page, r), size+len(r.Data)+128
-			return size < pageBytes, err
-		})
+	err = s.reader.each(readQuery, []any{min(after, 1<<32), key.Tenant, key.ID}, func(rows *sql.Rows) (bool, error) {
+		var r belay.Record
+		var micros int64
+		err := rows.Scan(&r.Seq, &micros, (*string)(&r.Type), &r.Turn, &r.Append, (*[]byte)(&r.Data))
+		r.Time = time.UnixMicro(micros).UTC()
+		page, size = append(page, r), size+len(r.Data)+128
+		return size < pageBytes, err
+	})
 	return page, size >= pageBytes, err
 }
+
+const readQuery = `SELECT e.seq, e.time, e.type, e.turn, e.append, CAST(e.data AS BLOB) FROM sessions s JOIN events e
+	ON e.id > (s.id << 32) + ? AND e.id <= (s.id << 32) + 0xffffffff WHERE s.tenant = ? AND s.name = ? ORDER BY e.id`

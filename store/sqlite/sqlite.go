@@ -101,8 +101,10 @@ func (s *Store) open() (err error) {
 	if db, err = connect(path, "query_only(ON)"); err != nil {
 		return err
 	}
+	// Connecting now spares the first turn the wait.
 	s.reader = newReader(db)
-	return nil
+	_, err = s.reader.statement(readQuery)
+	return err
 }
 
 func connect(path string, pragmas ...string) (*sql.DB, error) {
