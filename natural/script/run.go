@@ -127,7 +127,7 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 		}
 		if _, opens := step.TurnKey(e); opens || e.Type == belay.EventToolResult {
 			open = false
-		} else if e.Type == eventCallRequested && e.Call.Name == toolName {
+		} else if e.Type == belay.EventCallRequested && e.Call.Name == toolName {
 			open = json.Unmarshal(e.Call.Args, &last) == nil
 		}
 	}
@@ -144,8 +144,6 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 	}
 	return session.CallTool(ctx, toolName, args), nil
 }
-
-const eventCallRequested belay.EventType = "call_requested"
 
 // handle is the tool's handler. A failure ends the run with the call still open, so
 // that the session is failed and not finished.

@@ -104,7 +104,7 @@ func (r *run) callTool(thread *starlark.Thread, name string, kwargs []starlark.T
 		if e.Type == belay.EventToolResult {
 			result = e.Result
 		}
-		return e.Message == nil && (e.Type != eventCallRequested ||
+		return e.Message == nil && (e.Type != belay.EventCallRequested ||
 			e.Call.Name == name && bytes.Equal(jsonx.Canonical(e.Call.Args), jsonx.Canonical(args)))
 	})
 	if err != nil {

@@ -8,15 +8,12 @@ package step
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"go.starlark.net/starlark"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/suggest"
 	"github.com/belay/belay/natural/internal/prose"
 	"github.com/belay/belay/natural/internal/value"
@@ -81,17 +78,6 @@ type Site struct {
 	ID string
 	// Replaying is set where the call has been made before, so that it must do nothing new.
 	Replaying bool
-}
-
-// A Commit is how a step ends.
-type Commit struct {
-	Kind prose.Kind
-	// Values has the variables to set.
-	Values starlark.StringDict
-	// Result is set for a return.
-	Result starlark.Value
-	// ErrorType and Message are those of a raise.
-	ErrorType, Message string
 }
 
 // A Run is a step whose bindings are resolved.
@@ -210,55 +196,6 @@ func (r *Run) admit(v *Var) {
 	})
 }
 
-const maxChoices = 1000
-
-func (r *Run) addChoices(c prose.Choice) error {
-	t := r.typeOf(c.Target.Text)
-	if t == nil {
-		return errors.New("the step cannot return")
-	}
-	var given []starlark.Value
-	for _, v := range c.Values {
-		given = append(given, literal(v))
-	}
-	if c.From != "" {
-		from, ok := r.shown(r.byName[c.From]).(starlark.Iterable)
-		if !ok {
-			return fmt.Errorf("%s is not a variable that holds a list", c.From)
-		}
-		for v := range starlark.Elements(from) {
-			if given = append(given, v); len(given) > maxChoices {
-				break
-			}
-		}
-	}
-	if len(given) == 0 || len(given) > maxChoices {
-		return fmt.Errorf("there must be from 1 to %d", maxChoices)
-	}
-	for _, v := range given {
-		v, err := t.Coerce(v)
-		if err != nil {
-			return err
-		}
-		r.choices[c.Target.Text] = append(r.choices[c.Target.Text], v)
-	}
-	return nil
-}
-
-func literal(v any) starlark.Value {
-	switch v := v.(type) {
-	case string:
-		return starlark.String(v)
-	case int:
-		return starlark.MakeInt(v)
-	case float64:
-		return starlark.Float(v)
-	case bool:
-		return starlark.Bool(v)
-	}
-	return starlark.None
-}
-
 // shown returns a variable's value as the model may have it, or nil.
 func (r *Run) shown(v *Var) starlark.Value {
 	switch {
@@ -270,49 +207,6 @@ func (r *Run) shown(v *Var) starlark.Value {
 	return value.Conceal(v.Name, v.Value)
 }
 
-func (r *Run) allows(kind prose.Kind) bool { return slices.Contains(r.Outcomes, kind) }
-
-// typeOf returns the type of a variable or of the result, or nil if there is none.
-func (r *Run) typeOf(name string) value.Type {
-	if name == prose.Result && r.allows(prose.Return) {
-		return r.Returns
-	} else if v := r.byName[name]; v != nil {
-		return v.Type
-	}
-	return nil
-}
-
-// coerce counts the copy that it makes of a model's value.
-func (r *Run) coerce(t value.Type, v starlark.Value) (starlark.Value, error) {
-	if byModel := r.halt != nil && r.end == nil; byModel && (r.Foreign || t != value.Any && t.String() != v.Type()) {
-		size, err := value.Footprint(v, retainFactor*r.exportLimit()-r.copied, nil)
-		if err != nil {
-			return nil, fmt.Errorf("%w for the memory that the step has left", err)
-		}
-		r.copied += size
-	}
-	return t.Coerce(v)
-}
-
-// exportLimit is the most that one value can take. It allows for an input being there
-// several times: changed, and within what holds it.
-func (r *Run) exportLimit() int64 { return r.Scope.limits().Memory + retainFactor*r.size }
-
-// fit coerces a value for a variable or the result, and holds it to its choices.
-func (r *Run) fit(name string, v starlark.Value) (starlark.Value, error) {
-	v, err := r.coerce(r.typeOf(name), v)
-	choices := r.choices[name]
-	if err != nil || choices == nil {
-		return v, err
-	}
-	for _, choice := range choices {
-		if same, _ := starlark.Equal(v, choice); same {
-			return choice, nil
-		}
-	}
-	return nil, fmt.Errorf("%s is not %s", value.Brief(v), clip.Chars(r.wants(name), namedSize))
-}
-
 // Visible returns the variables as they are now, for a nested step.
 func (r *Run) Visible() (vars []Var) {
 	for _, v := range r.vars {
@@ -321,56 +215,4 @@ func (r *Run) Visible() (vars []Var) {
 		}
 	}
 	return vars
-}
-
-// Settable reports whether a commit can have a value for a variable.
-func (r *Run) Settable(name string) bool {
-	use := r.Text.Use(name)
-	return use == prose.Write || r.Foreign && use != 0 && r.byName[name] != nil && !r.byName[name].Fixed
-}
-
-// Check holds a commit to the step's rules, whoever wrote it, and coerces its values.
-func (r *Run) Check(c *Commit) (err error) {
-	switch {
-	case !r.allows(c.Kind):
-		return fmt.Errorf("the step cannot end with %q, only with %s", c.Kind, join(r.Outcomes))
-	case c.Kind == prose.Raise && c.ErrorType != "" && !slices.Contains(r.Errors, c.ErrorType):
-		return fmt.Errorf("%q is not one of the step's error types", c.ErrorType)
-	case c.Kind == prose.Raise:
-		return nil
-	}
-	for _, name := range c.Values.Keys() {
-		if !r.Settable(name) {
-			return fmt.Errorf("%s is not a write binding", name)
-		}
-		if c.Values[name], err = r.fit(name, c.Values[name]); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	for _, v := range r.vars {
-		if c.Kind == prose.Pass && c.Values[v.Name] == nil && r.needsValue(v) {
-			return fmt.Errorf("%s has no value: assign it before you pass", v.Name)
-		}
-	}
-	if c.Kind == prose.Return {
-		if c.Result, err = r.fit(prose.Result, c.Result); err != nil {
-			return fmt.Errorf("the return value: %w", err)
-		}
-	}
-	return nil
-}
-
-// needsValue reports whether v is a write binding that cannot be left as it was.
-func (r *Run) needsValue(v *Var) bool {
-	if r.Text.Use(v.Name) != prose.Write {
-		return false
-	}
-	if v.Value == nil || v.Unset || v.Assigned {
-		return true
-	}
-	if r.choices[v.Name] == nil {
-		return false
-	}
-	_, err := r.fit(v.Name, v.Value)
-	return err != nil
 }
