@@ -53,7 +53,7 @@ func program(name, dir string, env []string, args ...string) contender {
 // BenchmarkWarm is the cost of a command in a live session, with its output captured.
 func BenchmarkWarm(b *testing.B) {
 	args := []string{testenv.Program(b, "bash"), "-c", "true"}
-	contenders := []contender{program("bare", b.TempDir(), inheritedEnv(), args...)}
+	contenders := []contender{program("bare", b.TempDir(), inheritedEnv(false), args...)}
 	for _, v := range allTiers {
 		dir := b.TempDir()
 		onHost(b, dir, "git init -q")

@@ -62,7 +62,12 @@ type Config struct {
 	// Cache is a folder, made if missing, for this workspace's build caches. Commands
 	// write to it, so share it only between workspaces that trust each other.
 	// Without one, the caches last as long as the Sandbox.
-	Cache  string
+	Cache string
+	// Guest is for commands that are run for someone other than the user. They get
+	// neither the user's git identity and settings nor their downloaded Go modules.
+	// In the Landlock tier the names in hidden folders are then hidden too, at the
+	// price that the folders above those cannot be listed.
+	Guest  bool
 	Limits Limits
 }
 

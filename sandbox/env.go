@@ -42,12 +42,14 @@ func mergeEnv(lists ...[]string) []string {
 }
 
 // inheritedEnv is the allowlist. It names each variable, since no prefix is free of secrets.
-func inheritedEnv() []string {
+func inheritedEnv(guest bool) []string {
 	names := []string{
 		"PATH", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "TZ", "CI",
 		"LANG", "LANGUAGE", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME",
-		"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
 		"CC", "CXX", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "DEVELOPER_DIR", "SDKROOT",
+	}
+	if !guest {
+		names = append(names, "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
 	}
 	if runtime.GOOS == "windows" {
 		names = append(names, "SystemRoot", "SystemDrive", "windir", "ComSpec", "PATHEXT", "ProgramFiles", "ProgramData", "USERNAME")

@@ -151,10 +151,10 @@ func (s *Sandbox) pathHint(in *instance, line string) string {
 			return fmt.Sprintf("%s is read-only in the sandbox: --allow-write %s would allow writing.", display(path), display(filepath.Dir(path)))
 		case access != confine.Hide:
 			return ""
+		case denied && filepath.Dir(path) == "/tmp" && in.tier != Namespaces:
+			return "/tmp is closed in this tier: use $TMPDIR, or --allow-write /tmp would open it."
 		case inAny(s.paths.hide, path):
 			return fmt.Sprintf("%s is hidden from the sandbox. No flag opens it.", display(path))
-		case denied && filepath.Dir(path) == "/tmp":
-			return "/tmp is closed in this tier: use $TMPDIR, or --allow-write /tmp would open it."
 		case writing:
 			return fmt.Sprintf("%s is outside the sandbox: --allow-write %s would allow writing.", display(path), display(filepath.Dir(path)))
 		case denied || plausible(path):

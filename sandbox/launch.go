@@ -63,7 +63,7 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 		}
 		if err == nil {
 			proxyEnv, err := s.serveNetwork(in)
-			in.env = mergeEnv(inheritedEnv(), in.env, privateEnv(in, s.paths.cache), proxyEnv, s.env)
+			in.env = mergeEnv(inheritedEnv(s.paths.guest), in.env, privateEnv(in, s.paths.cache), proxyEnv, s.env)
 			return err
 		}
 		if confine.PathFailed(err) {
@@ -97,6 +97,11 @@ func (s *Sandbox) plan(in *instance, overrideOwner bool) (_ *confine.Spec, err e
 	}
 	if s.tier != Off {
 		spec.Evict = policy.evict
+	}
+	if s.paths.guest {
+		for _, hidden := range s.paths.hide {
+			spec.Unlisted = append(spec.Unlisted, hidden.path)
+		}
 	}
 	return spec, nil
 }

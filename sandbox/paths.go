@@ -59,10 +59,11 @@ type paths struct {
 	home, workspace, cache string
 	// write starts with the workspace.
 	read, write, readOnly, hide []place
+	guest                       bool
 }
 
 func checkPaths(config Config, tier Tier) (*paths, error) {
-	p := &paths{}
+	p := &paths{guest: config.Guest}
 	if home, err := os.UserHomeDir(); err == nil && filepath.IsAbs(home) {
 		p.home = locate(home).path
 	}
@@ -79,6 +80,7 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 		return nil, errors.New("a workspace of / would leave nothing to protect: pass a project's folder with --workspace")
 	}
 
+	var grants []grant
 	for _, list := range []struct {
 		name   string
 		given  []string
@@ -95,12 +97,9 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 				return nil, fmt.Errorf("%s %q is not a path", list.name, path)
 			}
 			found := locate(p.absolute(path))
-			if list.grants {
-				if err := p.checkGrant(found); err != nil {
-					return nil, fmt.Errorf("%s %s: %w", list.name, display(path), err)
-				}
+			if *list.into = append(*list.into, found); list.grants {
+				grants = append(grants, grant{list.name, path, found})
 			}
-			*list.into = append(*list.into, found)
 		}
 	}
 	if slices.ContainsFunc(p.hide, func(h place) bool { return h.path == p.workspace }) && tier != Off {
@@ -110,25 +109,50 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 	if config.Cache != "" {
 		cache := locate(p.absolute(config.Cache))
 		cache.exists = true
-		if err = p.checkGrant(cache); err == nil {
-			err = os.MkdirAll(cache.path, 0o700)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("the cache folder %s: %w", display(config.Cache), err)
-		}
-		p.cache = cache.path
-		p.write = append(p.write, cache)
+		p.cache, p.write = cache.path, append(p.write, cache)
+		grants = append(grants, grant{cacheName, config.Cache, cache})
 	}
-	return p, nil
+	return p, p.admit(grants)
 }
 
-func (p *paths) checkGrant(found place) error {
+const cacheName = "the cache folder"
+
+// A grant is a path to open, and how the user asked for it.
+type grant struct {
+	name, given string
+	place
+}
+
+// admit checks the grants once all are known, since any of them may hold a link to another.
+func (p *paths) admit(grants []grant) error {
+	// A path that commands could have steered counts for nothing.
+	steered := func(found place) bool {
+		return slices.ContainsFunc(found.links, func(l confine.Link) bool { return p.writable(l.Path) })
+	}
+	sound := *p
+	sound.read = slices.DeleteFunc(slices.Clone(p.read), steered)
+	sound.write = append([]place{p.write[0]}, slices.DeleteFunc(slices.Clone(p.write[1:]), steered)...)
+	for _, g := range grants {
+		// Another sandbox's commands may write what is hidden from this one. Belay's caches lie there by design.
+		err := sound.checkGrant(g.place, steered(g.place) || g.name != cacheName && p.behindHiddenLink(g.place))
+		if err == nil && g.name == cacheName {
+			err = os.MkdirAll(g.path, 0o700)
+		}
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", g.name, display(g.given), err)
+		}
+	}
+	*p = sound
+	return nil
+}
+
+func (p *paths) checkGrant(found place, steered bool) error {
 	switch {
 	case !found.exists:
 		return errors.New("it does not exist: make it first, or name the folder that will hold it")
 	case confine.Within(found.path, "/proc"):
 		return errors.New("the sandbox has a /proc of its own")
-	case !p.writable(found.path) && slices.ContainsFunc(found.links, func(l confine.Link) bool { return p.writable(l.Path) }):
+	case steered && (!p.writable(found.path) || p.hidden(found.path) || inAny(p.readOnly, found.path)):
 		return fmt.Errorf("it leads to %s through a link that commands can change: if that is meant, name that path", display(found.path))
 	}
 	return nil
@@ -152,6 +176,17 @@ func (p *paths) writable(path string) bool { return inAny(p.write, path) }
 
 func inAny(places []place, path string) bool {
 	return slices.ContainsFunc(places, func(p place) bool { return confine.Within(path, p.path) })
+}
+
+// hidden knows that a workspace within a hidden folder is open.
+func (p *paths) hidden(path string) bool {
+	return slices.ContainsFunc(p.hide, func(h place) bool {
+		return confine.Within(path, h.path) && (!confine.Within(p.workspace, h.path) || !confine.Within(path, p.workspace))
+	})
+}
+
+func (p *paths) behindHiddenLink(found place) bool {
+	return slices.ContainsFunc(found.links, func(l confine.Link) bool { return p.hidden(l.Path) })
 }
 
 // tainted reports whether a command, or the repository, has a say in what is at a place.

@@ -114,11 +114,20 @@ func (y *policy) offer(path string) bool {
 	}
 	found := locate(path)
 	if !found.exists || found.path == "/" || confine.Within(y.home, found.path) && !slices.Contains(systemFolders(), path) ||
-		y.tainted(found) || inAny(y.hide, found.path) {
+		y.tainted(found) || inAny(y.hide, found.path) || y.behindHiddenLink(found) {
 		return false
 	}
 	y.add(confine.Read, found)
 	return true
+}
+
+// withhold hides a path, unless the user has opened it.
+func (y *policy) withhold(path string) {
+	found := locate(path)
+	named := slices.ContainsFunc(y.read, func(p place) bool { return p.path == found.path })
+	if filepath.IsAbs(path) && found.exists && !named && !y.tainted(found) {
+		y.add(confine.Hide, place{path: found.path})
+	}
 }
 
 func (y *policy) readable(path string) bool { return confine.AccessTo(y.wanted, path) != confine.Hide }
@@ -132,7 +141,7 @@ func (y *policy) addGit(home string) error {
 			continue
 		}
 		layout := gitrepo.Inspect(root.path)
-		if layout.Dir != "" && !inAny(y.hide, layout.Common) {
+		if layout.Dir != "" && !y.hidden(layout.Common) {
 			y.add(confine.Write, place{path: layout.Common})
 			if root.path == y.workspace {
 				gitDir = layout.Dir
@@ -146,6 +155,9 @@ func (y *policy) addGit(home string) error {
 		y.evict = append(y.evict, layout.Forbidden...)
 	}
 
+	if y.guest {
+		return os.WriteFile(filepath.Join(home, ".gitconfig"), []byte("[user]\n\tname = Belay\n\temail = belay@localhost\n"), 0o600)
+	}
 	config, ignore := gitrepo.UserFiles(y.home, gitDir, func(path string) bool {
 		// A file that commands can write could include any other of the user's.
 		found := locate(path)

@@ -168,8 +168,10 @@ func goEnv(y *policy, onPath []string, online bool) (env []string) {
 		proxies = ""
 	}
 	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), filepath.Join(y.home, "go")), string(filepath.ListSeparator))
-	downloads := filepath.Join(cmp.Or(setting("GOMODCACHE"), filepath.Join(gopath, "pkg", "mod")), "cache", "download")
-	if (proxies != "" || !online) && y.offer(downloads) {
+	modules := cmp.Or(setting("GOMODCACHE"), filepath.Join(gopath, "pkg", "mod"))
+	if downloads := filepath.Join(modules, "cache", "download"); y.guest {
+		y.withhold(modules) // they may lie in /opt
+	} else if (proxies != "" || !online) && y.offer(downloads) {
 		local := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(downloads), "/")}).String()
 		if first, rest, _ := strings.Cut(proxies, ","); online && strings.HasPrefix(first, "http") {
 			proxies = first + "|" + local + "," + rest // second, as its lists of versions are stale

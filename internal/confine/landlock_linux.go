@@ -83,7 +83,7 @@ func newRuleset(spec *Spec, abi int) (_ *ruleset, err error) {
 	for _, rule := range spec.Rules {
 		switch rule.Access {
 		case Read:
-			err = errors.Join(err, r.allowAround(rule.Path, hidden))
+			err = errors.Join(err, r.allowAround(rule.Path, hidden, spec.Unlisted))
 		case Write:
 			err = errors.Join(err, r.allow(rule.Path, rightsWrite))
 		}
@@ -116,20 +116,24 @@ func (r *ruleset) allow(path string, rights uint64) error {
 }
 
 // allowAround opens a folder to reading, but for the hidden paths in it. Landlock can
-// only add rights, so that takes a rule for each of their neighbours. Names stay visible.
-func (r *ruleset) allowAround(path string, hidden []string) error {
+// only add rights, so that takes a rule for each of their neighbours. The right to list a
+// folder holds for all below it, so those above an unlisted path go without.
+func (r *ruleset) allowAround(path string, hidden, unlisted []string) (err error) {
 	if slices.Contains(hidden, path) {
 		return nil
 	}
-	if !slices.ContainsFunc(hidden, func(h string) bool { return Within(h, path) }) {
+	below := func(h string) bool { return Within(h, path) }
+	if !slices.ContainsFunc(hidden, below) {
 		return r.allow(path, rightsRead)
 	}
 	if !isFolder(path) {
 		return nil
 	}
-	err := r.allow(path, rightsList)
+	if !slices.ContainsFunc(unlisted, func(h string) bool { return below(h) && isFolder(h) }) {
+		err = r.allow(path, rightsList)
+	}
 	for _, name := range folderNames(path) {
-		err = errors.Join(err, r.allowAround(slash.Join(path, name), hidden))
+		err = errors.Join(err, r.allowAround(slash.Join(path, name), hidden, unlisted))
 	}
 	return err
 }

@@ -69,6 +69,8 @@ type Spec struct {
 	// Rules are sorted, with each path after those that hold it.
 	Rules []Rule
 	Links []Link
+	// Unlisted are hidden paths whose names Landlock must hide too.
+	Unlisted []string
 	// Evict names files that no command may leave behind.
 	Evict []string
 	// Ports are opened on the sandbox's loopback for the host to serve. Zero is any port.

@@ -116,6 +116,7 @@ func (s *Spec) fields(c *codec) {
 	text(c, &s.Scratch)
 	list(c, &s.Rules, func(c *codec, r *Rule) { text(c, &r.Path); number(c, &r.Access) })
 	list(c, &s.Links, func(c *codec, l *Link) { text(c, &l.Path); text(c, &l.Target) })
+	list(c, &s.Unlisted, text)
 	list(c, &s.Evict, text)
 	list(c, &s.Ports, number)
 	list(c, &s.Direct, number)
