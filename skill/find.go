@@ -35,6 +35,8 @@ type finder struct {
 	fsys fs.FS
 	// within, if set, is an untrusted folder that no link may leave.
 	within string
+	// root is within, held open: a command may put a link in a path that has been checked.
+	root *os.Root
 
 	seen      map[string]bool
 	bytesRead atomic.Int64
@@ -47,6 +49,13 @@ type folder struct {
 }
 
 func (f *finder) open(paths ...string) Set {
+	if f.within != "" {
+		var err error
+		if f.root, err = os.OpenRoot(f.within); err != nil {
+			return Set{problems: []Problem{{f.within, bare(err)}}}
+		}
+		defer f.root.Close()
+	}
 	var sets []Set
 	for _, path := range paths {
 		var set Set
@@ -206,7 +215,7 @@ func (f *finder) add(set *Set, dir folder, name, real string, buf *bytes.Buffer)
 		set.fail(path, bare(err))
 	default:
 		if s.Path = path; hasFolder && !holdsHome(dir.real) {
-			s.Dir = dir.real
+			s.Dir, s.within = dir.real, f.within
 		}
 		set.skills = append(set.skills, s)
 	}
@@ -235,16 +244,37 @@ func (f *finder) list(dir string) ([]fs.DirEntry, error) {
 	if f.fsys != nil {
 		return fs.ReadDir(f.fsys, dir)
 	}
-	return os.ReadDir(dir)
+	if f.root == nil {
+		return os.ReadDir(dir)
+	}
+	folder, err := openFolder(f.root, nameIn(f.within, dir))
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	return fs.ReadDir(folder.FS(), ".")
+}
+
+// openFolder ends the name in a dot, so that a pipe in the folder's place cannot block.
+func openFolder(root *os.Root, name string) (*os.Root, error) { return root.OpenRoot(name + "/.") }
+
+// nameIn returns the name of a path in a file system that is rooted at dir.
+func nameIn(dir, path string) string {
+	name, _ := filepath.Rel(dir, path)
+	return filepath.ToSlash(name)
 }
 
 func (f *finder) read(path string, buf *bytes.Buffer) (err error) {
 	buf.Reset()
 	var file io.ReadCloser
-	if f.fsys != nil {
+	const flags = os.O_RDONLY | syscall.O_NONBLOCK // it may have become a pipe
+	switch {
+	case f.fsys != nil:
 		file, err = f.fsys.Open(path)
-	} else {
-		file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may have become a pipe
+	case f.root != nil:
+		file, err = f.root.OpenFile(nameIn(f.within, path), flags, 0)
+	default:
+		file, err = os.OpenFile(path, flags, 0)
 	}
 	if err != nil {
 		return err

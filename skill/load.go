@@ -1,6 +1,7 @@
 package skill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,7 +110,7 @@ func (s *Skill) instructions() string {
 		return text.String()
 	}
 	fmt.Fprintf(&text, "\nThe skill's relative paths start at %s, which you can read.", s.Dir)
-	if files := listFiles(s.Dir); files != nil {
+	if files := s.listFiles(); files != nil {
 		text.WriteString(" It holds: " + strings.Join(files, ", "))
 	}
 	if scriptsOf(s.Dir).any() {
@@ -118,9 +119,21 @@ func (s *Skill) instructions() string {
 	return text.String()
 }
 
-func listFiles(dir string) (names []string) {
+// listFiles stays in the project, where a job may put a link in the folder's place at any moment.
+func (s *Skill) listFiles() (names []string) {
+	anchor := cmp.Or(s.within, s.Dir)
+	root, err := os.OpenRoot(anchor)
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	folder, err := openFolder(root, nameIn(anchor, s.Dir))
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
 	visited := 0
-	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
+	_ = fs.WalkDir(folder.FS(), ".", func(name string, e fs.DirEntry, err error) error {
 		switch visited++; {
 		case err != nil || name == skillFile:
 		case e.IsDir() && passedOver(e.Name(), false):

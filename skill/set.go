@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/fspath"
 	"github.com/belay/belay/internal/suggest"
 )
 
@@ -27,7 +28,9 @@ func Of(skills ...Skill) Set {
 	var set Set
 	for _, s := range skills {
 		s.Aliases, s.Tags, s.Examples = slices.Clone(s.Aliases), slices.Clone(s.Tags), slices.Clone(s.Examples)
-		s.defined = true
+		if s.defined = true; !fspath.Within(s.within, s.Dir) {
+			s.within = ""
+		}
 		err := checkName(s.Name)
 		if err == nil && s.Dir != "" && s.pkg == nil {
 			s.Dir, err = resolve(s.Dir)

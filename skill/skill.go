@@ -57,6 +57,8 @@ type Skill struct {
 	active, defined bool
 	pkg             *packaged
 	plan            *Plan
+	// within is the untrusted folder in which it was found, if any.
+	within string
 }
 
 // key is the name as it is compared.
