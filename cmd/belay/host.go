@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -37,9 +38,13 @@ func newService(ctx context.Context, s *settings.Settings) (*service, error) {
 	if err != nil {
 		return nil, err
 	}
+	tenants, err := s.Tenants()
+	if err != nil {
+		return nil, err
+	}
 	v := &service{tenants: map[string]*assembly{}}
 	open := func(ctx context.Context, tenant string, store belay.Store) (*belay.Agent, error) {
-		own, err := s.ForTenant(tenant)
+		own, err := tenants.Settings(tenant)
 		if err != nil {
 			return nil, err
 		}
@@ -55,16 +60,28 @@ func newService(ctx context.Context, s *settings.Settings) (*service, error) {
 	if v.config.Agent, err = open(ctx, "", nil); err != nil {
 		return nil, err
 	}
+	warn := sync.OnceFunc(func() { warnOfTenancy(context.WithoutCancel(ctx), s, tenants) })
 	v.config.ForTenant = func(ctx context.Context, tenant string) (*belay.Agent, error) {
 		if tenant == "" {
 			return v.config.Agent, nil
 		}
-		if s.Sandbox.Tier == sandbox.Off {
-			slog.Warn("belay: with --sandbox off, this tenant's commands can reach every other's files", "tenant", tenant)
-		}
+		warn()
 		return open(ctx, tenant, v.config.Agent.Config().Store)
 	}
 	return v, nil
+}
+
+// warnOfTenancy waits for the first named tenant, since it concerns no server of one person's.
+func warnOfTenancy(ctx context.Context, s *settings.Settings, tenants *settings.Tenants) {
+	if tenants.Withheld != nil {
+		slog.Warn("belay: these apply only to the nameless tenant, since others would meet there", "flags", strings.Join(tenants.Withheld, ", "))
+	}
+	switch report, _ := checkSandbox(ctx, s.Sandbox); report.Tier { // an error stops the tenant's agent too
+	case sandbox.Off:
+		slog.Warn("belay: with --sandbox off, each tenant's commands can reach every other's files")
+	case sandbox.Landlock:
+		slog.Warn("belay: in the landlock tier, tenants can see each other's command lines and change the modes of each other's files: belay doctor has the rest")
+	}
 }
 
 // settleUnasked applies --approve all and none.

@@ -40,15 +40,18 @@ func instructions(s *settings.Settings) string {
 		place += " Commands run in a sandbox that can reach only: " + strings.Join(s.Sandbox.Net, ", ") + "."
 	}
 	parts := append([]string{systemPrompt, place}, s.Instructions...)
-	if guide := projectGuide(s.Workspace); guide != "" {
+	if guide := projectGuide(s); guide != "" {
 		parts = append(parts, "The project's AGENTS.md says how to work in it:\n\n"+guide)
 	}
 	return strings.Join(parts, "\n\n")
 }
 
 // projectGuide returns AGENTS.md. Trouble with it is no reason not to work.
-func projectGuide(workspace string) string {
-	path, data, err := settings.ReadProjectFile(workspace, "AGENTS.md", maxGuideFile)
+func projectGuide(s *settings.Settings) string {
+	path, data, err := settings.ReadProjectFile(s.Workspace, "AGENTS.md", maxGuideFile)
+	if err == nil && s.Hides(path) {
+		data, err = nil, fmt.Errorf("%s is a link to a hidden file, so it is not used", path)
+	}
 	guide := strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))
 	if len(guide) > maxGuideText {
 		guide = clip.Head(guide, maxGuideText) + "\n[The rest is in the file.]"

@@ -78,7 +78,7 @@ func mcpConfig(s *settings.Settings) (config mcp.Config, warnings []string, _ er
 	config.Sandbox.Cache += "-mcp"
 	sources := map[string]string{}
 	for _, file := range files {
-		servers, err := mcp.Load(file, s.Workspace)
+		servers, err := loadServers(s, file)
 		if err != nil {
 			return config, nil, fmt.Errorf("a file of MCP servers cannot be used: %w", err)
 		} else if len(servers) == 0 {
@@ -114,10 +114,35 @@ func mcpConfig(s *settings.Settings) (config mcp.Config, warnings []string, _ er
 		}
 	}
 	for _, server := range named("*") {
+		server.Confined = server.Confined || s.Sandbox.Guest // it starts among files that the guest wrote
 		server.Timeout = cmp.Or(server.Timeout, s.MCP.Timeout)
 		launchOutside(server, s.Workspace, filepath.Dir(sources[server.Name]), config.Sandbox.Cache)
 	}
 	return config, warnings, nil
+}
+
+// loadServers reads no envFile from a guest's workspace, where it could be a link to
+// anyone's. The file is loaded for a folder that does not exist, and then moved.
+func loadServers(s *settings.Settings, file string) ([]mcp.Server, error) {
+	if !s.Sandbox.Guest {
+		return mcp.Load(file, s.Workspace)
+	}
+	absent := filepath.Join(s.Home.Dir, "a-tenant's-envFile-is-never-read", filepath.Base(s.Workspace))
+	servers, err := mcp.Load(file, absent)
+	move := strings.NewReplacer(absent, s.Workspace).Replace
+	for i := range servers {
+		server := &servers[i]
+		server.Dir, server.URL = move(server.Dir), move(server.URL)
+		for j, arg := range server.Command {
+			server.Command[j] = move(arg)
+		}
+		for _, values := range []map[string]string{server.Env, server.Headers} {
+			for name, value := range values {
+				values[name] = move(value)
+			}
+		}
+	}
+	return servers, err
 }
 
 // launchOutside moves a package launcher of the user's own file to that file's

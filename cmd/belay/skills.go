@@ -75,7 +75,12 @@ func localSkills(s *settings.Settings, k settings.SkillSources) skill.Set {
 		optional(dir)
 	}
 	if home, _ := os.UserHomeDir(); !sameFolder(home, s.Workspace) {
-		sets = append(sets, skill.Project(s.Workspace))
+		sets = append(sets, skill.Project(s.Workspace).Where(func(found skill.Skill) bool {
+			return !s.Hides(found.Path) && !s.Hides(filepath.Dir(found.Path))
+		}))
+	}
+	if s.Sandbox.Guest { // the rest are the user's own
+		return skill.Join(sets...)
 	}
 	optional(filepath.Join(s.Home.Dir, "skills"))
 	return skill.Join(append(sets, skill.Home())...)
