@@ -35,10 +35,7 @@ func openStore(ctx context.Context, home settings.Home) (closableStore, error) {
 	}
 	store, err := postgres.Open(ctx, pool, schema)
 	if err != nil {
-		defer pool.Close()
-		if pool.Ping(ctx) == nil {
-			err = fmt.Errorf("%w (from the command line: belay migrate)", err)
-		}
+		pool.Close()
 		return nil, err
 	}
 	return pooledStore{store, pool}, nil
@@ -54,14 +51,26 @@ func (s pooledStore) Close() error {
 	return s.Store.Close()
 }
 
-// openPool also returns the schema, which is the URL's search_path.
+// openPool also returns the schema, which is the first of the URL's search_path.
 func openPool(ctx context.Context, url string) (*pgxpool.Pool, string, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil || !strings.Contains(url, "://") && !strings.Contains(url, "=") { // its error can repeat a password
 		return nil, "", errors.New("--store or BELAY_STORE is no PostgreSQL URL, such as postgres://USER:PASSWORD@HOST/DATABASE. Leave it out for SQLite, which lives in BELAY_HOME")
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
-	return pool, cmp.Or(config.ConnConfig.RuntimeParams["search_path"], "belay"), err
+	return pool, firstSchema(config.ConnConfig.RuntimeParams["search_path"]), err
+}
+
+// firstSchema reads a search_path as PostgreSQL does, which folds names that have no quotes.
+func firstSchema(path string) string {
+	path = strings.TrimSpace(path)
+	if !strings.HasPrefix(path, `"`) {
+		name, _, _ := strings.Cut(path, ",")
+		return cmp.Or(strings.ToLower(strings.TrimSpace(name)), "belay")
+	}
+	// A doubled quote stands for one, and no name has a NUL.
+	name, _, _ := strings.Cut(strings.ReplaceAll(path[1:], `""`, "\x00"), `"`)
+	return strings.ReplaceAll(name, "\x00", `"`)
 }
 
 // storeName describes the store, with no password.
@@ -101,7 +110,7 @@ func migrateCommand() *cobra.Command {
 		Use:   "migrate",
 		Short: "Make or update Belay's tables in PostgreSQL",
 		Long: `Make or update Belay's tables in PostgreSQL, which no other command changes.
-They go in the schema "belay", or the one that the URL's search_path names.`,
+They go in the schema "belay", or the first that the URL's search_path names.`,
 		Example: "  belay migrate --store postgres://belay@localhost/agents",
 		Args:    arguments(0, 0),
 	}

@@ -49,6 +49,8 @@ func (s *Store) PutBlob(ctx context.Context, key belay.SessionKey, r io.Reader) 
 		return s.schema.explain(err)
 	})
 	if err != nil { // give the space back at once, if that can be done
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lockTimeout) // its end is the likeliest cause
+		defer cancel()
 		_, _ = s.pool.Exec(ctx, s.schema.in(`DELETE FROM {s}.blobs WHERE id = $1 AND sha256 IS NULL`), id)
 	}
 	return blob, err

@@ -71,6 +71,50 @@ func aRefusedClaimCostsNoOther(t *testing.T, server *pgtest.Server) {
 	}
 }
 
+func count(t *testing.T, pool *pgxpool.Pool, rows string) (n int) {
+	check(t, pool.QueryRow(t.Context(), "SELECT count(*) FROM "+rows).Scan(&n))
+	return n
+}
+
+func anIdleTimeoutCostsNoClaim(t *testing.T, server *pgtest.Server) {
+	store, pool := replica(t, server, "idle", "idle_session_timeout=700", "application_name=idler"), connect(t, server)
+	start(t, store, belay.SessionKey{ID: "s"}).Release()
+	eventually(t, "the server hangs up", func() bool { return count(t, pool, "pg_stat_activity WHERE application_name = 'idler'") == 0 })
+	start(t, store, belay.SessionKey{ID: "next"})
+}
+
+// A quitter is a client that hangs up in the middle of an upload.
+type quitter struct{ cancel func() }
+
+func (q quitter) Read([]byte) (int, error) { q.cancel(); return 0, io.ErrUnexpectedEOF }
+
+func anAbandonedBlobTakesNoSpace(t *testing.T, server *pgtest.Server) {
+	store, key := replica(t, server, "abandoned"), belay.SessionKey{ID: "s"}
+	start(t, store, key)
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err := store.PutBlob(ctx, key, io.MultiReader(strings.NewReader(strings.Repeat("x", 2<<20)), quitter{cancel}))
+	if n := count(t, connect(t, server), "abandoned.chunks"); err == nil || n > 0 {
+		t.Errorf("got %v, and %d chunks are left", err, n)
+	}
+}
+
+func aFullTableOfLocksNamesTheRemedy(t *testing.T, server *pgtest.Server) {
+	ctx, store, key := t.Context(), replica(t, server, "full"), belay.SessionKey{ID: "s"}
+	start(t, store, key)
+	hog, err := connect(t, server).Acquire(ctx)
+	check(t, err)
+	defer hog.Release()
+	_, _ = hog.Exec(ctx, "SELECT pg_advisory_lock(0, n) FROM generate_series(1, 1000000) n") // up to the first that is refused
+	var refusal error
+	for i := 0; refusal == nil && i < 100; i++ { // the server's own work may have freed a few
+		_, refusal = store.Claim(ctx, belay.SessionKey{ID: fmt.Sprint(i)}, false)
+	}
+	_, err = hog.Exec(ctx, "SELECT pg_advisory_unlock_all()")
+	if check(t, err); !strings.Contains(fmt.Sprint(refusal), "max_locks_per_transaction") || !claimed(t, store) {
+		t.Errorf("got %v, and the first claim must hold", refusal)
+	}
+}
+
 // A tripwire calls trip in place of handing over one of the server's answers.
 type tripwire struct {
 	net.Conn

@@ -103,9 +103,10 @@ func scanRecord(row pgx.CollectableRow) (r belay.Record, err error) {
 	return r, err
 }
 
-// Follow implements [belay.Store]. It polls, once for all followers. NOTIFY would
-// make every commit of the database take one lock, and is lost on a reconnect.
+// Follow implements [belay.Store]. All followers share one poll, which finds
+// another process's append within about 100 ms.
 func (s *Store) Follow(ctx context.Context, key belay.SessionKey, after int64) (int64, error) {
+	// NOTIFY would make every commit of the database take one lock, and is lost on a reconnect.
 	return s.followers.Follow(ctx, key, after)
 }
 

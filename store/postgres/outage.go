@@ -27,9 +27,12 @@ type outage struct {
 
 // ride repeats try while the server is away. It must be safe to repeat.
 func (o *outage) ride(ctx context.Context, try func() error) error {
+	// Others' answers reset the shared clock, so a statement that itself breaks each
+	// connection needs a limit of its own.
+	limit := time.Now().Add(patience)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		err := try()
-		if ctx.Err() != nil || !o.worthWaiting(err) {
+		if ctx.Err() != nil || !o.worthWaiting(err) || time.Now().After(limit) {
 			return err
 		}
 		select {
@@ -58,9 +61,11 @@ func (o *outage) worthWaiting(err error) bool {
 
 func serverAway(err error) bool {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		// A connection's failure; shutting down, crashed or starting; too many connections.
-		code := refusal.Code
-		return strings.HasPrefix(code, "08") || code == "57P01" || code == "57P02" || code == "57P03" || code == "53300"
+		switch refusal.Code {
+		case adminShutdown, crashShutdown, cannotConnectNow, idleSessionTimeout, tooManyConnections:
+			return true
+		}
+		return strings.HasPrefix(refusal.Code, connectionException)
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)

@@ -33,8 +33,26 @@ func TestPatienceIsSharedAndComesBack(t *testing.T) {
 		want("an answer", waited(ctx, nil), 0)
 		want("the next outage", waited(ctx, io.ErrUnexpectedEOF), patience)
 		time.Sleep(time.Hour)
+		want("a connection that idled out", waited(ctx, &pgconn.PgError{Code: "57P05"}), patience)
+		time.Sleep(time.Hour)
 		short, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
 		want("after an idle hour, with a deadline", waited(short, io.ErrUnexpectedEOF), 5*time.Second)
+	})
+}
+
+func TestAStatementThatAloneFailsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var o outage
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		start := time.Now()
+		_ = o.ride(ctx, func() error {
+			_ = o.ride(ctx, func() error { return nil }) // another is answered meanwhile
+			return io.ErrUnexpectedEOF
+		})
+		if waited := time.Since(start).Truncate(time.Second); waited != patience {
+			t.Errorf("waited %v", waited)
+		}
 	})
 }

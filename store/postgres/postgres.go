@@ -1,5 +1,6 @@
 // Package postgres keeps sessions in a schema of a PostgreSQL database, where
-// the replicas of a service can share them.
+// the replicas of a service can share them. [Migrate] makes the tables, and [Open]
+// returns the store.
 package postgres
 
 import (
@@ -10,26 +11,22 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/store/internal/follow"
 )
 
-const (
-	formatVersion = 1
-	// foreignKeyViolation is what a write gets whose session was deleted meanwhile.
-	foreignKeyViolation = "23503"
-)
+const formatVersion = 1
 
 //go:embed schema.sql
 var tables string
 
 // A Store is a [belay.Store] in PostgreSQL. It borrows a connection of the pool
-// for each operation, and keeps one more, outside the pool, for all of its
-// claims. That one needs a session of its own, so it cannot go through a proxy
-// that pools by transaction.
+// for each operation, and takes one more out of it for all of its claims. That
+// one needs a session of its own, so the pool cannot go through a proxy that pools
+// by transaction. Each claim is one entry in the server's table of locks, whose
+// size max_locks_per_transaction sets.
 //
 // While the server restarts, operations wait for it, for up to 30 seconds.
 type Store struct {
@@ -71,17 +68,6 @@ func (s schema) version(ctx context.Context, db querier) (version int, err error
 	return version, err
 }
 
-func (s schema) explain(err error) error {
-	refusal, refused := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case errors.Is(err, pgx.ErrNoRows), refused && refusal.Code == foreignKeyViolation:
-		return belay.ErrNotFound
-	case err == nil:
-		return nil
-	}
-	return fmt.Errorf("store in schema %s: %w", s, err)
-}
-
 // Migrate creates the store in the named schema, and the schema too if it is
 // missing, or brings the store to the present format. Replicas may call it at once.
 func Migrate(ctx context.Context, pool *pgxpool.Pool, schemaName string) error {
@@ -114,7 +100,8 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool, schemaName string) error {
 const serialise = `SELECT pg_advisory_xact_lock(hashtext('belay ' || $1), hashtext($2))`
 
 // Open returns the store in the named schema. It changes no table: see [Migrate].
-// The pool stays the caller's to close, after the store.
+// The pool stays the caller's to close, after the store. Its transactions must be
+// READ COMMITTED by default, as PostgreSQL's are.
 func Open(ctx context.Context, pool *pgxpool.Pool, schemaName string) (*Store, error) {
 	s, err := newSchema(schemaName)
 	if err != nil {
@@ -122,7 +109,9 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schemaName string) (*Store, e
 	}
 	version, err := s.version(ctx, pool)
 	if err == nil && version < formatVersion {
-		err = errors.New("it is missing or out of date: call postgres.Migrate first")
+		err = errors.New("it is missing or out of date: run belay migrate, or call postgres.Migrate")
+	} else if err == nil {
+		err = checkIsolation(ctx, pool)
 	}
 	if err != nil {
 		return nil, s.explain(err)
@@ -130,6 +119,16 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schemaName string) (*Store, e
 	store := &Store{pool: pool, schema: s, locks: newEpochLocks(pool, s)}
 	store.followers.Last, store.followers.Changed = store.last, store.changed
 	return store, nil
+}
+
+// checkIsolation refuses the levels at which writers of one session fail, rather
+// than wait their turn.
+func checkIsolation(ctx context.Context, db querier) error {
+	var level string
+	if err := db.QueryRow(ctx, `SHOW default_transaction_isolation`).Scan(&level); err != nil || strings.HasPrefix(level, "read ") {
+		return err
+	}
+	return fmt.Errorf("transactions are %s by default: connect with default_transaction_isolation=read%%20committed in the URL", level)
 }
 
 // Close releases the store's claims, and their connection.

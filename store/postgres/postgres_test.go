@@ -30,16 +30,16 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func connect(t *testing.T, server *pgtest.Server) *pgxpool.Pool {
-	pool, err := pgxpool.New(context.Background(), server.URL+"&pool_max_conns=2")
+func connect(t *testing.T, server *pgtest.Server, settings ...string) *pgxpool.Pool {
+	pool, err := pgxpool.New(context.Background(), strings.Join(append([]string{server.URL, "pool_max_conns=2"}, settings...), "&"))
 	check(t, err)
 	t.Cleanup(pool.Close)
 	return pool
 }
 
 // replica opens the store as one more process would.
-func replica(t *testing.T, server *pgtest.Server, schema string) *postgres.Store {
-	pool := connect(t, server)
+func replica(t *testing.T, server *pgtest.Server, schema string, settings ...string) *postgres.Store {
+	pool := connect(t, server, settings...)
 	check(t, postgres.Migrate(t.Context(), pool, schema))
 	store, err := postgres.Open(t.Context(), pool, schema)
 	check(t, err)
@@ -73,6 +73,11 @@ func TestPostgreSQL(t *testing.T) {
 		"ARefusedClaimCostsNoOther":        aRefusedClaimCostsNoOther,
 		"ALostAnswerChangesNothing":        aLostAnswerChangesNothing,
 		"AFrozenProcessHoldsUpNobody":      aFrozenProcessHoldsUpNobody,
+		"AnIdleTimeoutCostsNoClaim":        anIdleTimeoutCostsNoClaim,
+		"AnAbandonedBlobTakesNoSpace":      anAbandonedBlobTakesNoSpace,
+		"AFullTableOfLocksNamesTheRemedy":  aFullTableOfLocksNamesTheRemedy,
+		"AStricterIsolationIsRefused":      aStricterIsolationIsRefused,
+		"TheDeepestJSONIsKept":             theDeepestJSONIsKept,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server) })
 	}
@@ -101,6 +106,31 @@ func migratesOnlyOnRequest(t *testing.T, server *pgtest.Server) {
 			t.Errorf("a newer format: got %v", err)
 		}
 	}
+}
+
+func aStricterIsolationIsRefused(t *testing.T, server *pgtest.Server) {
+	const remedy = "default_transaction_isolation=read%20committed"
+	replica(t, server, "strict", remedy)
+	_, err := postgres.Open(t.Context(), connect(t, server, "default_transaction_isolation=serializable"), "strict")
+	if !strings.Contains(fmt.Sprint(err), remedy) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// The server parses a model's arguments by recursion, and Go lets 10,000 levels through.
+func theDeepestJSONIsKept(t *testing.T, server *pgtest.Server) {
+	store, key := replica(t, server, "deep"), belay.SessionKey{ID: "s"}
+	start(t, store, key)
+	records := recordAt(2)
+	records[0].Data = []byte(strings.Repeat(`{"a":`, 10_000) + `"\ud800 \u0000"` + strings.Repeat("}", 10_000))
+	_, err := store.Append(t.Context(), key, belay.Batch{Records: records})
+	check(t, err)
+	for r, err := range store.Read(t.Context(), key, 1) {
+		if check(t, err); string(r.Data) == string(records[0].Data) {
+			return
+		}
+	}
+	t.Error("it is lost or changed")
 }
 
 func claimsShareOneConnection(t *testing.T, server *pgtest.Server) {
