@@ -5,11 +5,8 @@ package cluster_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"iter"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -31,8 +28,6 @@ import (
 	"github.com/belay/belay/internal/temporaltest"
 )
 
-var record = flag.String("record", "", "a `FILE` to which to write a history, for TestOldHistoriesReplay")
-
 const (
 	completed = enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED
 	signalled = enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED
@@ -49,6 +44,7 @@ func TestCluster(t *testing.T) {
 			"ALongHistoryContinuesAsNew":       aLongHistoryContinuesAsNew,
 			"ALiveDriverIsNotForced":           aLiveDriverIsNotForced,
 			"AJobThatIsTakenAwayStopsItsTool":  aJobThatIsTakenAwayStopsItsTool,
+			"ATenantAtItsLimitWaitsItsTurn":    aTenantAtItsLimitWaitsItsTurn,
 			"ADrainHandsOverBetweenSteps":      aDrainHandsOverBetweenSteps,
 			"ADrainCancelsAStepThatTakesLong":  aDrainCancelsAStepThatTakesLong,
 			"ASessionStaysWithItsPool":         aSessionStaysWithItsPool,
@@ -81,7 +77,7 @@ func (s *faultyStore) Claim(ctx context.Context, key belay.SessionKey, force boo
 	return s.Store.Claim(ctx, key, force)
 }
 
-// The turn takes every path of the workflow: a silent worker, errors and an approval.
+// The turn meets a silent worker, errors and an approval.
 func onlyIdsAndAStatusCrossTemporal(r *rig) {
 	r.addApproval()
 	r.serve(r.pool)
@@ -111,7 +107,7 @@ func onlyIdsAndAStatusCrossTemporal(r *rig) {
 	r.check(proxy.VisitPayloads(r.Context(), events, proxy.VisitPayloadsOptions{
 		Visitor: func(_ *proxy.VisitPayloadsContext, all []*common.Payload) ([]*common.Payload, error) {
 			for _, p := range all {
-				if text := string(p.GetData()); !slices.Contains([]string{"", `"Sleep"`, `"AwaitWithTimeout"`}, text) { // the SDK labels its timers
+				if text := string(p.GetData()); !slices.Contains([]string{"", `"AwaitWithTimeout"`}, text) { // the SDK labels its timers
 					payloads = append(payloads, text)
 				}
 			}
@@ -126,10 +122,7 @@ func onlyIdsAndAStatusCrossTemporal(r *rig) {
 	if r.check(err); strings.Contains(string(text), "private") || r.count("s", failed) != 2 {
 		r.Errorf("want two failures that quote nothing, in %s", text)
 	}
-	if *record != "" {
-		text = regexp.MustCompile(`"(identity|name|binaryChecksum|buildId)": ?"(\d+@|[0-9a-f]{32}|[^"]*:)[^"]*"`).ReplaceAll(text, []byte(`"$1":"worker"`))
-		r.check(os.WriteFile(*record, append(text, '\n'), 0o644))
-	}
+	r.record("silence-errors-approval", events.Events)
 }
 
 // A lateStore has a new turn sent after a run has let go of its session, and before
@@ -158,6 +151,7 @@ func noSignalIsLostAsAWorkflowEnds(r *rig) {
 	})
 	first := r.await("s", r.send("s"), belay.RunSuccess)
 	r.await("s", first.Seq, belay.RunSuccess)
+	r.record("signal-during-run", r.awaitHistory("s", completed, 1))
 
 	// And at whatever moments chance picks: a sender that retries is as quick as can be.
 	for i := range 20 {
@@ -181,9 +175,12 @@ func aLongHistoryContinuesAsNew(r *rig) {
 		after = waiting.Seq
 	}
 	r.await("s", after, belay.RunSuccess)
-	if events := r.awaitHistory("s", completed, 1); events[0].GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId() == "" {
-		r.Errorf("one run has all %d events", len(events))
+	events := r.awaitHistory("s", completed, 1)
+	earlier := events[0].GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId()
+	if earlier == "" {
+		r.Fatalf("one run has all %d events", len(events))
 	}
+	r.record("continued-as-new", r.temporal.HistoryOfRun(r, r.workflow("s"), earlier))
 }
 
 func aLiveDriverIsNotForced(r *rig) {
@@ -214,6 +211,20 @@ func aJobThatIsTakenAwayStopsItsTool(r *rig) {
 	}
 }
 
+func aTenantAtItsLimitWaitsItsTurn(r *rig) {
+	entered, open := r.addGate()
+	r.serve(r.pool)
+	r.work("w", func(w *cluster.Worker) { w.Host.MaxTenantRuns = 1 })
+	r.send("first")
+	<-entered
+	r.send("second")
+	if r.awaitHistory("second", timer, 2); len(entered) > 0 || r.count("second", failed) > 0 {
+		r.Errorf("it has run, or has failed %d times", r.count("second", failed))
+	}
+	open()
+	r.await("second", 0, belay.RunSuccess)
+}
+
 func stopping(call context.Context) bool {
 	select {
 	case <-activity.GetWorkerStopChannel(call):
@@ -226,7 +237,7 @@ func stopping(call context.Context) bool {
 func aDrainHandsOverBetweenSteps(r *rig) {
 	entered, open := r.addGate()
 	r.serve(r.pool)
-	stop := r.work("first", func(w *cluster.Worker) { w.Grace = time.Hour })
+	stop := r.work("first", func(w *cluster.Worker) { w.DrainTimeout = time.Hour })
 	r.send("s")
 	call := <-entered
 	go stop()
@@ -236,12 +247,13 @@ func aDrainHandsOverBetweenSteps(r *rig) {
 	if end := r.await("s", 0, belay.RunSuccess); end.Outcome.Text != "second" || !slices.Equal(r.results("s"), []belay.Code{belay.CodeOK}) {
 		r.Errorf("%s finished, with the results %s", end.Outcome.Text, r.results("s"))
 	}
+	r.record("drain", r.awaitHistory("s", completed, 1))
 }
 
 func aDrainCancelsAStepThatTakesLong(r *rig) {
 	entered, _ := r.addGate()
 	r.serve(r.pool)
-	stop := r.work("first", func(w *cluster.Worker) { w.Grace = time.Millisecond })
+	stop := r.work("first", func(w *cluster.Worker) { w.DrainTimeout = time.Millisecond })
 	r.send("s")
 	<-entered
 	stop()

@@ -5,8 +5,12 @@ package cluster_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
+	"go.temporal.io/api/temporalproto"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/cluster"
@@ -195,6 +200,21 @@ func (r *rig) awaitHistory(id string, kind enums.EventType, n int) []*history.Hi
 	r.Helper()
 	r.eventually(fmt.Sprint(n, " of ", kind), func() bool { return r.count(id, kind) >= n })
 	return r.temporal.History(r, r.workflow(id))
+}
+
+var record = flag.String("record", "", "a `DIR` in which to write histories, for TestOldHistoriesReplay")
+
+// ofThisMachine matches the names that the SDK makes from the host and the binary.
+var ofThisMachine = regexp.MustCompile(`"(identity|name|normalName|binaryChecksum|buildId)": ?"(\d+@|[0-9a-f]{32}|[^"]*:)[^"]*"`)
+
+func (r *rig) record(name string, events []*history.HistoryEvent) {
+	if *record == "" {
+		return
+	}
+	text, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(&history.History{Events: events})
+	r.check(err)
+	r.check(os.MkdirAll(*record, 0o755))
+	r.check(os.WriteFile(filepath.Join(*record, name+".json"), append(ofThisMachine.ReplaceAll(text, []byte(`"$1":"worker"`)), '\n'), 0o644))
 }
 
 type note struct {

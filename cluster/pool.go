@@ -23,7 +23,8 @@ type placement struct {
 	Pool string `json:"pool"`
 }
 
-// CheckPool reports whether a name can be a pool's. An empty one stands for "default".
+// CheckPool returns an error unless name can be a pool's: up to 64 lower-case letters,
+// digits, dots, dashes and underscores. An empty name stands for "default".
 func CheckPool(name string) error {
 	if len(name) > maxPoolSize || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
 		return fmt.Errorf("%q cannot name a pool: use up to %d lower-case letters, digits, dots, dashes and underscores", name, maxPoolSize)

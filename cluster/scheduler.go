@@ -19,15 +19,21 @@ import (
 type Scheduler struct {
 	// Client's namespace and the pools in it must serve this store alone.
 	Client client.Client
-	Store  belay.Store
-	// Pool, if set, names the pool for a session that has none yet. The session stays
-	// there for good. All schedulers should give the same answer, since any of them
-	// may be the first to be asked.
+	// Store is that of the host's agent. All processes must share it, as they can a
+	// store of package postgres.
+	Store belay.Store
+	// Pool, if set, names the pool for a session that has none yet: see [CheckPool].
+	// The session stays there for good. All schedulers should give the same answer,
+	// since any of them may be the first to be asked.
 	Pool func(belay.SessionKey) string
 }
 
-// Schedule has a worker look at a session. It is for [host.Config.Schedule].
+// Schedule has a worker look at a session. It is for [host.Config.Schedule], and
+// relies on [host.Host.Recover] to call it again for work that no worker has begun.
 func (s *Scheduler) Schedule(ctx context.Context, key belay.SessionKey) error {
+	if s.Client == nil || s.Store == nil {
+		return errors.New("cluster: a Scheduler needs its Client and its Store")
+	}
 	pool, err := s.place(ctx, key)
 	if err != nil {
 		return err

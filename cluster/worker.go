@@ -21,32 +21,36 @@ import (
 
 // A Worker runs the sessions of one pool.
 type Worker struct {
+	// Client is connected to the schedulers' namespace. It stays the caller's to close.
 	Client client.Client
-	// Host has the agents, whose store must be the schedulers'. Of its other fields
-	// a worker uses MaxRuns, which is 100 if zero.
+	// Host has the agents, whose store must be the schedulers', and this worker's
+	// limits. MaxRuns is 100 if zero. A session beyond MaxTenantRuns is offered to the
+	// pool again after a pause. Schedule and SweepEvery are not used.
 	Host host.Config
-	// Pool names a set of workers that see the same files: "default" if empty.
+	// Pool names a set of workers that see the same files: "default" if empty. See [CheckPool].
 	Pool string
 	// Heartbeat is how long a worker may be silent before its sessions are taken from
 	// it: 30 s if zero, and at least 1 s. Give all of a pool's workers the same.
 	Heartbeat time.Duration
-	// Grace is how long the steps in progress may take once Run is told to stop: 25 s if zero.
-	Grace time.Duration
+	// DrainTimeout is how long the steps in progress may take once Run is told to
+	// stop: 25 s if zero.
+	DrainTimeout time.Duration
 }
 
-// Run works until ctx ends. It then lets each run finish its step, and hands the
-// rest of the turn to another worker. It outlasts outages of Temporal and of the
-// store, but must reach Temporal to start.
+// Run works until ctx ends. It then lets each run finish its step, hands the rest
+// of the turn to another worker, and returns nil. It outlasts outages of Temporal
+// and of the store, but must reach Temporal to start.
 func (w *Worker) Run(ctx context.Context) error {
-	heartbeat, grace := cmp.Or(w.Heartbeat, 30*time.Second), cmp.Or(w.Grace, 25*time.Second)
-	if err := CheckPool(w.Pool); err != nil {
-		return err
-	}
-	switch {
+	heartbeat, drainTimeout := cmp.Or(w.Heartbeat, 30*time.Second), cmp.Or(w.DrainTimeout, 25*time.Second)
+	switch err := CheckPool(w.Pool); {
+	case err != nil:
+		return fmt.Errorf("cluster: Worker.Pool: %w", err)
 	case w.Client == nil:
 		return errors.New("cluster: Worker.Client is nil")
 	case heartbeat < time.Second:
-		return fmt.Errorf("a heartbeat of %v is too short: give it 1s or more", heartbeat)
+		return fmt.Errorf("cluster: Worker.Heartbeat is %v: give it 1s or more", heartbeat)
+	case drainTimeout < 0:
+		return errors.New("cluster: Worker.DrainTimeout is negative: leave it zero for the default")
 	}
 	h, err := host.New(w.Host)
 	if err != nil {
@@ -58,7 +62,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	fatal := make(chan error, 1)
 	poller := worker.New(w.Client, taskQueue(r.pool), worker.Options{
 		MaxConcurrentActivityExecutionSize: cmp.Or(w.Host.MaxRuns, 100),
-		WorkerStopTimeout:                  grace + reportTime,
+		WorkerStopTimeout:                  drainTimeout + reportTime,
 		OnFatalError:                       func(err error) { fatal <- err },
 	})
 	poller.RegisterWorkflowWithOptions(sessionWorkflow{heartbeat}.run, workflow.RegisterOptions{Name: workflowName})
@@ -73,7 +77,7 @@ func (w *Worker) Run(ctx context.Context) error {
 
 	stopped := make(chan struct{})
 	go func() { poller.Stop(); close(stopped) }()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	if h.Drain(ctx) != nil {
 		r.logger.Warn("belay: the time for draining is up, so the steps in progress were cancelled")
@@ -116,7 +120,7 @@ func (r *runner) work(ctx context.Context, j job) (belay.RunStatus, error) {
 		return status, nil
 	case errors.Is(err, belay.ErrNotFound):
 		return "", nil
-	case errors.Is(err, host.ErrDraining), ctx.Err() != nil:
+	case errors.Is(err, host.ErrDraining), errors.Is(err, host.ErrFull), ctx.Err() != nil:
 		return belay.RunUnfinished, nil
 	case errors.Is(err, belay.ErrBusy), errors.Is(err, belay.ErrFenced):
 		return "", failure("busy", "another process drives the session")

@@ -60,6 +60,11 @@ func (w sessionWorkflow) run(ctx workflow.Context, j job) (belay.RunStatus, erro
 		HeartbeatTimeout: w.heartbeat, StartToCloseTimeout: maxRunTime, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
 	wake := workflow.GetSignalChannel(ctx, signalName)
+	rest := func(d time.Duration) {
+		if wake.Len() == 0 {
+			_, _ = workflow.AwaitWithTimeout(ctx, d, func() bool { return wake.Len() > 0 }) // which fails only if ctx has ended
+		}
+	}
 	for pause := firstPause; ctx.Err() == nil; {
 		// Each signal so far follows an append that the coming activity will read.
 		for more := true; more; {
@@ -72,14 +77,15 @@ func (w sessionWorkflow) run(ctx workflow.Context, j job) (belay.RunStatus, erro
 		var status belay.RunStatus
 		err := workflow.ExecuteActivity(ctx, activityName, j).Get(ctx, &status)
 		if err != nil || status == belay.RunUnfinished {
+			// It stays set, since a try that fails may not have got as far as the claim.
 			j.Force = j.Force || temporal.IsTimeoutError(err)
-			_ = workflow.Sleep(ctx, pause) // which fails only if ctx has ended
+			rest(pause)
 			pause = min(2*pause, longestPause)
 			continue
 		}
 		j.Force, pause = false, firstPause
-		if status == belay.RunWaiting && wake.Len() == 0 {
-			_, _ = workflow.AwaitWithTimeout(ctx, linger, func() bool { return wake.Len() > 0 })
+		if status == belay.RunWaiting {
+			rest(linger)
 		}
 		// Temporal refuses this end if a signal has come meanwhile, and replays with it.
 		if wake.Len() == 0 {

@@ -41,7 +41,7 @@ Temporal's own tools read them.`,
 	flags.StringVar(&o.worker.Pool, "pool", "default", "the `NAME` of the workers that see the same files as this one")
 	flags.IntVar(&o.maxRuns, "max-runs", 100, "run at most `N` sessions at once")
 	flags.DurationVar(&o.worker.Heartbeat, "heartbeat", 30*time.Second, "take a worker's sessions away when it has been silent for this `DURATION`")
-	flags.DurationVar(&o.worker.Grace, "drain-timeout", 25*time.Second, "after SIGTERM, cancel the steps that take longer than this `DURATION`")
+	flags.DurationVar(&o.worker.DrainTimeout, "drain-timeout", 25*time.Second, "after SIGTERM, cancel the steps that take longer than this `DURATION`")
 	o.addServiceFlags(cmd)
 	return cmd
 }
@@ -55,7 +55,7 @@ func (o *workerOptions) work(ctx context.Context) error {
 		return errors.New("--max-runs must be 1 or more")
 	case o.worker.Heartbeat < time.Second:
 		return errors.New("--heartbeat must be 1s or more")
-	case o.worker.Grace <= 0:
+	case o.worker.DrainTimeout <= 0:
 		return errors.New("--drain-timeout must be above 0")
 	}
 	if err := cluster.CheckPool(o.worker.Pool); err != nil {

@@ -37,9 +37,15 @@ func Start(t testing.TB) *Server {
 }
 
 // History returns the events so far of a workflow's latest run.
-func (s *Server) History(t testing.TB, id string) (events []*history.HistoryEvent) {
+func (s *Server) History(t testing.TB, id string) []*history.HistoryEvent {
 	t.Helper()
-	for all := s.Client.GetWorkflowHistory(t.Context(), id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
+	return s.HistoryOfRun(t, id, "")
+}
+
+// HistoryOfRun is History for any run.
+func (s *Server) HistoryOfRun(t testing.TB, id, run string) (events []*history.HistoryEvent) {
+	t.Helper()
+	for all := s.Client.GetWorkflowHistory(t.Context(), id, run, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
 		e, err := all.Next()
 		if err != nil {
 			t.Fatalf("the history of %s: %v", id, err)
