@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 	"go.opentelemetry.io/otel/trace"
 
@@ -34,6 +35,10 @@ func (p *reporter) beginRun(ctx context.Context, e belay.Event) context.Context 
 		Caller      belay.Caller
 	}
 	_ = json.Unmarshal(e.Data, &terms) // without them the span only says less
+	// The turn's own parent outlasts its process, and comes before any other from afar.
+	if near := trace.SpanContextFromContext(ctx); !near.IsValid() || near.IsRemote() {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier(terms.Caller.Metadata))
+	}
 
 	name, labels := "invoke_agent", []attribute.KeyValue{semconv.GenAIOperationNameKey.String("invoke_agent")}
 	more := []attribute.KeyValue{keyTurn.String(e.Turn), keyResumed.Bool(terms.Resumed)}

@@ -4,8 +4,12 @@
 //	agent, err := belay.New(belay.Config{Model: model, Trace: telemetry.Trace(telemetry.Config{})})
 //
 // A run is a child of the span in its context, and the spans of a model, a tool or a
-// child session nest under the call that made them. The package uses only the
-// OpenTelemetry API, so the SDK and its exporters are the program's to choose.
+// child session nest under the call that made them. A run whose context has no span
+// of this process, such as one that a worker takes up, is a child of the span that
+// "traceparent" and "tracestate" name in the Metadata of its turn's [belay.Caller].
+//
+// The package uses only the OpenTelemetry API, so the SDK and its exporters are the
+// program's to choose.
 package telemetry
 
 import (

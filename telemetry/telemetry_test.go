@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"go.opentelemetry.io/otel/propagation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -76,6 +77,42 @@ request
 	}, r.points()); diff != "" {
 		t.Errorf("the metrics differ (-want +got):\n%s", diff)
 	}
+}
+
+func TestALaterRunFindsItsParentInTheTurnsCaller(t *testing.T) {
+	r := newRig(t)
+	agent := r.agent(belay.Config{
+		Model:  scripted("x/m", replay.Call("pay", `{"n": 1}`), replay.Call("pay", `{"n": 2}`), replay.Say("done")),
+		Tools:  []*belay.Tool{returning("pay", belay.Result{})},
+		Policy: func(context.Context, belay.Call) belay.Verdict { return belay.Verdict{Ask: true} },
+	})
+	ctx, request := r.start(t.Context(), "request")
+	caller := belay.Caller{Metadata: map[string]string{}}
+	propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(caller.Metadata))
+	outcome, _ := agent.Session("s").As(caller).Run(ctx, belay.Text("Go"))
+
+	afar := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, Remote: true})
+	ofThisProcess, job := r.start(t.Context(), "job")
+	for _, ctx := range []context.Context{trace.ContextWithSpanContext(t.Context(), afar), ofThisProcess} {
+		r.must(agent.Session("s").Settle(ctx, belay.Decision{CallID: outcome.Waiting[0].CallID, Approved: true}))
+		outcome, _ = belay.Finish(agent.Session("s").Resume(ctx))
+	}
+	job.End()
+	request.End()
+	r.wantTree(`
+request
+  invoke_agent
+    attempt
+      chat m
+  invoke_agent
+    execute_tool pay
+    attempt
+      chat m
+job
+  invoke_agent
+    execute_tool pay
+    attempt
+      chat m`)
 }
 
 func TestASlowConsumerLengthensNoCall(t *testing.T) {

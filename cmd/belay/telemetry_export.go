@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -28,6 +29,8 @@ import (
 // An export sends the process's telemetry to a collector, in the background.
 type export struct {
 	telemetry.Config
+	// instance keeps this process's running totals apart from those of other workers.
+	instance  string
 	shutdowns []func(context.Context) error
 	warnings  rate.Sometimes
 }
@@ -42,7 +45,7 @@ var exporting struct {
 // with that is a warning: the variables may have been set for other programs.
 func startExport() *export {
 	exporting.once.Do(func() {
-		x := &export{warnings: rate.Sometimes{Interval: time.Minute}}
+		x := &export{instance: rand.Text(), warnings: rate.Sometimes{Interval: time.Minute}}
 		tracesErr := x.addSignal("TRACES", x.addTraces)
 		if err := cmp.Or(tracesErr, x.addSignal("METRICS", x.addMetrics)); err != nil {
 			x.warn(err)
@@ -66,7 +69,8 @@ func (x *export) addSignal(signal string, add func(r *resource.Resource, local b
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(x.warn))
 	// A provider lets the environment add to this resource, but not overrule it.
 	r, err := resource.New(context.Background(), resource.WithTelemetrySDK(),
-		resource.WithAttributes(attribute.String("service.name", "belay"), attribute.String("service.version", release())), resource.WithFromEnv())
+		resource.WithAttributes(attribute.String("service.name", "belay"), attribute.String("service.version", release()),
+			attribute.String("service.instance.id", x.instance)), resource.WithFromEnv())
 	return errors.Join(err, add(r, local))
 }
 

@@ -30,6 +30,8 @@ type collector struct {
 	raw     string // every request's headers and body
 	spans   []*tracepb.Span
 	metrics []string
+	// instances has the service.instance.id of each export of metrics.
+	instances []string
 }
 
 func newCollector(t *testing.T) *collector {
@@ -57,6 +59,11 @@ func newCollector(t *testing.T) *collector {
 			c.spans = append(c.spans, of.ScopeSpans[0].Spans...)
 		}
 		for _, of := range metrics.ResourceMetrics {
+			for _, a := range of.Resource.Attributes {
+				if a.Key == "service.instance.id" {
+					c.instances = append(c.instances, a.Value.GetStringValue())
+				}
+			}
 			for _, scope := range of.ScopeMetrics {
 				for _, m := range scope.Metrics {
 					c.metrics = append(c.metrics, m.Name)
@@ -108,6 +115,17 @@ func TestARunIsExportedUnderTheCallersTrace(t *testing.T) {
 	}
 	if env := d.read("env.txt"); !strings.Contains(env, "PATH=") || strings.Contains(env, "collectors-key") {
 		t.Errorf("the command's environment is %s", env)
+	}
+}
+
+func TestEachProcessHasMetricsOfItsOwn(t *testing.T) {
+	d, c := newDesk(t), newCollector(t)
+	d.script()
+	d.env = append(d.env, c.env()...)
+	d.exits(0, "run", "Go")
+	d.exits(0, "run", "Go")
+	if c.Close(); len(c.instances) != 2 || c.instances[0] == c.instances[1] {
+		t.Errorf("the instances are %q", c.instances)
 	}
 }
 
