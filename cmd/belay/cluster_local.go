@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"sync"
 	"syscall"
@@ -43,6 +44,8 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 	if err != nil {
 		return err
 	}
+	ctx, signals, stop := hearEverySignal(ctx)
+	defer stop()
 	database, err := devserver.NewPostgres(ctx)
 	if err != nil {
 		return err
@@ -72,14 +75,9 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 		serve = append(serve, "--addr="+addr)
 	}
 	var members []*devserver.Process
-	defer func() { // all drain at once, while the servers are still there
-		var wg sync.WaitGroup
-		for _, member := range members {
-			wg.Go(func() { member.Stop(syscall.SIGTERM) })
-		}
-		wg.Wait()
-	}()
-	for _, args := range [][]string{serve, {"worker"}, {"worker"}} {
+	defer func() { drainMembers(members, signals) }() // while the servers are still there
+	worker := []string{"worker", "--heartbeat=10s"}   // so that a takeover is soon seen
+	for _, args := range [][]string{serve, worker, worker} {
 		member, err := o.startMember(args, env)
 		if err != nil {
 			return &exitError{exitFailed, err}
@@ -91,6 +89,7 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 	for a, b := members[1].Done, members[2].Done; a != nil || b != nil; {
 		select {
 		case <-ctx.Done():
+			stderr.Line(console.Plain, "Stopping, and deleting the sessions. Ctrl-C again cuts the steps in progress short.")
 			return nil
 		case <-members[0].Done:
 			return &exitError{exitFailed, errors.New("the server has ended, so the cluster stops")}
@@ -99,9 +98,44 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 		case <-b:
 			b = nil
 		}
-		stderr.Line(console.Yellow, "A worker has ended.")
+		stderr.Line(console.Yellow, "A worker has ended. Any other takes its sessions within 10 seconds.")
 	}
 	return &exitError{exitFailed, errors.New("both workers have ended, so the cluster stops")}
+}
+
+// hearEverySignal keeps a second Ctrl-C, or a terminal that closes, from ending the
+// process before it has deleted the database. The channel has the signals so far.
+func hearEverySignal(ctx context.Context) (_ context.Context, signals <-chan os.Signal, stop func()) {
+	kinds := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		kinds = append(kinds, syscall.SIGHUP)
+	}
+	heard := make(chan os.Signal, 2)
+	signal.Notify(heard, kinds...)
+	ctx, cancel := signal.NotifyContext(ctx, kinds...)
+	return ctx, heard, func() { cancel(); signal.Stop(heard) }
+}
+
+// drainMembers stops them all at once, and kills them on the second signal.
+func drainMembers(members []*devserver.Process, signals <-chan os.Signal) {
+	drained := make(chan struct{})
+	go func() { stopAll(members, syscall.SIGTERM); close(drained) }()
+	for range 2 {
+		select {
+		case <-drained:
+			return
+		case <-signals:
+		}
+	}
+	stopAll(members, os.Kill)
+}
+
+func stopAll(processes []*devserver.Process, with os.Signal) {
+	var wg sync.WaitGroup
+	for _, p := range processes {
+		wg.Go(func() { p.Stop(with) })
+	}
+	wg.Wait()
 }
 
 // startMember runs this program again, with the settings that it was given.

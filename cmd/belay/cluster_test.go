@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -92,7 +93,8 @@ func TestALocalClusterRunsTurnsAndLeavesNothingBehind(t *testing.T) {
 	}
 	s := newEmptySite(t)
 	s.useModel(mockllm.New(t, mockllm.Reply{Calls: []mockllm.Call{{Name: "shell", Args: `{"command": "echo $GREETING > out"}`}}},
-		mockllm.Reply{Text: "first"}, mockllm.Reply{Text: "second"}))
+		mockllm.Reply{Text: "first"}, mockllm.Reply{Text: "second"},
+		mockllm.Reply{Calls: []mockllm.Call{{Name: "shell", Args: `{"command": "touch busy; sleep 1000"}`}}}))
 	s.env = append(s.env, "BELAY_TOKEN="+siteToken)
 	all := s.start([]string{"TEMPORAL_NAMESPACE=of-another-server"}, "cluster", "--addr=127.0.0.1:0", "--env=GREETING=hello")
 	server, workers := all.find(`Listening on (\S+)\n`, 1)[0], all.find(`Worker (\d+) `, 2)
@@ -119,18 +121,33 @@ func TestALocalClusterRunsTurnsAndLeavesNothingBehind(t *testing.T) {
 	}
 	another.quit()
 
+	s.post(server, "three")
+	s.eventually("a command runs", func() bool { _, err := os.Stat(filepath.Join(s.workspace, "busy")); return err == nil })
 	processes := descendants(all.PID)
 	if addresses := sockets(processes); len(addresses) < 2 || slices.ContainsFunc(addresses, func(a string) bool { return !strings.Contains(a, "0100007F:") }) {
 		t.Errorf("the cluster's sockets are not all on loopback: %s", addresses)
 	}
 	folder := all.find(`host=(\S+)'`, 1)[0]
-	all.quit()
+	// The terminal closes, and a second signal cuts the drain short.
+	s.check(syscall.Kill(all.PID, stopSignal()))
+	all.find(`(Stopping)`, 1)
+	if all.quit(); strings.Contains(all.output(), "the time for draining is up") {
+		t.Error("it sat out the drain")
+	}
 	if _, err := os.Stat(folder); err == nil {
 		t.Errorf("%s is left", folder)
 	}
 	s.eventually("all of its processes have ended", func() bool {
 		return !slices.ContainsFunc(processes, func(pid int) bool { stat := procStat(pid); return len(stat) > 0 && stat[0] != "Z" })
 	})
+}
+
+// stopSignal is a hang-up, unless the tests run under nohup.
+func stopSignal() syscall.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return syscall.SIGTERM
+	}
+	return syscall.SIGHUP
 }
 
 // sockets returns the local addresses of the processes' TCP and UDP sockets, as the kernel prints them.
