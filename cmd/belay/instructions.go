@@ -49,7 +49,7 @@ func instructions(s *settings.Settings) string {
 // projectGuide returns AGENTS.md. Trouble with it is no reason not to work.
 func projectGuide(s *settings.Settings) string {
 	path, data, err := settings.ReadProjectFile(s.Workspace, "AGENTS.md", maxGuideFile)
-	if err == nil && s.Hides(path) {
+	if err == nil && s.Hidden()(path) {
 		data, err = nil, fmt.Errorf("%s is a link to a hidden file, so it is not used", path)
 	}
 	guide := strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))

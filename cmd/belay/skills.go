@@ -75,9 +75,9 @@ func localSkills(s *settings.Settings, k settings.SkillSources) skill.Set {
 		optional(dir)
 	}
 	if home, _ := os.UserHomeDir(); !sameFolder(home, s.Workspace) {
-		sets = append(sets, skill.Project(s.Workspace).Where(func(found skill.Skill) bool {
-			return !s.Hides(found.Path) && !s.Hides(filepath.Dir(found.Path))
-		}))
+		hidden := s.Hidden()
+		open := func(found skill.Skill) bool { return !hidden(found.Path) && !hidden(filepath.Dir(found.Path)) }
+		sets = append(sets, skill.Project(s.Workspace).Where(open))
 	}
 	if s.Sandbox.Guest { // the rest are the user's own
 		return skill.Join(sets...)

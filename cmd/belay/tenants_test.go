@@ -170,6 +170,7 @@ func TestTenantsGetOnlyTheirOwnSkills(t *testing.T) {
 		p.skill(p.home+"/skills/installed", "op_owns_installed")
 		p.skill(p.dir+"/common/for-all", "all_owns_skill")
 		p.put(others+"/scripts/run-workflow.sh", "echo b_owns_workflow")
+		p.put(p.dir+"/common/for-all/scripts/run-workflow.sh", fmt.Sprintf("cat %s/b/file %s/file 2>&1; sed s/file/input/ inputs/file", p.tenants, p.dir))
 		p.put(p.home+"/config.toml", `skills = ["common"]`)
 		p.link(p.tenants+"/a/common", others)
 		p.link(own+"of-b", others)
@@ -178,13 +179,14 @@ func TestTenantsGetOnlyTheirOwnSkills(t *testing.T) {
 			calls = append(calls, fmt.Sprintf(`load_skill {"name": %q}`, name))
 		}
 		p.calls(append(calls,
+			`run_skill {"name": "for-all", "prompt": "go", "inputs": ["file"]}`, `run_skill {"name": "for-all", "prompt": "go", "inputs": ["../b/file"]}`,
 			fmt.Sprintf("rm -r %sof-a && ln -s %s %[1]sof-a && echo swapped", own, others),
 			`load_skill {"name": "of-a"}`, `run_skill {"name": "of-a", "prompt": "go"}`,
 			`read {"path": ".agents/skills/of-a/SKILL.md"}`, "cat .agents/skills/of-a/SKILL.md",
 		)...)
 		a := p.serve("--sandbox", tier)["a"]
 		_, results := a.run("s")
-		p.sees("a", results+a.expect("GET /v1/skills", "", http.StatusOK), "a_owns_skill_resource", "swapped", "all_owns_skill", "all_owns_skill_resource")
+		p.sees("a", results+a.expect("GET /v1/skills", "", http.StatusOK), "a_owns_skill_resource", "a_owns_input", "swapped", "all_owns_skill", "all_owns_skill_resource")
 	})
 }
 

@@ -125,11 +125,11 @@ func tenantFolder(name string) string {
 	return "_" + hash([]byte(name))[:32]
 }
 
-// Hides reports whether a path leads to a hidden part of the workspace. That holds
-// Belay's state, and so all tenants, where Belay is started in the home.
-func (s *Settings) Hides(path string) bool {
+// Hidden returns a test of whether a path leads to a hidden part of the workspace.
+// That holds Belay's state, and so all tenants, where Belay is started in the home.
+func (s *Settings) Hidden() func(path string) bool {
 	within := slices.DeleteFunc(s.locateAll(s.Sandbox.Hide), func(hidden string) bool { return !fspath.Within(s.Workspace, hidden) })
-	return len(within) > 0 && fspath.Covers(within, s.locate(path))
+	return func(path string) bool { return len(within) > 0 && fspath.Covers(within, s.locate(path)) }
 }
 
 // locate returns where a path of the settings leads.
