@@ -21,7 +21,7 @@ const (
 	Landlock Tier = "landlock"
 	// Seatbelt is the sandbox of macOS.
 	Seatbelt Tier = "seatbelt"
-	// Off confines nothing. The environment, limits and lifetimes still apply.
+	// Off confines nothing. The environment still applies, and on Linux the limits and lifetimes.
 	Off Tier = "off"
 )
 
@@ -41,9 +41,9 @@ func ParseTier(name string) (Tier, error) {
 // away: ReadOnly does. A relative path starts at the workspace, and "~/" at the
 // user's home.
 //
-// Errors and hints name a field by the flag of the belay command that sets it: Tier
-// is --sandbox, and Read, Write and Net are --allow-read, --allow-write and --allow-net.
+// The zero Config confines commands to the current folder.
 type Config struct {
+	// Tier is [Auto] by default.
 	Tier Tier
 	// Workspace is writable, and is where commands start. The default is the current folder.
 	Workspace string
@@ -55,7 +55,8 @@ type Config struct {
 	// Hide paths cannot be read, even inside the workspace. A tier that cannot
 	// honour one refuses to start; Off ignores them.
 	Hide []string
-	// Net lists what may be reached, as HOST[:PORT]. HOST is a name, "*.name" or an address.
+	// Net lists what may be reached, as HOST[:PORT]. HOST is a name, "*.name" or an
+	// address. The Landlock tier refuses to start with any, and Off reaches all.
 	Net []string
 	// Env adds to the environment: NAME passes the host's value, NAME=VALUE sets one.
 	Env []string

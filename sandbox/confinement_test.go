@@ -208,7 +208,7 @@ func TestHide(t *testing.T) {
 		if !errors.Is(err, ErrUnavailable) || p.Sandbox != "" || p.ExitCode != nil {
 			t.Fatalf("got %+v, %v", p, err)
 		}
-		contains(t, p.PreExecFailure, "cannot hide", "BELAY_HOME")
+		contains(t, p.PreExecFailure, "cannot hide", "narrower folder")
 	})
 }
 
@@ -280,8 +280,8 @@ func TestAutoFallsBackAndThenRefuses(t *testing.T) {
 	b := namespaces.open(t, Config{})
 	contains(t, b.succeeds(`probe host auto 0 'echo ran'`), "ran\n", "tier=landlock", "skipped=The namespaces tier cannot start")
 	contains(t, b.fails(`probe host namespaces 0 'touch ran'`), "cannot confine", "Docker")
-	contains(t, b.fails(`probe host auto 0 'touch ran' example.com`), "cannot honour --allow-net", "packaging/apparmor")
-	contains(t, b.fails(`probe host auto 99 'touch ran'`), "no Landlock", "--sandbox off")
+	contains(t, b.fails(`probe host auto 0 'touch ran' example.com`), "cannot honour Config.Net", "packaging/apparmor")
+	contains(t, b.fails(`probe host auto 99 'touch ran'`), "no Landlock", "Config.Tier to Off")
 	contains(t, b.fails(`probe host seatbelt 0 'touch ran'`), "only on macOS")
 	if exists(filepath.Join(b.workspace, "ran")) {
 		t.Error("a command ran without a sandbox")

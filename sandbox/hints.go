@@ -22,7 +22,8 @@ const (
 )
 
 // Hints says, in a sentence each, where the sandbox is the likely cause of a command's
-// failure and which flag would allow it. Call it soon after the command, before Close.
+// failure and which flag of the belay command would allow it: --allow-read, --allow-write
+// and --allow-net are [Config]'s Read, Write and Net. Call it soon after the command, before Close.
 // Hints are guesses, drawn in part from the output: they are for notes, never for facts.
 func (s *Sandbox) Hints(p belay.Process, output string) []string {
 	s.mu.Lock()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay/internal/confine"
 	"github.com/belay/belay/internal/netproxy"
+	"github.com/belay/belay/internal/remedy"
 )
 
 // An instance is a running sandbox.
@@ -47,7 +48,7 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 	case runtime.GOOS == "darwin":
 		tiers = []Tier{Seatbelt}
 	default:
-		return fmt.Errorf("there is no sandbox for %s: run Belay under Linux, or pass --sandbox off to run unconfined", runtime.GOOS)
+		return fmt.Errorf("there is no sandbox for %s: use Linux, or %s to run unconfined", runtime.GOOS, turnOff())
 	}
 	var spec *confine.Spec
 	var err error
@@ -72,12 +73,14 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 		if in.helper != nil {
 			in.helper.Close()
 		}
-		in.skipped = strings.TrimSpace(fmt.Sprintf("%s The %s tier cannot start: %v.%s", in.skipped, in.tier, err, remedy(in.tier)))
+		in.skipped = strings.TrimSpace(fmt.Sprintf("%s The %s tier cannot start: %v.%s", in.skipped, in.tier, err, tierNeeds(in.tier)))
 	}
 	if s.tier == Auto {
-		return errors.New(in.skipped + " To run unconfined, pass --sandbox off.")
+		return errors.New(in.skipped + " To run unconfined, " + turnOff() + ".")
 	}
-	return errors.New(in.skipped + " --sandbox auto picks the strongest tier that works, and --sandbox off runs unconfined.")
+	return errors.New(in.skipped + remedy.Say(
+		" With Config.Tier (belay's --sandbox), Auto picks the strongest tier that works, and Off runs unconfined.",
+		" --sandbox auto picks the strongest tier that works, and --sandbox off runs unconfined."))
 }
 
 // plan makes the scratch folder, and works out what is the same for every tier.
@@ -127,21 +130,23 @@ func (s *Sandbox) honours(tier Tier, rules []confine.Rule) error {
 		return nil
 	}
 	if len(s.hosts) > 0 {
-		return errors.New("it can open a port only to every host, so it cannot honour --allow-net; " +
-			"drop that flag, or use the namespaces tier (on Ubuntu, with the profile in packaging/apparmor)")
+		return errors.New("it can open a port only to every host, so it cannot honour " + remedy.Say("Config.Net", "--allow-net") +
+			"; drop that, or use the namespaces tier (on Ubuntu, with the profile in packaging/apparmor)")
 	}
 	for _, hidden := range rules {
 		for _, open := range rules {
 			if hidden.Access == confine.Hide && open.Access == confine.Write && confine.Within(hidden.Path, open.Path) {
-				return fmt.Errorf("it cannot hide %s inside the writable %s; move it (BELAY_HOME sets where Belay keeps its state), or choose a narrower folder",
-					display(hidden.Path), display(open.Path))
+				return fmt.Errorf("it cannot hide %s inside the writable %s; move it%s, or choose a narrower folder",
+					display(hidden.Path), display(open.Path), remedy.Say("", " (BELAY_HOME sets where Belay keeps its state)"))
 			}
 		}
 	}
 	return nil
 }
 
-func remedy(tier Tier) string {
+func turnOff() string { return remedy.Say("set Config.Tier to Off", "pass --sandbox off") }
+
+func tierNeeds(tier Tier) string {
 	switch {
 	case tier != Namespaces || runtime.GOOS != "linux":
 		return ""

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/confine"
+	"github.com/belay/belay/internal/remedy"
 )
 
 const maxLinks = 40
@@ -71,13 +72,13 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the workspace: %w", err)
 	}
-	workspace := locate(dir)
+	workspace, setting := locate(dir), remedy.Say("Config.Workspace", "--workspace")
 	p.workspace, p.write = workspace.path, []place{workspace}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("the workspace %s is not a folder that exists: make it, or pass another with --workspace", display(dir))
+		return nil, fmt.Errorf("the workspace %s is not a folder that exists: make it, or pass another with %s", display(dir), setting)
 	}
 	if p.workspace == "/" && tier != Off {
-		return nil, errors.New("a workspace of / would leave nothing to protect: pass a project's folder with --workspace")
+		return nil, errors.New("a workspace of / would leave nothing to protect: pass a project's folder with " + setting)
 	}
 
 	var grants []grant
@@ -87,8 +88,8 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 		into   *[]place
 		grants bool
 	}{
-		{"--allow-write", config.Write, &p.write, true},
-		{"--allow-read", config.Read, &p.read, true},
+		{remedy.Say("Config.Write", "--allow-write"), config.Write, &p.write, true},
+		{remedy.Say("Config.Read", "--allow-read"), config.Read, &p.read, true},
 		{"the read-only path", config.ReadOnly, &p.readOnly, false},
 		{"the hidden path", config.Hide, &p.hide, false},
 	} {
@@ -103,7 +104,8 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 		}
 	}
 	if slices.ContainsFunc(p.hide, func(h place) bool { return h.path == p.workspace }) && tier != Off {
-		return nil, fmt.Errorf("the workspace %s is itself to be hidden: choose another, or keep Belay's state elsewhere with BELAY_HOME", display(p.workspace))
+		return nil, fmt.Errorf("the workspace %s is itself to be hidden: choose another, or %s", display(p.workspace),
+			remedy.Say("take it out of Config.Hide", "keep Belay's state elsewhere with BELAY_HOME"))
 	}
 
 	if config.Cache != "" {

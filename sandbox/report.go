@@ -38,7 +38,7 @@ func (s *Sandbox) report(in *instance) Report {
 		gap(true, "The modes, times and extended attributes of your files outside the workspace can be changed, as can the priorities of your processes.")
 		gap(true, "The names and command lines of your processes, and whether a path exists, can be seen.")
 		gap(true, "/dev/shm is shared with the host.")
-		gap(true, "There is no network at all: no server on the loopback, and no --allow-net.")
+		gap(true, "There is no network at all: no server on the loopback, and no host can be allowed.")
 		gap(true, "There are no pseudo-terminals and no System V IPC, and /tmp is closed: programs must honour TMPDIR.")
 		gap(abi < confine.ABIUnixSockets, "There are no Unix sockets, so Python's multiprocessing.Manager fails.")
 		gap(abi < confine.ABIScopes, "Commands can signal your processes, and outlive their end by killing the sandbox's helper.")

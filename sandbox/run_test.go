@@ -172,22 +172,32 @@ func TestBadConfigurations(t *testing.T) {
 		want   string
 	}{
 		{Config{Tier: "docker"}, "use auto, namespaces"},
-		{Config{Workspace: dir + "/absent"}, "--workspace"},
+		{Config{Workspace: dir + "/absent"}, "Config.Workspace"},
 		{Config{Workspace: dir + "/file"}, "not a folder"},
 		{Config{Workspace: "/"}, "nothing to protect"},
-		{Config{Workspace: dir, Read: []string{"absent"}}, "--allow-read absent: it does not exist"},
+		{Config{Workspace: dir, Read: []string{"absent"}}, "Config.Read absent: it does not exist"},
 		{Config{Workspace: dir, Read: []string{"loop"}}, "does not exist"},
 		{Config{Workspace: dir, Read: []string{"/proc/self"}}, "/proc of its own"},
 		{Config{Workspace: dir, Write: []string{""}}, "not a path"},
 		{Config{Workspace: dir, Write: []string{"planted"}}, "leads to /usr through a link"},
 		{Config{Workspace: dir, Cache: "planted/share"}, "through a link"},
 		{Config{Workspace: dir, Cache: "file/cache"}, "the cache folder"},
-		{Config{Workspace: dir, Hide: []string{dir}}, "BELAY_HOME"},
+		{Config{Workspace: dir, Hide: []string{dir}}, "Config.Hide"},
 		{Config{Net: []string{"https://example.com"}}, "no scheme"},
-		{Config{Env: []string{"A B=hunter2"}}, `--env "A B":`},
+		{Config{Env: []string{"A B=hunter2"}}, `Env "A B":`},
 	} {
-		if _, err := New(row.config); err == nil || !strings.Contains(err.Error(), row.want) {
+		if _, err := New(row.config); err == nil || !strings.Contains(err.Error(), row.want) || strings.Contains(err.Error(), " --") {
 			t.Errorf("%+v: got %v, want %q", row.config, err, row.want)
 		}
+	}
+}
+
+func TestAClosedSandboxSaysSo(t *testing.T) {
+	s := must(New(Config{Workspace: t.TempDir()}))(t)
+	if err := errors.Join(s.Close(), s.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.Run(t.Context(), Command{Args: []string{"true"}}); !errors.Is(err, fs.ErrClosed) {
+		t.Errorf("got %v", err)
 	}
 }

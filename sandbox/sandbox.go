@@ -4,18 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/confine"
 	"github.com/belay/belay/internal/netproxy"
+	"github.com/belay/belay/internal/remedy"
 )
 
 // ErrUnavailable is in the error of a sandbox that could not be started. The rest of the
 // message names the cause and the remedy.
 var ErrUnavailable = errors.New("cannot confine commands")
 
-var errClosed = errors.New("the sandbox is closed")
+// closedError is [fs.ErrClosed] in the sandbox's words.
+type closedError struct{}
+
+func (closedError) Error() string { return "the sandbox is closed" }
+func (closedError) Unwrap() error { return fs.ErrClosed }
 
 // A Sandbox runs commands under one policy. It is safe for concurrent use.
 type Sandbox struct {
@@ -47,7 +53,7 @@ func New(config Config) (*Sandbox, error) {
 	for _, text := range config.Net {
 		rule, err := netproxy.ParseRule(text)
 		if err != nil {
-			return nil, fmt.Errorf("--allow-net %q: %w", text, err)
+			return nil, fmt.Errorf("%s %q: %w", remedy.Say("Config.Net", "--allow-net"), text, err)
 		}
 		s.hosts = append(s.hosts, rule)
 	}
@@ -77,7 +83,7 @@ func (s *Sandbox) Check(ctx context.Context) (Report, error) {
 func (s *Sandbox) instance(ctx context.Context) (_ *instance, err error) {
 	switch {
 	case s.life.Err() != nil:
-		return nil, errClosed
+		return nil, closedError{}
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case s.warm != nil && !s.warm.helper.Gone():
@@ -101,8 +107,8 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (belay.Process, error) {
 	return job.Wait(), nil
 }
 
-// Start is [Sandbox.Run] without the wait. In the namespaces tier, later commands share
-// the job's loopback and so can reach a server that it runs.
+// Start is [Sandbox.Run] without the wait, so the end of ctx kills the job. In the
+// namespaces tier, later commands share its loopback and can reach a server that it runs.
 func (s *Sandbox) Start(ctx context.Context, c Command) (*Job, error) {
 	request, err := c.request(s.paths.workspace)
 	if err != nil {
@@ -125,7 +131,8 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Job, error) {
 	return job, nil
 }
 
-// Close ends every job, waits for their output and removes the scratch folder.
+// Close ends every job, waits for their output and removes the scratch folder. It may
+// be called again. Later commands fail with [io/fs.ErrClosed].
 func (s *Sandbox) Close() error {
 	s.end()
 	s.mu.Lock()

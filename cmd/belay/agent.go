@@ -13,11 +13,14 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/remedy"
 	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/skill"
 	"github.com/belay/belay/workspace"
 )
+
+func init() { remedy.ByFlags = true }
 
 // An assembly is an agent being put together from the settings.
 type assembly struct {
