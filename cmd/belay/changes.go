@@ -31,10 +31,10 @@ func (a *assembly) track(c *belay.Config) {
 	}
 }
 
-// diff returns what a session has changed, or "". Lines that start with "# " come
+// remarkedPatch returns what a session has changed, or "". Lines that start with "# " come
 // first where the patch lacks something, and git apply skips them.
-func (a *assembly) diff(ctx context.Context, session *belay.Session) (patch string, err error) {
-	d, err := archive(a.Home).Diff(ctx, session)
+func remarkedPatch(ctx context.Context, a changes.Archive, session *belay.Session) (string, error) {
+	d, err := a.Diff(ctx, session)
 	if errors.Is(err, belay.ErrNotFound) { // nothing has been sent to it yet
 		return "", nil
 	}
@@ -52,15 +52,10 @@ func diffRemarks(d changes.Diff) (remarks []string) {
 	return append(remarks, d.Notes...)
 }
 
-// undo takes back the latest turn that changed something. No run may be going on.
-func (a *assembly) undo(ctx context.Context, session *belay.Session) (summary string, err error) {
-	summary, err = archive(a.Home).Undo(ctx, a.config.Store, session, false)
-	return summary, undoError(session, err)
-}
-
-func undoError(session *belay.Session, err error) error {
+// moveError gives a conflict its remedy, which is a command.
+func moveError(err error, way changes.Direction, remedy string) error {
 	if _, ok := errors.AsType[*changes.Conflict](err); ok {
-		return fmt.Errorf("%w\nTo leave that as it is and undo the rest: belay sessions undo --skip %s", err, console.Quote(session.ID()))
+		return fmt.Errorf("%w\nTo leave that as it is and %s the rest: %s", err, way, remedy)
 	}
 	return err
 }
@@ -115,25 +110,36 @@ If the patch lacks anything else, stderr says what, and the exit code is 1.`,
 }
 
 func undoCommand() *cobra.Command {
+	cmd := moveCommand(changes.Undo)
+	cmd.Short = "Take back what a session's last turn changed in its workspace"
+	cmd.Long = `Take back the changes of the latest turn that made any, and tell the model. Run it
+again for the turn before. If a file has changed since, nothing is undone.
+belay sessions redo brings back all that an undo replaced.`
+	return cmd
+}
+
+func redoCommand() *cobra.Command {
+	cmd := moveCommand(changes.Redo)
+	cmd.Short = "Bring back what a session's latest undo took away"
+	return cmd
+}
+
+func moveCommand(way changes.Direction) *cobra.Command {
 	var skip bool
 	cmd := &cobra.Command{
-		Use:   "undo SESSION",
-		Short: "Take back what a session's last turn changed in its workspace",
-		Long: `Take back the changes of the latest turn that made any, and tell the model. Run it
-again for the turn before. If a file has changed since, nothing is undone.`,
-		Example: "  belay sessions undo k3xq7w2mfa",
+		Use:     string(way) + " SESSION",
+		Example: fmt.Sprintf("  belay sessions %s k3xq7w2mfa", way),
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withArchive(func(agent *belay.Agent, archive changes.Archive) error {
-				session := agent.Session(args[0])
-				summary, err := archive.Undo(cmd.Context(), agent.Config().Store, session, skip)
+				summary, err := archive.Move(cmd.Context(), agent.Config().Store, agent.Session(args[0]), way, skip)
 				if err == nil {
 					console.New(os.Stdout).Line(console.Plain, "%s", summary)
 				}
-				return undoError(session, err)
+				return moveError(err, way, cmd.CommandPath()+" --skip "+console.Quote(args[0]))
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&skip, "skip", false, "leave the files that cannot be put back without a loss, and undo the rest")
+	cmd.Flags().BoolVar(&skip, "skip", false, fmt.Sprintf("leave the files that cannot be put back without a loss, and %s the rest", way))
 	return cmd
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/chat"
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/settings"
@@ -75,10 +75,12 @@ func (h *chatHost) scene(id string, o options, s *settings.Settings, model belay
 		words = append(words, "--"+v.Name+"="+console.Quote(v.Text))
 	}
 	o.Flags = append(recalled, o.Flags...)
-	h.session = h.agent.Session(id).As(o.caller(s))
+	session := h.agent.Session(id).As(o.caller(s))
+	h.session = session
 	return chat.Scene{
-		Session: h.session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),
+		Session: session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),
 		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: filepath.Join(s.Home.Dir, "history"),
+		Diff: func(ctx context.Context) (string, error) { return remarkedPatch(ctx, archive(s.Home), session) },
 	}
 }
 
@@ -131,8 +133,7 @@ func (h *chatHost) Find(ctx context.Context, id string) (err error) {
 const maxListed = 500
 
 func (h *chatHost) Sessions(ctx context.Context) ([]belay.SessionInfo, error) {
-	list, err := h.agent.Sessions(ctx, belay.Filter{})
-	list = slices.DeleteFunc(list, func(s belay.SessionInfo) bool { return s.Parent != "" })
+	list, err := h.agent.Sessions(ctx, belay.Filter{TopLevel: true})
 	slices.SortStableFunc(list, func(a, b belay.SessionInfo) int { return b.Updated.Compare(a.Updated) })
 	return slices.DeleteFunc(list[:min(len(list), maxListed)], func(s belay.SessionInfo) bool {
 		return firstWorkspace(ctx, h.agent.Session(s.ID)) != h.parts.Workspace
@@ -142,17 +143,17 @@ func (h *chatHost) Sessions(ctx context.Context) ([]belay.SessionInfo, error) {
 // firstWorkspace returns where a session began, if that is known.
 func firstWorkspace(ctx context.Context, session *belay.Session) string {
 	for e, err := range session.Events(ctx, 0) {
-		var start struct{ Caller belay.Caller }
-		if err == nil && e.Type == belay.EventRunStarted && json.Unmarshal(e.Data, &start) == nil {
+		if start, opens := turnStart(e); err == nil && opens {
 			return start.Caller.Metadata["workspace"]
 		}
 	}
 	return ""
 }
 
-func (h *chatHost) Diff(ctx context.Context) (string, error) { return h.parts.diff(ctx, h.session) }
-
-func (h *chatHost) Undo(ctx context.Context) (string, error) { return h.parts.undo(ctx, h.session) }
+func (h *chatHost) Move(ctx context.Context, way changes.Direction, skip bool) (string, error) {
+	summary, err := archive(h.parts.Home).Move(ctx, h.parts.config.Store, h.session, way, skip)
+	return summary, moveError(err, way, "/"+string(way)+" --skip")
+}
 
 func (h *chatHost) Close() error {
 	if h.parts == nil {

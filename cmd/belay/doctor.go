@@ -62,6 +62,9 @@ func (o *options) doctor(ctx context.Context) error {
 
 func printDiagnosis(s *settings.Settings, findings []finding) error {
 	rows := [][]string{{"version", version()}, {"workspace", s.Workspace}, {"state", s.Home.Dir}, {"config", s.Home.Config}}
+	if _, err := os.Stat(s.Home.Config); err != nil {
+		rows[len(rows)-1][1] += "  (no such file)"
+	}
 	for _, line := range s.Lines() {
 		rows = append(rows, []string{line.Name, line.Value + "  (" + line.Source + ")"})
 	}
@@ -78,9 +81,12 @@ func printDiagnosis(s *settings.Settings, findings []finding) error {
 		default:
 			out.Write(console.Red, "✗ ")
 		}
-		out.Write(console.Bold, f.Part+": ").Write(console.Plain, f.Detail).EndLine()
-		for _, note := range f.Notes {
-			out.Line(console.Plain, "    %s", note)
+		detail, more, _ := strings.Cut(f.Detail, "\n")
+		out.Write(console.Bold, f.Part+": ").Write(console.Plain, detail).EndLine()
+		for line := range strings.Lines(more + "\n" + strings.Join(f.Notes, "\n")) {
+			if line != "\n" {
+				out.Write(console.Plain, "    "+line).EndLine()
+			}
 		}
 	}
 	return nil

@@ -39,7 +39,7 @@ func (d *driver) follow(ctx context.Context, events iter.Seq2[belay.Event, error
 	for e, err := range d.withProgress(events) {
 		if err != nil {
 			if outcome == nil {
-				return sessionError(err)
+				return d.refused(ctx, err)
 			}
 			break // the outcome has the same to say
 		}
@@ -54,6 +54,20 @@ func (d *driver) follow(ctx context.Context, events iter.Seq2[belay.Event, error
 		}
 	}
 	return d.conclude(outcome)
+}
+
+// refused is for a run that did not start.
+func (d *driver) refused(ctx context.Context, err error) error {
+	if !errors.Is(err, belay.ErrWaiting) || d.json {
+		return sessionError(err)
+	}
+	waiting, _ := d.session.Waiting(ctx) // without them, a resume names the calls
+	d.view.Line(console.Plain, "belay: the prompt was not sent, since the session's last turn is waiting for approval.")
+	for _, a := range waiting {
+		d.view.Approval(a)
+	}
+	d.advise(&belay.Outcome{Status: belay.RunWaiting, Waiting: waiting})
+	return &exitError{code: exitWaiting}
 }
 
 // withProgress shows that work goes on while the next event is long in coming.

@@ -130,16 +130,19 @@ func describeFlag(f *pflag.Flag) (name, meaning string) {
 const maxNameWidth = 27
 
 func (s section) write(out io.Writer, width int) {
-	indent := 0
+	names := len("completion") // so that the groups of commands line up
 	for _, row := range s.rows {
-		indent = max(indent, min(len(row[0]), maxNameWidth)+3, len("  completion "))
+		if len(row[0]) <= maxNameWidth {
+			names = max(names, len(row[0]))
+		}
 	}
+	indent := names + 3
 	fmt.Fprintf(out, "\n%s:\n", s.heading)
 	for _, row := range s.rows {
-		line := fmt.Sprintf("  %-*s", indent-2, row[0])
+		line := fmt.Sprintf("  %-*s ", names, row[0])
 		for i, word := range strings.Fields(row[1]) {
-			if i == 0 && len(line) >= indent || i > 0 && len(line)+1+len(word) > width {
-				fmt.Fprintln(out, line)
+			if i == 0 && len(line) > indent || i > 0 && len(line)+1+len(word) > width {
+				fmt.Fprintln(out, strings.TrimRight(line, " "))
 				line = strings.Repeat(" ", indent)
 			}
 			line += " " + word

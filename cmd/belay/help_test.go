@@ -69,14 +69,17 @@ func TestHelpIsGrouped(t *testing.T) {
 	d := newDesk(t)
 	top, _ := d.exits(0, "--help")
 	run, _ := d.exits(0, "run", "--help")
-	for _, want := range []string{"\nWork:\n  run ", "\nServe:\n  serve ", "\nFlags:\n  --session ID ", "\nModel:\n  --model PROVIDER/NAME ", "\nSandbox:\n  --sandbox "} {
+	for _, want := range []string{
+		"\nWork:\n  run         Carry out", "\nServe:\n  serve       Serve", "\nFlags:\n  --session ID            chat in",
+		"\nModel:\n  --model PROVIDER/NAME     the model", "\nSandbox:\n  --sandbox auto|namespaces|landlock|off\n                           how",
+	} {
 		if !strings.Contains(top+run, want) {
 			t.Errorf("%q is missing from:\n%s%s", want, top, run)
 		}
 	}
 	for line := range strings.Lines(top + run) {
-		if len(line) > 101 {
-			t.Errorf("too long: %s", line)
+		if len(line) > 101 || strings.HasSuffix(line, " \n") {
+			t.Errorf("too long, or padded: %q", line)
 		}
 	}
 }
@@ -148,5 +151,28 @@ func TestCompletionsInBash(t *testing.T) {
 	})
 	if _, err := os.Stat(filepath.Join(d.dir, "ran")); err == nil {
 		t.Error("a session's id or title was run")
+	}
+}
+
+func TestTheManualListsEveryCommand(t *testing.T) {
+	page, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, cmd := range wholeCommand().Commands() {
+		var rows string
+		for line := range strings.Lines(string(page)) {
+			if names, _, _ := strings.Cut(line, " | "); strings.HasPrefix(line, "| `belay") && strings.Contains(names, "`"+cmd.CommandPath()) {
+				rows += names
+			}
+		}
+		if rows == "" && !cmd.Hidden {
+			t.Errorf("%s is missing", cmd.CommandPath())
+		}
+		for _, sub := range cmd.Commands() {
+			if cmd.Name() != "completion" && !strings.Contains(rows, sub.CommandPath()) && !strings.Contains(rows, "`"+sub.Name()) {
+				t.Errorf("%s is missing", sub.CommandPath())
+			}
+		}
 	}
 }

@@ -20,10 +20,10 @@ import (
 func sessionsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "sessions",
-		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "history", "log"},
+		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "redo", "history", "log"},
 		Short:      "List, show, diff, undo, fork and delete stored sessions",
 	}
-	cmd.AddCommand(listCommand(), waitingCommand(), showCommand(), diffCommand(), undoCommand(), exportCommand(), artifactCommand(),
+	cmd.AddCommand(listCommand(), waitingCommand(), showCommand(), diffCommand(), undoCommand(), redoCommand(), exportCommand(), artifactCommand(),
 		sessionCommand("fork SESSION [NEW]", "Copy a session, and print the copy's id", 1, 2, fork),
 		sessionCommand("reset SESSION", "Make the model forget a session; its log stays", 1, 1,
 			func(ctx context.Context, s *belay.Session, _ []string) error { return s.Reset(ctx) }),
@@ -106,19 +106,16 @@ func waitingCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			type waitingCall struct {
-				Session string `json:"session"`
-				belay.Approval
-			}
-			all, out := []waitingCall{}, console.New(os.Stdout)
-			for _, a := range calls {
-				if all = append(all, waitingCall{a.Session, a}); !asJSON {
-					out.Line(console.Bold, "session %s", a.Session)
-					out.Approval(a)
-				}
-			}
 			if asJSON {
-				return printJSON(all)
+				return printJSON(append([]belay.Approval{}, calls...))
+			}
+			out := console.New(os.Stdout)
+			for _, a := range calls {
+				out.Line(console.Bold, "session %s", a.Session)
+				out.Approval(a)
+			}
+			if len(calls) == 0 {
+				console.New(os.Stderr).Line(console.Dim, "No call is waiting for approval.")
 			}
 			return nil
 		})
@@ -129,7 +126,7 @@ func waitingCommand() *cobra.Command {
 func removeCommand() *cobra.Command {
 	var filter belay.Filter
 	cmd := &cobra.Command{
-		Use: "rm [SESSION...]", Short: "Delete sessions, with their children, artifacts and snapshots", Args: arguments(0, math.MaxInt),
+		Use: "rm [SESSION...]", Aliases: []string{"remove"}, Short: "Delete sessions, with their children, artifacts and snapshots", Args: arguments(0, math.MaxInt),
 		Example: "  belay sessions rm k3xq7w2mfa\n  belay sessions rm --older-than 30d",
 	}
 	addFilterFlags(cmd, &filter)

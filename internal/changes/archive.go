@@ -1,7 +1,7 @@
 // Package changes records what sessions do to a workspace, prints that as a
 // patch, and takes it back.
 //
-// A run looks at the whole tree twice: before its first call with effects, and
+// A run reads the whole tree twice: before its first call with effects, and
 // when it ends. What differs is that run's span. Git is never run and no link is
 // followed, since the workspace may be hostile.
 package changes

@@ -33,6 +33,7 @@ type bench struct {
 	tenant  string
 	id      string
 	hooks   []belay.Hook
+	policy  belay.Policy
 }
 
 func newBench(t testing.TB, setup string) *bench {
@@ -58,7 +59,7 @@ func (b *bench) session(turns ...replay.Turn) *belay.Session {
 	sh := belay.NewTool("sh", "", func(_ context.Context, in struct{ Command string }) (string, error) { b.sh(in.Command); return "", nil })
 	look := belay.NewTool("look", "", func(context.Context, struct{}) (string, error) { return "", nil })
 	look.ReadOnly = true
-	c := belay.Config{Model: replay.New(turns...), Store: b.store, Tools: []*belay.Tool{sh, look}, Hooks: b.hooks}
+	c := belay.Config{Model: replay.New(turns...), Store: b.store, Tools: []*belay.Tool{sh, look}, Hooks: b.hooks, Policy: b.policy}
 	b.archive.Track(&c, b.dir, []string{"secret"})
 	agent, err := belay.New(c)
 	if err != nil {
@@ -91,7 +92,19 @@ func (b *bench) diff() (patch string, rest Diff) {
 }
 
 func (b *bench) undo(skip bool) (string, error) {
-	return b.archive.Undo(b.Context(), b.store, b.session(), skip)
+	return b.archive.Move(b.Context(), b.store, b.session(), Undo, skip)
+}
+
+func (b *bench) redo(skip bool) (string, error) {
+	return b.archive.Move(b.Context(), b.store, b.session(), Redo, skip)
+}
+
+func (b *bench) redoesTo(want map[string]string) {
+	b.Helper()
+	if _, err := b.redo(false); err != nil {
+		b.Fatal(err)
+	}
+	b.is(want)
 }
 
 func (b *bench) undoesTo(want map[string]string) {
@@ -148,7 +161,7 @@ func picture(t testing.TB, dir string, exact bool) map[string]string {
 	return all
 }
 
-// roundTrip checks a turn against git, forward and in reverse, and then undoes it.
+// roundTrip checks a turn against git, forward and in reverse, and then undoes and redoes it.
 func roundTrip(t *testing.T, setup, command string) {
 	t.Helper()
 	b, clone := newBench(t, setup), t.TempDir()
@@ -163,12 +176,17 @@ func roundTrip(t *testing.T, setup, command string) {
 	if diff := cmp.Diff(picture(t, b.dir, false), picture(t, clone, false)); diff != "" {
 		t.Fatalf("after git apply (-want +got):\n%s\n%s", diff, patch)
 	}
-	if cmp.Equal(before, b.now()) {
+	after := b.now()
+	if cmp.Equal(before, after) {
 		return
 	}
 	b.undoesTo(before)
 	if patch, _ := b.diff(); patch != "" {
 		t.Errorf("after the undo, the patch is %s", patch)
+	}
+	b.redoesTo(after)
+	if again, _ := b.diff(); again != patch {
+		t.Errorf("after the redo, the patch is %s", again)
 	}
 }
 
@@ -243,7 +261,7 @@ func TestATurnWithoutEffectsTouchesNothing(t *testing.T) {
 	if _, err := os.Stat(string(b.archive)); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the archive was made: %v", err)
 	}
-	if _, err := b.undo(false); !errors.Is(err, errNothingToUndo) {
+	if _, err := b.undo(false); !errors.Is(err, errNothingTo[Undo]) {
 		t.Error(err)
 	}
 }
@@ -273,7 +291,7 @@ func TestUndoGoesBackTurnByTurnAndTellsTheModel(t *testing.T) {
 	b.turn("true")
 	b.undoesTo(second)
 	b.undoesTo(first)
-	if _, err := b.undo(false); !errors.Is(err, errNothingToUndo) {
+	if _, err := b.undo(false); !errors.Is(err, errNothingTo[Undo]) {
 		t.Error(err)
 	}
 	var last string
@@ -327,6 +345,57 @@ func TestAnEditWhileTheModelThinksIsNotUndone(t *testing.T) {
 	b.refuses("none of its calls was running: mine.")
 }
 
+func TestAnEditWhileACallWaitsIsNotUndone(t *testing.T) {
+	for name, approved := range map[string]bool{"and the call writes the same file": true, "and the call is denied": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBench(t, "echo 0 >mine")
+			b.policy = func(_ context.Context, c belay.Call) belay.Verdict {
+				return belay.Verdict{Ask: strings.Contains(string(c.Args), "mine")}
+			}
+			session := b.session(replay.Call("sh", arguments("echo 1 >new")), replay.Call("sh", arguments("echo 2 >>mine")), replay.Say("done"))
+			for e, err := range session.Send(b.Context(), belay.Text("Go")) {
+				if err == nil && e.Approval != nil {
+					time.Sleep(slack + 50*time.Millisecond)
+					b.sh("echo 1 >>mine")
+					err = session.Settle(b.Context(), belay.Decision{CallID: e.Approval.CallID, Approved: approved})
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			b.refuses("none of its calls was running: mine.")
+		})
+	}
+}
+
+func TestRedoTakesBackTheLatestUndo(t *testing.T) {
+	b := newBench(t, "echo 0 >file; echo .env >.gitignore; echo only copy >.env")
+	b.turn("echo 1 >file")
+	one := b.now()
+	b.turn("mv .env moved")
+	moved := b.now()
+	if _, err := b.redo(false); !errors.Is(err, errNothingTo[Redo]) {
+		t.Error(err)
+	}
+	delete(one, ".env")
+	b.undoesTo(one)
+	if _, err := b.undo(false); err != nil {
+		t.Fatal(err)
+	}
+	none := b.now()
+	b.turn("echo other >file")
+	other := b.now()
+	b.undoesTo(none)
+	b.redoesTo(other)
+	if _, err := b.redo(false); err == nil || !strings.Contains(err.Error(), "Changed since: file.") {
+		t.Errorf("a redo over later work gives %v", err)
+	}
+	b.sh("echo 0 >file")
+	b.redoesTo(one)
+	b.redoesTo(moved)
+}
+
 func TestLinksAreNotFollowed(t *testing.T) {
 	outside := t.TempDir()
 	b := newBench(t, fmt.Sprintf("echo SECRET >%s/file; mkdir d secret; echo 0 >d/file; echo SECRET >secret/key; echo 0 >hard", outside))
@@ -374,7 +443,8 @@ func TestWhatGitIgnores(t *testing.T) {
 func TestLimitsAreSaid(t *testing.T) {
 	b := newBench(t, "truncate -s 17M big same")
 	b.turn("truncate -s 17M fresh")
-	if summary, err := b.undo(false); err != nil || !strings.HasSuffix(summary, "Removed: fresh.") {
+	b.refuses("no copy: fresh.")
+	if summary, err := b.undo(true); err != nil || b.now()["fresh"] == "" {
 		t.Error(summary, err)
 	}
 	b.turn("echo x >>big; echo 1 >small")

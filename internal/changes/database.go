@@ -192,7 +192,7 @@ func (db *database) closeSpan(s *span) error {
 }
 
 func (db *database) updateSpan(s *span) error {
-	return db.exec(`UPDATE span SET state = ?, problem = ? WHERE id = ?`, s.state, s.problem, s.id)
+	return db.exec(`UPDATE span SET began = ?, state = ?, problem = ? WHERE id = ?`, s.began.UnixNano(), s.state, s.problem, s.id)
 }
 
 // spans returns those of a session, oldest first and without their changes.

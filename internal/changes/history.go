@@ -3,6 +3,8 @@ package changes
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/belay/belay"
@@ -93,7 +95,7 @@ func (h *history) spans(ctx context.Context, s shelf, db *database) (spans []*sp
 		}
 		switch t.recorded = true; span.state {
 		case open:
-			err = db.measure(ctx, span, interval{span.began, s.lastAlive(h.key)})
+			err = db.measure(ctx, span, intervals{{span.began, s.lastAlive(h.key)}}, nil)
 		case closed:
 			err = db.loadChanges(span)
 		default:
@@ -105,4 +107,19 @@ func (h *history) spans(ctx context.Context, s shelf, db *database) (spans []*sp
 		spans = append(spans, span)
 	}
 	return spans, nil
+}
+
+// lastUndone returns the spans that the latest undo took back, with their changes.
+func (h *history) lastUndone(db *database) ([]*span, error) {
+	spans, err := db.spans(h.key.ID)
+	spans = slices.DeleteFunc(spans, func(s *span) bool { return s.state != undone || h.calls[s.call] == nil })
+	if err != nil || len(spans) == 0 {
+		return nil, err
+	}
+	last := slices.MaxFunc(spans, func(a, b *span) int { return a.began.Compare(b.began) })
+	spans = slices.DeleteFunc(spans, func(s *span) bool { return !s.began.Equal(last.began) || h.calls[s.call] != h.calls[last.call] })
+	for _, s := range spans {
+		err = errors.Join(err, db.loadChanges(s))
+	}
+	return spans, err
 }

@@ -71,7 +71,7 @@ func (r *restoration) plan(changes []change) error {
 		now, info, err := r.inspect(c.path)
 		switch {
 		case err == nil && now == c.old:
-		case err != nil, c.old.kind == unkept, c.new.kind == unkept && c.new.perm.IsDir():
+		case err != nil, c.old.kind == unkept, c.new.kind == unkept:
 			r.unkept = append(r.unkept, c.path)
 		case now.kind == folder && c.old.kind != folder && !r.empties(c.path, leaving):
 			if c.old.kind != absent { // a new folder can stay for the sake of what is in it

@@ -3,7 +3,6 @@ package changes
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/belay/belay"
@@ -15,8 +14,9 @@ type span struct {
 	// call is that first call, by which the log says whose turn this is.
 	call      string
 	workspace string
-	began     time.Time
-	state     spanState
+	// began is when it was opened, or if it is undone, when that was.
+	began time.Time
+	state spanState
 	// problem says why the changes are not known.
 	problem string
 	changes []change
@@ -30,14 +30,9 @@ const (
 	undone spanState = "undone"
 )
 
-// An interval is a time in which a call was running.
-type interval struct{ from, to time.Time }
-
-// slack allows for a file system's coarse clock, and for the time between two signs of life.
-const slack = 500 * time.Millisecond
-
 // measure sets the changes of an open span from the workspace as it is now.
-func (db *database) measure(ctx context.Context, s *span, busy ...interval) error {
+// Those who are not the run are known to have written the paths in others.
+func (db *database) measure(ctx context.Context, s *span, busy intervals, others map[string]bool) error {
 	before, err := db.tree(s.id)
 	if err != nil {
 		return err
@@ -49,9 +44,7 @@ func (db *database) measure(ctx context.Context, s *span, busy ...interval) erro
 	} else if err != nil {
 		return err
 	}
-	s.changes = compare(before, after, func(t time.Time) bool {
-		return slices.ContainsFunc(busy, func(i interval) bool { return t.After(i.from.Add(-slack)) && t.Before(i.to.Add(slack)) })
-	})
+	s.changes = compare(before, after, func(name string) bool { return busy.cover(after[name].touched) && !others[name] })
 	return nil
 }
 
@@ -60,7 +53,7 @@ func (s shelf) recover(ctx context.Context, db *database, key belay.SessionKey) 
 	spans, err := db.spans(key.ID)
 	for _, span := range spans {
 		if err == nil && span.state == open {
-			if err = db.measure(ctx, span, interval{span.began, s.lastAlive(key)}); err == nil {
+			if err = db.measure(ctx, span, intervals{{span.began, s.lastAlive(key)}}, nil); err == nil {
 				err = db.closeSpan(span)
 			}
 		}

@@ -31,7 +31,7 @@ func (a Archive) Track(c *belay.Config, workspace string, hidden []string) {
 			verdict = policy(ctx, call)
 		}
 		if verdict.Code == "" {
-			t.recording(ctx, call).callBegins(ctx, call)
+			t.recording(ctx, call).callBegins(ctx, call, verdict.Ask || call.Access.Ask != "")
 		}
 		return verdict
 	}
@@ -49,10 +49,13 @@ type tracker struct {
 }
 
 // recording returns that of the call's run, or nil where the call needs none. The
-// work of a child is part of its parent's call.
+// work of a child is part of its parent's.
 func (t *tracker) recording(ctx context.Context, call belay.Call) *recording {
-	if _, child := scope.Outer[*recording](ctx, t); child || call.Tool == nil || call.Tool.ReadOnly {
+	if call.Tool == nil || call.Tool.ReadOnly {
 		return nil
+	}
+	if parent, ok := scope.Outer[*recording](ctx, t); ok {
+		return parent
 	}
 	if g, ok := ctx.Value(gatheringKey{}).(*Gathering); ok {
 		return g.recording(t, call)
@@ -64,7 +67,10 @@ func (t *tracker) recording(ctx context.Context, call belay.Call) *recording {
 }
 
 func (t *tracker) newRecording(key belay.SessionKey, call string) *recording {
-	return &recording{tracker: t, key: key, call: call, shelf: t.archive.shelf(key.Tenant, t.workspace), running: map[string]time.Time{}}
+	return &recording{
+		tracker: t, key: key, call: call, shelf: t.archive.shelf(key.Tenant, t.workspace),
+		started: map[string]start{}, others: map[string]bool{},
+	}
 }
 
 // A recording makes the span of one run.
@@ -76,12 +82,13 @@ type recording struct {
 
 	mu      sync.Mutex
 	span    *span
-	running map[string]time.Time // since when, by idempotency key
-	busy    []interval
+	started map[string]start // by idempotency key
+	busy    intervals
+	others  map[string]bool // the paths that were written between calls
 	pulse   *time.Timer
 }
 
-func (r *recording) callBegins(ctx context.Context, call belay.Call) {
+func (r *recording) callBegins(ctx context.Context, call belay.Call, asks bool) {
 	if r == nil {
 		return
 	}
@@ -95,10 +102,14 @@ func (r *recording) callBegins(ctx context.Context, call belay.Call) {
 		if r.span.state == open {
 			r.pulse = time.AfterFunc(slack/4, r.beat)
 		} else if ctx.Err() == nil {
-			slog.Warn("belay: this turn will have no diff and no undo", "why", r.span.problem)
+			slog.Warn("belay: this turn will have no diff and no undo", "reason", r.span.problem)
 		}
 	}
-	r.running[call.IdempotencyKey] = time.Now()
+	delete(r.started, call.IdempotencyKey) // one that comes again has been waiting
+	if r.pulse != nil {
+		r.noteOthersWrites(ctx, call.Access)
+	}
+	r.started[call.IdempotencyKey] = start{time.Now(), asks}
 }
 
 func (r *recording) begin(ctx context.Context, db *database) error {
@@ -128,15 +139,19 @@ func (r *recording) beat() {
 }
 
 func (r *recording) callEnds(call belay.Call, result *belay.Result) {
-	// A command with no facts yet has gone to the background.
-	if r == nil || call.Access.Command != "" && result.Process == nil && result.Code == belay.CodeOK {
+	if r == nil {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if since, ok := r.running[call.IdempotencyKey]; ok {
-		r.busy = append(r.busy, interval{since, time.Now()})
-		delete(r.running, call.IdempotencyKey)
+	switch s, ok := r.started[call.IdempotencyKey]; {
+	case !ok:
+	// A command with no facts yet has gone to the background.
+	case call.Access.Command != "" && result.Process == nil && result.Code == belay.CodeOK:
+		r.started[call.IdempotencyKey] = start{time: s.time}
+	default:
+		r.busy = append(r.busy, interval{s.time, time.Now()})
+		delete(r.started, call.IdempotencyKey)
 	}
 }
 
@@ -149,12 +164,10 @@ func (r *recording) Close() error {
 	}
 	r.pulse.Stop()
 	r.pulse = nil
-	for _, since := range r.running {
-		r.busy = append(r.busy, interval{since, time.Now()})
-	}
+	r.busy = append(r.busy, r.sinceStarts()...)
 	ctx := context.Background() // an interrupted run is recorded too
 	return r.shelf.use(ctx, func(db *database) error {
-		if err := db.measure(ctx, r.span, r.busy...); err != nil {
+		if err := db.measure(ctx, r.span, r.busy, r.others); err != nil {
 			return err
 		}
 		return db.closeSpan(r.span)

@@ -57,12 +57,12 @@ func (t tree) conceals(name string) bool {
 type change struct {
 	path     string
 	old, new version
-	// doubtful is set where the path was last written while no call was running.
+	// doubtful is set where the path was written while no call was running.
 	doubtful bool
 }
 
-// compare returns the changes by path. busy says whether a call was running at a time.
-func compare(before, after tree, busy func(time.Time) bool) (changes []change) {
+// compare returns the changes by path. ours says whether only the run wrote one.
+func compare(before, after tree, ours func(name string) bool) (changes []change) {
 	all := maps.Clone(before)
 	maps.Copy(all, after)
 	for name := range all {
@@ -71,7 +71,7 @@ func compare(before, after tree, busy func(time.Time) bool) (changes []change) {
 			continue
 		}
 		// To put back what was deleted, or to remove an empty folder, destroys nothing.
-		doubtful := now.kind != absent && now.kind != folder && !busy(now.touched)
+		doubtful := now.kind != absent && now.kind != folder && !ours(name)
 		changes = append(changes, change{name, old.version, now.version, doubtful})
 	}
 	sortChanges(changes)

@@ -7,22 +7,37 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belay/belay"
 )
 
-// A Conflict is why an undo changed nothing. One that skips them goes through.
+// A Conflict is why an undo or a redo changed nothing. One that skips them goes through.
 type Conflict struct{ reasons []string }
 
-func (c *Conflict) Error() string { return "nothing was undone. " + strings.Join(c.reasons, " ") }
+func (c *Conflict) Error() string { return "no file was touched. " + strings.Join(c.reasons, " ") }
 
-var errNothingToUndo = errors.New("the session has no changes to undo")
+// A Direction is the way in which [Archive.Move] goes. Its value is a verb.
+type Direction string
 
-// Undo takes back the changes of the latest turn that has any, tells the model,
-// and returns a summary. Where a path cannot be put back without a loss it fails
-// with a [*Conflict], or with skip leaves that path as it is. One that was cut
-// short can be repeated. The session must be kept in store.
-func (a Archive) Undo(ctx context.Context, store belay.Store, session *belay.Session, skip bool) (summary string, err error) {
+const (
+	// Undo takes back the changes of the latest turn that has any. It replaces
+	// nothing of which there is no copy, so Redo can always take it back in turn.
+	Undo Direction = "undo"
+	// Redo takes back the latest Undo.
+	Redo Direction = "redo"
+)
+
+var errNothingTo = map[Direction]error{
+	Undo: errors.New("the session has no changes to undo"),
+	Redo: errors.New("the session has no undo to take back"),
+}
+
+// Move undoes or redoes a turn, tells the model, and returns a summary. Where a
+// path cannot be put back without a loss it fails with a [*Conflict], or with skip
+// leaves that path as it is. One that was cut short can be repeated. The session
+// must be kept in store.
+func (a Archive) Move(ctx context.Context, store belay.Store, session *belay.Session, way Direction, skip bool) (summary string, err error) {
 	h, err := readHistory(ctx, session)
 	if err != nil {
 		return "", err
@@ -31,25 +46,30 @@ func (a Archive) Undo(ctx context.Context, store belay.Store, session *belay.Ses
 	switch {
 	case err != nil:
 		return "", err
-	case len(shelves) == 0 && slices.ContainsFunc(h.turns, (*turn).unrecorded):
+	case len(shelves) == 0 && way == Undo && slices.ContainsFunc(h.turns, (*turn).unrecorded):
 		return "", errors.New("the last turn cannot be undone, since " + noSnapshot)
 	case len(shelves) == 0:
-		return "", errNothingToUndo
+		return "", errNothingTo[way]
 	}
-	u := &undo{session: session, shelf: shelves[0], skip: skip}
+	u := &undo{session: session, shelf: shelves[0], way: way, skip: skip}
 	if err := u.restoreClaimed(ctx, store, h.key); err != nil {
 		return "", err
 	}
+	state, did, advice := undone, "Undid", ", and do not redo that work unless you are asked to"
+	if way == Redo {
+		state, did, advice = closed, "Redid", ""
+	}
 	// The spans are marked last, so that no crash leaves an undo of which the model has not heard.
 	ctx = context.WithoutCancel(ctx)
-	notice := fmt.Sprintf("[Notice from the runtime] The user undid the changes that %s made to the workspace. %s "+
-		"Read a file again before you rely on it, and do not redo that work unless you are asked to.", u.turn, u.outcome)
+	notice := fmt.Sprintf("[Notice from the runtime] The user %s the changes that %s made to the workspace. %s "+
+		"Read a file again before you rely on it%s.", strings.ToLower(did), u.turn, u.outcome, advice)
 	if err := session.Seed(ctx, belay.Message{Role: belay.RoleUser, Text: notice}); err != nil {
-		return "", fmt.Errorf("the files are back, but the model was not told, so undo again: %w", err)
+		return "", fmt.Errorf("the files are back, but the model was not told, so %s again: %w", way, err)
 	}
-	return fmt.Sprintf("Undid %s. %s", u.turn, u.outcome), u.shelf.use(ctx, func(db *database) (err error) {
+	now := time.Now()
+	return fmt.Sprintf("%s %s. %s", did, u.turn, u.outcome), u.shelf.use(ctx, func(db *database) (err error) {
 		for _, s := range u.spans {
-			s.state = undone
+			s.state, s.began = state, now
 			err = errors.Join(err, db.updateSpan(s))
 		}
 		return err
@@ -59,6 +79,7 @@ func (a Archive) Undo(ctx context.Context, store belay.Store, session *belay.Ses
 type undo struct {
 	session *belay.Session
 	shelf   shelf
+	way     Direction
 	skip    bool
 
 	turn    *turn
@@ -87,29 +108,42 @@ func (u *undo) restoreClaimed(ctx context.Context, store belay.Store, key belay.
 		return err
 	}
 	return u.shelf.use(ctx, func(db *database) error {
-		spans, err := h.spans(ctx, u.shelf, db)
-		if err != nil {
+		if err := u.choose(ctx, h, db); err != nil {
 			return err
-		}
-		for _, s := range slices.Backward(spans) {
-			if t := h.calls[s.call]; (len(s.changes) > 0 || s.problem != "") && (u.turn == nil || u.turn == t) {
-				u.turn, u.spans = t, slices.Insert(u.spans, 0, s)
-			}
-		}
-		if u.turn == nil {
-			return errNothingToUndo
-		}
-		for _, later := range h.turns[slices.Index(h.turns, u.turn)+1:] {
-			if later.unrecorded() && !u.skip {
-				return &Conflict{[]string{fmt.Sprintf("What %s changed is not known, since %s.", later, noSnapshot)}}
-			}
 		}
 		return u.restore(db)
 	})
 }
 
+// choose sets the turn and its spans.
+func (u *undo) choose(ctx context.Context, h *history, db *database) (err error) {
+	var spans []*span
+	if u.way == Redo {
+		spans, err = h.lastUndone(db)
+	} else {
+		spans, err = h.spans(ctx, u.shelf, db)
+	}
+	if err != nil {
+		return err
+	}
+	for _, s := range slices.Backward(spans) {
+		if t := h.calls[s.call]; (len(s.changes) > 0 || s.problem != "") && (u.turn == nil || u.turn == t) {
+			u.turn, u.spans = t, slices.Insert(u.spans, 0, s)
+		}
+	}
+	if u.turn == nil {
+		return errNothingTo[u.way]
+	}
+	for _, later := range h.turns[slices.Index(h.turns, u.turn)+1:] {
+		if later.unrecorded() && u.way == Undo && !u.skip {
+			return &Conflict{[]string{fmt.Sprintf("What %s changed is not known, since %s.", later, noSnapshot)}}
+		}
+	}
+	return nil
+}
+
 // sum returns what the turn's runs changed together. A path that someone else
-// changed between two of them is doubtful.
+// changed between two of them is doubtful. For a redo, each is the other way round.
 func (u *undo) sum() []change {
 	byPath := map[string]change{}
 	for _, s := range u.spans {
@@ -122,6 +156,11 @@ func (u *undo) sum() []change {
 	}
 	changes := slices.DeleteFunc(slices.Collect(maps.Values(byPath)), func(c change) bool { return c.old == c.new })
 	sortChanges(changes)
+	if u.way == Redo {
+		for i, c := range changes {
+			changes[i] = change{path: c.path, old: c.new, new: c.old}
+		}
+	}
 	return changes
 }
 
@@ -142,7 +181,7 @@ func (u *undo) restore(db *database) error {
 		return &Conflict{left}
 	}
 	if err := r.apply(); err != nil {
-		return fmt.Errorf("%w. Some files may be back already: put that right, and undo again", err)
+		return fmt.Errorf("%w. Some files may be back already: put that right, and %s again", err, u.way)
 	}
 	said := slices.Concat(sentence("Restored", r.restored), sentence("Removed", r.removed))
 	if len(left) > 0 {

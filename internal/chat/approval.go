@@ -94,7 +94,7 @@ func (r runner) settle(ctx context.Context, a belay.Approval, after int64) bool 
 	defer r.send(action(func(c *chat) tea.Cmd { c.question = nil; return nil }))
 	for e, err := range r.Session.Follow(ctx, after) {
 		switch {
-		case err != nil || e.Type == "interrupt_requested":
+		case err != nil || e.Type == belay.EventInterruptRequested:
 			return errors.Is(ctx.Err(), context.DeadlineExceeded)
 		case e.Decision != nil && e.Decision.CallID == a.CallID:
 			r.send(action(func(c *chat) tea.Cmd { c.decided(e.Decision); return nil }))

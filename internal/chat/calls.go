@@ -126,7 +126,7 @@ func (t *transcript) tail(output string, n int) (rows []styled.Line) {
 	each := max(1, n/len(lines))
 	for _, line := range lines {
 		text := styled.Text(styled.Dim, clip.Chars(strings.TrimSuffix(line, "\r"), each*t.width))
-		rows = append(rows, text.Cut(each*max(1, t.width-bar().First.Width())).Break(t.width, bar())...)
+		rows = append(rows, text.Cut(each*max(1, t.width-bar().First.Width())).Wrap(t.width, bar())...)
 	}
 	return rows
 }

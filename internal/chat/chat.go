@@ -16,6 +16,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/skill"
@@ -31,8 +32,7 @@ type Host interface {
 	UseModel(ctx context.Context, name string) (Scene, error)
 	// Sessions lists those of the workspace, the most recently used first.
 	Sessions(ctx context.Context) ([]belay.SessionInfo, error)
-	Diff(ctx context.Context) (patch string, err error)
-	Undo(ctx context.Context) (summary string, err error)
+	Move(ctx context.Context, way changes.Direction, skip bool) (summary string, err error)
 	Close() error
 }
 
@@ -48,6 +48,8 @@ type Scene struct {
 	Skills   []skill.Skill
 	// Tools are asked for the diffs of their calls.
 	Tools []*belay.Tool
+	// Diff can be called at any time.
+	Diff func(context.Context) (patch string, err error)
 	// History is the file that keeps what was typed.
 	History string
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -80,6 +81,34 @@ func TestOnlyALineTypedUnderTheQuestionAnswersIt(t *testing.T) {
 	}
 }
 
+func TestTab(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"src/main.go", "src/main_test.go", "src/.hidden", "日本/x", "日曜/x"} {
+		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	long := strings.Repeat("line\n", 20)
+	for _, test := range []struct{ typed, want, shown string }{
+		{"/mo", "/model ", "go on with another model"},
+		{"read @s", "read @src/", ""},
+		{"read src/", "read src/main", "main.go/  main_test.go/"},
+		{"日", "日", "日曜/  日本/"},
+		{"nothing", "nothing", "No file"},
+		{"a\n", "a\n\t", ""},
+		{long, long, "  line\n"},
+		{strings.Repeat(long, 400), strings.Repeat(long, 400), "too long to edit"},
+	} {
+		c := running(t, 80, 24)
+		c.Workspace, c.colour = dir, false
+		c.Update(tea.PasteMsg{Content: test.typed})
+		c.Update(tea.KeyPressMsg{Code: tea.KeyTab})
+		if view := c.View().Content; c.editor.text() != test.want || !strings.Contains(view, test.shown) {
+			t.Errorf("%.20q becomes %.20q in:\n%s", test.typed, c.editor.text(), view)
+		}
+	}
+}
+
 func TestAQuestionSaysThatItsCallHasScrolledAway(t *testing.T) {
 	for lines, want := range map[int]bool{3: false, 30: true} {
 		c, a := running(t, 80, 24), belay.Approval{Tool: "shell", Preview: "rm a" + strings.Repeat("\n", lines) + "ls"}
@@ -150,10 +179,10 @@ func TestLogLinesAreDiverted(t *testing.T) {
 	}
 	var lines []string
 	d.to(func(line string) { lines = append(lines, line) })
-	slog.Warn("from a logger")
+	slog.With("server", "s").Warn("from a logger", "error", "two\nlines\x1b")
 	os.Stderr.WriteString("from a printer\n")
 	d.restore()
-	if got := strings.Join(lines, "|"); got != `level=WARN msg="from a logger"|from a printer` || os.Stderr != before {
+	if got := strings.Join(lines, "|"); got != `belay: from a logger: two\nlines\x1b (server s)|from a printer` || os.Stderr != before {
 		t.Errorf("got %q", got)
 	}
 }

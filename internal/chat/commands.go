@@ -3,12 +3,17 @@ package chat
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
+	tea "charm.land/bubbletea/v2"
+
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/chat/styled"
 	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/suggest"
 )
 
@@ -22,8 +27,9 @@ type command struct {
 func commands() []command {
 	return []command{
 		{"/model", "[PROVIDER/NAME]", "go on with another model", (*chat).model, false},
-		{"/diff", "", "show what this session has changed", (*chat).diff, false},
-		{"/undo", "", "take back the last turn that changed files", (*chat).undo, false},
+		{"/diff", "", "show what this session has changed", (*chat).diff, true},
+		{"/undo", "[--skip]", "take back the last turn that changed files", (*chat).undo, false},
+		{"/redo", "[--skip]", "bring back what the last undo took away", (*chat).redo, false},
 		{"/compact", "", "summarise the history, to make room", (*chat).compact, false},
 		{"/resume", "", "go on with a turn that was stopped or has failed", (*chat).resume, false},
 		{"/sessions", "[ID]", "take up an earlier session", (*chat).sessions, false},
@@ -59,14 +65,6 @@ func (c *chat) menu() []command {
 		}
 	}
 	return nil
-}
-
-func (c *chat) complete() {
-	if menu := c.menu(); len(menu) > 0 && !strings.Contains(c.editor.text(), " ") {
-		c.editor.set(menu[0].name + " ")
-	} else if len(menu) == 0 && !c.editor.empty() {
-		c.editor.insert("\t")
-	}
 }
 
 // command reports whether it ran one. If not, the hint says why.
@@ -171,28 +169,51 @@ func (c *chat) skills(string) {
 const patchRows = 2000
 
 func (c *chat) diff(string) {
-	c.start("Comparing", func(ctx context.Context) (func(*chat), error) {
-		patch, err := c.host.Diff(ctx)
+	scene := c.Scene
+	compare := func(ctx context.Context) (func(*chat), error) {
+		patch, err := scene.Diff(ctx)
 		return func(c *chat) {
 			rows := c.quote(patch, styled.DiffStyle, patchRows)
 			if c.print(alonePart, rows...); patch == "" && err == nil {
 				c.note(styled.Dim, "This session has changed nothing.")
 			} else if len(rows) > patchRows {
-				c.note(styled.Dim, "For all of it: belay sessions diff "+c.Session.ID())
+				c.note(styled.Dim, "For all of it: belay sessions diff "+console.Quote(scene.Session.ID()))
 			}
 		}, err
-	})
+	}
+	if c.job == nil {
+		c.start("Comparing", compare)
+		return
+	}
+	go func() {
+		show, err := compare(c.ctx)
+		c.send(action(func(c *chat) tea.Cmd {
+			if show(c); err != nil {
+				c.note(styled.Red, explain(err))
+			}
+			return nil
+		}))
+	}()
 }
 
-func (c *chat) undo(string) {
-	if !c.stored {
-		c.note(styled.Dim, "There is no turn to undo.")
+func (c *chat) undo(argument string) { c.moveFiles(changes.Undo, argument) }
+
+func (c *chat) redo(argument string) { c.moveFiles(changes.Redo, argument) }
+
+func (c *chat) moveFiles(way changes.Direction, argument string) {
+	skip := argument == "--skip"
+	switch {
+	case argument != "" && !skip:
+		c.note(styled.Yellow, fmt.Sprintf("/%s goes one turn at a time. With --skip it leaves the files that have changed since.", way))
+		return
+	case !c.stored:
+		c.note(styled.Dim, fmt.Sprintf("There is no turn to %s.", way))
 		return
 	}
 	r, summary := runner{c.Scene, c.send}, ""
-	c.amend("Undoing", func(ctx context.Context) (err error) {
-		if err = r.denyWaiting(ctx, "the user asked to undo instead"); err == nil {
-			summary, err = c.host.Undo(ctx)
+	c.amend("Putting files back", func(ctx context.Context) (err error) {
+		if err = r.denyWaiting(ctx, fmt.Sprintf("the user asked to %s instead", way)); err == nil {
+			summary, err = c.host.Move(ctx, way, skip)
 		}
 		return err
 	}, func([]belay.Event) string { return summary })

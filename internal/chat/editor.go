@@ -69,6 +69,20 @@ func (e *editor) paste(text string) {
 	}
 }
 
+// maxOpenedBytes bounds the work of a redraw.
+const maxOpenedBytes = 32 << 10
+
+// openPaste makes the one before the cursor text that can be edited, unless it is too long.
+func (e *editor) openPaste() bool {
+	text := e.cells[e.cursor-1].text
+	if len(text) > maxOpenedBytes {
+		return false
+	}
+	e.replace(e.cursor-1, e.cursor)
+	e.insert(text)
+	return true
+}
+
 func (e *editor) replace(from, to int, cells ...cell) {
 	e.cells, e.cursor = slices.Replace(e.cells, from, to, cells...), from+len(cells)
 }
@@ -86,7 +100,6 @@ func (e *editor) edit(key string) {
 	inWord := func(c cell) bool {
 		return strings.ContainsFunc(c.text, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
 	}
-	isInk := func(c cell) bool { return strings.TrimSpace(c.text) != "" }
 	previous, next := max(0, e.cursor-1), min(len(e.cells), e.cursor+1)
 	switch key {
 	case "left", "ctrl+b":
@@ -106,7 +119,7 @@ func (e *editor) edit(key string) {
 	case "delete", "ctrl+d":
 		e.replace(e.cursor, next)
 	case "ctrl+w":
-		e.kill(e.word(-1, isInk), e.cursor)
+		e.kill(e.word(-1, cell.isInk), e.cursor)
 	case "alt+backspace", "ctrl+backspace":
 		e.kill(e.word(-1, inWord), e.cursor)
 	case "alt+d", "ctrl+delete":
@@ -132,6 +145,8 @@ func (e *editor) skip(at, step int, pass func(cell) bool) int {
 func (e *editor) word(step int, inWord func(cell) bool) int {
 	return e.skip(e.skip(e.cursor, step, func(c cell) bool { return !inWord(c) }), step, inWord)
 }
+
+func (c cell) isInk() bool { return strings.TrimSpace(c.text) != "" }
 
 func (c cell) shown() styled.Line {
 	switch {

@@ -14,6 +14,7 @@ var keyHelp = [][2]string{
 	{"Alt-Enter, Ctrl-J", `a new line; so is Enter after a \`},
 	{"Up, Down", "earlier prompts"},
 	{"Ctrl-R", "earlier prompts that contain what is typed"},
+	{"Tab", "complete a command or a path; open a paste for editing"},
 	{"Esc, Ctrl-C", "interrupt the run"},
 	{"Ctrl-D", "leave"},
 }

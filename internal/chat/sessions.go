@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/chat/styled"
+	"github.com/belay/belay/internal/console"
 )
 
 // An opening is a scene, with what has happened there so far.
@@ -70,7 +71,7 @@ func (c *chat) enter(o *opening) {
 		from--
 	}
 	if from > 0 {
-		c.note(styled.Dim, "For what came before: belay sessions show "+c.Session.ID())
+		c.note(styled.Dim, "For what came before: belay sessions show "+console.Quote(c.Session.ID()))
 	}
 	for i, e := range o.events {
 		c.count(e)

@@ -27,7 +27,7 @@ func (d *diversion) begin() error {
 		return err
 	}
 	os.Stderr = w
-	slog.SetDefault(console.New(w).Logger())
+	slog.SetDefault(console.PlainLogger(w))
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)

@@ -27,7 +27,7 @@ func (t *tally) count(e belay.Event) {
 		t.used.OutputTokens += u.OutputTokens
 		t.used.Cost += u.Cost
 	}
-	if e.Message != nil || e.Type == "call_requested" {
+	if e.Message != nil || e.Type == belay.EventCallRequested {
 		t.direct = e.Message == nil
 	}
 	switch {
@@ -37,7 +37,7 @@ func (t *tally) count(e belay.Event) {
 		t.resumable = false
 	case e.Type == belay.EventCompacted:
 		t.context = 0
-	case e.Type == "reset":
+	case e.Type == belay.EventReset:
 		t.context, t.resumable = 0, false
 	case e.Type == belay.EventRunStarted:
 		t.resumable = true

@@ -138,7 +138,7 @@ func (t *transcript) show(e belay.Event) {
 		t.note(styled.Yellow, e.Text)
 	case belay.EventRunFinished:
 		t.outcome(e)
-	case "reset":
+	case belay.EventReset:
 		t.note(styled.Dim, "The model was made to forget all of the above.")
 	}
 }

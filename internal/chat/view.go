@@ -67,8 +67,11 @@ func (c *chat) status() (rows []styled.Line) {
 	for _, p := range c.queue {
 		row := styled.Text(styled.Dim, "> "+clip.Line(clip.Head(p.text, 4*c.width), c.width))
 		if p.state != opens {
-			const fact = " · queued"
-			row = row.Cut(c.width-len(fact)).Add(styled.Cyan, fact)
+			fact := " · queued"
+			if c.job == nil {
+				fact = " · goes with /resume or your next prompt"
+			}
+			row = row.Cut(max(c.width/3, c.width-len(fact))).Add(styled.Cyan, fact)
 		}
 		rows = append(rows, row)
 	}

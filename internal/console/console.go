@@ -108,5 +108,5 @@ func Safe(text string) string {
 }
 
 func unsafe(r rune) bool {
-	return unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) && r > 0x200f
+	return unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) && r > 0x200f || r == '\u2028' || r == '\u2029'
 }

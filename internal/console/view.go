@@ -20,6 +20,7 @@ type View struct {
 
 	calls    map[string]*call
 	since    time.Time       // of the last stored event
+	direct   bool            // the turn is a program's own call
 	failure  string          // of the last attempt
 	streamed belay.EventType // what the line in progress holds
 	// Said is the text of the last message, if it was shown.
@@ -46,7 +47,10 @@ func (v *View) Show(e belay.Event) {
 	case belay.EventReasoningDelta:
 		v.delta(e, Dim)
 	case belay.EventMessage:
+		v.direct = false
 		v.message(e.Message)
+	case belay.EventCallRequested:
+		v.direct = true
 	case belay.EventToolStarted:
 		v.Remember(*e.Call)
 		c := v.calls[e.Call.ID]
@@ -75,7 +79,8 @@ func (v *View) Show(e belay.Event) {
 	case belay.EventWarning:
 		v.aside(Yellow, "warning: %s", e.Text)
 	case belay.EventRunFinished:
-		if v.EndLine(); v.Whole {
+		// Such a turn succeeds whatever its call does, as with a check that fails.
+		if v.EndLine(); v.Whole && (!v.direct || e.Outcome.Status != belay.RunSuccess) {
 			v.Outcome(e.Outcome)
 		}
 	case belay.EventReset, belay.EventForked:

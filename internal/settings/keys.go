@@ -39,7 +39,7 @@ func modelKeys() []*Key {
 			func(s *Settings) **float64 { return &s.Temperature }, parseTemperature, always),
 		one(Key{Name: "max-output-tokens", Arg: "N", Usage: "the limit of one reply"},
 			func(s *Settings) *int { return &s.MaxOutputTokens }, parseCount, lowerThanSet),
-		one(Key{Name: "effort", Arg: "LEVEL", Usage: "how much the model reasons: low, medium or high"},
+		one(Key{Name: "effort", Arg: "LEVEL", Usage: "how much the model reasons: low, medium, high or a word of its provider's"},
 			func(s *Settings) *string { return &s.Effort }, parseWord, nil),
 		adding(Key{Name: "instructions", Arg: "TEXT", Usage: "more for the system prompt"},
 			func(s *Settings) *[]string { return &s.Instructions }, narrows),

@@ -118,6 +118,9 @@ func (s *Settings) open(name string, c provider.Config) (belay.Model, error) {
 	if err := s.user.Providers[prefixOf(name)].configure(&c); err != nil {
 		return nil, fmt.Errorf("[providers.%s]: %w", prefixOf(name), err)
 	}
+	if prefixOf(name) == "compat" && c.BaseURL == "" {
+		return nil, fmt.Errorf("model %s: no base URL: name its server, as in --base-url http://localhost:8000/v1", name)
+	}
 	model, err := c.Open(name)
 	if script, ok := model.(*replay.Model); ok && err == nil {
 		script.ContextWindow, script.Prices = c.ContextWindow, c.Prices

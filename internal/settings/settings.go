@@ -261,6 +261,9 @@ func resolveWorkspace(dir string) (string, error) {
 	if err == nil && !info.IsDir() {
 		err = errors.New("it is not a folder")
 	}
+	if failure, ok := errors.AsType[*os.PathError](err); ok {
+		err = failure.Err
+	}
 	if err != nil {
 		return "", fmt.Errorf("workspace %s: %w: name a folder that exists with --workspace", cmp.Or(dir, "."), err)
 	}

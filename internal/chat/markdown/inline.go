@@ -42,8 +42,10 @@ func scan(text string) (pieces []piece) {
 		case '[', '!':
 			found, n = link(rest)
 		case '*', '_', '~':
-			found = []piece{marks(text[:at], rest)}
-			n = found[0].marks
+			if n = dunder(rest); n == 0 {
+				found = []piece{marks(text[:at], rest)}
+				n = found[0].marks
+			}
 		default:
 			if n = strings.IndexAny(rest, "\\`[!*_~"); n < 0 {
 				n = len(rest)
@@ -110,12 +112,28 @@ func marks(before, text string) piece {
 	}
 	left, right := faces(next, previous), faces(previous, next)
 	switch {
+	case text[0] == '*' && isOperand(previous, ')') && isOperand(next, '(') && (p.marks == 1 || unicode.IsDigit(next)): // 2*3*4 must not become 234
 	case text[0] == '_': // which is a letter within a name
 		p.opens, p.closes = left && (!right || isPunctuation(previous)), right && (!left || isPunctuation(next))
 	case text[0] == '*' || p.marks == 2: // one tilde is a home folder
 		p.opens, p.closes = left, right
 	}
 	return p
+}
+
+// isOperand reports whether a neighbour makes an asterisk a product, which CommonMark would not.
+func isOperand(r, bracket rune) bool {
+	return r == bracket || '0' <= r && r <= '9' || 'a' <= r && r <= 'z'
+}
+
+// dunder returns the length of a name such as __init__ at the start of text, or 0.
+func dunder(text string) int {
+	rest, ok := strings.CutPrefix(text, "__")
+	word := rest[:len(rest)-len(strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyz"))]
+	if !ok || word == "" || !strings.HasPrefix(rest[len(word):], "__") {
+		return 0
+	}
+	return len("__") + len(word) + len("__")
 }
 
 func isPunctuation(r rune) bool { return unicode.IsPunct(r) || unicode.IsSymbol(r) }

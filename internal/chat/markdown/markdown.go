@@ -21,12 +21,13 @@ type Stream struct {
 	// Marks keeps the asterisks, backticks and hashes, for a terminal with no styles.
 	Marks bool
 
-	line     string // which has not ended
-	fence    string // that opened the present block of code
-	language string
-	table    []string
-	begun    bool
-	gap      bool // a blank row is owed before the next
+	line        string // which has not ended
+	fence       string // that opened the present block of code
+	fenceIndent int
+	language    string
+	table       []string
+	begun       bool
+	gap         bool // a blank row is owed before the next
 }
 
 // Write takes more text, and returns the rows that are final.
@@ -91,16 +92,6 @@ func (s *Stream) spaced(rows []styled.Line) []styled.Line {
 	return rows
 }
 
-func (s *Stream) code(line, body string) []styled.Line {
-	style := styled.Plain
-	if strings.HasPrefix(body, s.fence) && strings.Trim(body, s.fence[:1]) == "" {
-		s.fence, style = "", styled.Dim
-	} else if s.language == "diff" || s.language == "patch" {
-		style = styled.DiffStyle(line)
-	}
-	return styled.Text(style, line).Break(s.Width, styled.Margin{})
-}
-
 // maxDepth is how far lists and quotes nest within one line.
 const maxDepth = 8
 
@@ -112,7 +103,8 @@ func (s *Stream) block(line string, m styled.Margin, depth int) []styled.Line {
 	body = strings.TrimRight(body, " \t")
 
 	if fence := run(body, "`~"); len(fence) >= 3 && !strings.Contains(body[len(fence):], "`") && !strings.Contains(m.Rest.String(), "│") {
-		s.fence, s.language = fence, strings.ToLower(strings.TrimSpace(body[len(fence):]))
+		s.fence, s.fenceIndent = fence, m.Rest.Width()
+		s.language, _, _ = strings.Cut(strings.ToLower(strings.TrimSpace(body[len(fence):])), " ")
 		return styled.Text(styled.Dim, body).Break(s.Width, m)
 	}
 	if bare := strings.ReplaceAll(body, " ", ""); len(bare) >= 3 && run(bare, "-*_") == bare {

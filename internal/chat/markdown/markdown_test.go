@@ -31,17 +31,19 @@ func shown(s Stream, document string, size int, colour bool) string {
 
 func TestBlocks(t *testing.T) {
 	for name, test := range map[string]struct{ in, want string }{
-		"gaps":     {"\n\n# Title\r\n\r\n\r\nText\n\n", "Title\n\nText\n"},
-		"lists":    {"- one two three four five six\n  * nested\n10. ten and then some more words", "• one two three four\n  five six\n  • nested\n10. ten and then some\n    more words\n"},
-		"quote":    {"> - quoted words that go on and on\n>\n> end", "│ • quoted words that go\n│   on and on\n│ \n│ end\n"},
-		"code":     {"````go\n\t# *a*\n\n```\n| x\n````\n*b*", "````go\n    # *a*\n\n```\n| x\n````\nb\n"},
-		"rule":     {"* * *", strings.Repeat("─", 24) + "\n"},
-		"links":    {"[a *b*](http://x) f[i](y)", "a b (http://x) f[i](y)\n"},
-		"names":    {`a_b_c ~/x ~/y 2 * 3 \*`, "a_b_c ~/x ~/y 2 * 3 *\n"},
-		"table":    {"| Name | N |\n|---|--:|\n| 日本 | 1 |\n| a\\|b | 100 |\nafter", "Name    N\n────  ───\n日本    1\na|b   100\nafter\n"},
-		"narrowed": {"|A|B|\n|-|-|\n|x|words that do not fit in it|", "A  B\n─  ─────────────────────\nx  words that do not fit\n   in it\n"},
-		"too wide": {"|A|B|C|\n|-|-|-|\n|aaaaaaaaa|bbbbbbbbb|ccccccccc|", "A: aaaaaaaaa\nB: bbbbbbbbb\nC: ccccccccc\n"},
-		"no table": {"| just\n| bars", "| just\n| bars\n"},
+		"gaps":        {"\n\n# Title\r\n\r\n\r\nText\n\n", "Title\n\nText\n"},
+		"lists":       {"- one two three four five six\n  * nested\n10. ten and then some more words", "• one two three four\n  five six\n  • nested\n10. ten and then some\n    more words\n"},
+		"quote":       {"> - quoted words that go on and on\n>\n> end", "│ • quoted words that go\n│   on and on\n│ \n│ end\n"},
+		"code":        {"````go\n\t# *a*\n\n```\n| x\n````\n*b*", "````go\n    # *a*\n\n```\n| x\n````\nb\n"},
+		"rule":        {"* * *", strings.Repeat("─", 24) + "\n"},
+		"links":       {"[a *b*](http://x) f[i](y)", "a b (http://x) f[i](y)\n"},
+		"names":       {`a_b_c ~/x ~/y 2 * 3 \*`, "a_b_c ~/x ~/y 2 * 3 *\n"},
+		"not bold":    {"2*3*4 a*(b)*c 2**8-2**4\n__init__.py **a**b *c*", "2*3*4 a*(b)*c 2**8-2**4\n__init__.py ab c\n"},
+		"nested code": {"1. a\n   ```go\n   if x {\n   \ty()\n   ```", "1. a\n   ```go\n   if x {\n       y()\n   ```\n"},
+		"table":       {"| Name | N |\n|---|--:|\n| 日本 | 1 |\n| a\\|b | 100 |\nafter", "Name    N\n────  ───\n日本    1\na|b   100\nafter\n"},
+		"narrowed":    {"|A|B|\n|-|-|\n|x|words that do not fit in it|", "A  B\n─  ─────────────────────\nx  words that do not fit\n   in it\n"},
+		"too wide":    {"|A|B|C|\n|-|-|-|\n|aaaaaaaaa|bbbbbbbbb|ccccccccc|", "A: aaaaaaaaa\nB: bbbbbbbbb\nC: ccccccccc\n"},
+		"no table":    {"| just\n| bars", "| just\n| bars\n"},
 	} {
 		if diff := cmp.Diff(test.want, shown(Stream{Width: 24}, test.in, 3, false)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
@@ -59,6 +61,20 @@ func TestStylesOrMarks(t *testing.T) {
 	}
 }
 
+func TestCodeIsColoured(t *testing.T) {
+	marks := strings.NewReplacer("\x1b[36m", "<k ", "\x1b[32m", "<s ", "\x1b[2m", "<c ", "\x1b[0m", ">")
+	for _, c := range []struct{ language, line, want string }{
+		{"go", `if x.type == "a\"//" { // for`, `<k if> x.type == <s "a\"//"> { <c // for>`},
+		{"sh", `for n in $# 'a b'; do # it's`, `<k for> n <k in> $# <s 'a b'>; <k do><c  # it's>`},
+		{"rust", `fn f<'a>(x: &'a str)`, `<k fn> f<'a>(x: &'a str)`},
+		{"", `if "so"`, `if "so"`},
+	} {
+		if got := marks.Replace(highlight(c.language, c.line).Render(true)); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
+
 func TestALineWithNoEndIsLetGo(t *testing.T) {
 	s := Stream{Width: 80}
 	if rows := s.Write(strings.Repeat("word ", 20000)); len(rows) < 1000 || len(s.Pending()) > maxLine/70 {
@@ -66,14 +82,15 @@ func TestALineWithNoEndIsLetGo(t *testing.T) {
 	}
 }
 
-// TestInlineAgreesWithGoldmark compares the style of each character.
+// TestInlineAgreesWithGoldmark compares the style of each character. Its letters are
+// capitals, since small ones can be code that is left as it is.
 func TestInlineAgreesWithGoldmark(t *testing.T) {
 	type char struct {
 		Byte  byte
 		Style styled.Style
 	}
 	parser := goldmark.DefaultParser()
-	pieces := rapid.SliceOfN(rapid.SampledFrom([]string{"*", "**", "_", "__", "`", "a", "b", " ", "."}), 1, 14)
+	pieces := rapid.SliceOfN(rapid.SampledFrom([]string{"*", "**", "_", "__", "`", "A", "B", " ", "."}), 1, 14)
 	rapid.Check(t, func(t *rapid.T) {
 		source := []byte("x " + strings.Join(pieces.Draw(t, "pieces"), "") + " x")
 		var got, want []char
@@ -109,6 +126,7 @@ func TestInlineAgreesWithGoldmark(t *testing.T) {
 // FuzzStream holds that rows are safe, and the same however the text was split.
 func FuzzStream(f *testing.F) {
 	f.Add("# a\n- **b** [c](d.e) `f`\n\n|g|h|\n|-|-:|\n|日|\x1b[2J|\n> ```\n~~~\n\u009b\r\n", uint8(20), uint8(2))
+	f.Add("- ```go\n  \tif \"\x1b\" /* \xff\n```sh\n#", uint8(9), uint8(0))
 	f.Fuzz(func(t *testing.T, document string, width, size uint8) {
 		s := Stream{Width: int(width)}
 		whole := shown(s, document, len(document)+1, false)
