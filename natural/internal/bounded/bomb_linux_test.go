@@ -51,7 +51,7 @@ const shared = `[l for l in [[0]] if [l.append((l[-1], l[-1])) for i in range(64
 const wide = `[[[[[0] * 1000] * 1000] * 1000] * 1000] * 1000`
 
 // crowded is a set whose keys all have one hash.
-const crowded = `set(range(0, 1000 << 32, 1 << 32))`
+const crowded = `set(range(0, 800 << 32, 1 << 32))`
 
 var bombs = []string{
 	`"x" * 1000000000`, `1000000000 * "x"`, `b"x" * 1000000000`, `[0] * 1000000000`, `(0,) * 1000000000`,

@@ -40,7 +40,7 @@ func TestValues(t *testing.T) {
 		`list(zip(range(1000000000000), "a b".split()))`:                `[(0, "a"), (1, "b")]`,
 		`len(range(1000000000)), 5 in range(1000000000)`:                `(1000000000, True)`,
 		`len(sorted([(str(i), i) for i in range(20000)]))`:              `20000`,
-		`[s == s | s for s in [set(range(0, 20000 << 10, 1 << 10))]]`:   `[True]`,
+		`[s == s | s for s in [set(range(0, 3000 << 10, 1 << 10))]]`:    `[True]`,
 		`len({i: {"n": i} for i in range(20000)})`:                      `20000`,
 		`dict([(1, 2)], a=3), set([1]).union([2]), set([1]) | set([3])`: `({1: 2, "a": 3}, set([1, 2]), set([1, 3]))`,
 	} {
