@@ -202,6 +202,18 @@ func TestEveryKindOfChange(t *testing.T) {
 		echo x >'a b'; echo x >'"q\'; echo x >"$(printf 'line\nbreak\ttab')"; echo x >ünï; echo x >"$(printf '\377')"; : >'empty one'; echo '-- x' >./-dash`)
 }
 
+// Only a user other than root is stopped by these modes.
+func TestReadOnlyFolders(t *testing.T) {
+	b := newBench(t, "mkdir -p gone/deep locked; echo 0 >gone/deep/file; echo 0 >locked/file; chmod -R a-w gone")
+	t.Cleanup(func() { b.sh("chmod -R u+w .") })
+	before := b.now()
+	b.turn("chmod -R u+w gone; rm -r gone; mkdir -p new/deep; echo 1 >new/deep/file; echo 1 >locked/file; chmod -R a-w new locked")
+	after := b.now()
+	b.sh("chmod u+w new") // as an undo that was cut short leaves it
+	b.undoesTo(before)
+	b.redoesTo(after)
+}
+
 func TestRandomTrees(t *testing.T) {
 	for seed := range uint64(25) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -548,4 +560,10 @@ func BenchmarkTurn(t *testing.B) {
 			}
 		})
 	}
+	t.Run("between calls", func(t *testing.B) {
+		r := &recording{tracker: &tracker{workspace: b.dir}, span: &span{}, others: map[string]bool{}}
+		for t.Loop() {
+			r.noteOthersWrites(t.Context(), belay.Access{})
+		}
+	})
 }

@@ -69,6 +69,9 @@ func (r *restoration) plan(changes []change) error {
 	// Backward, since whether a folder can go depends on what it holds.
 	for _, c := range slices.Backward(changes) {
 		now, info, err := r.inspect(c.path)
+		if now.kind == folder && (now == c.new.unlocked() || now == c.old.unlocked()) { // by an undo that was cut short
+			c.new = now
+		}
 		switch {
 		case err == nil && now == c.old:
 		case err != nil, c.old.kind == unkept, c.new.kind == unkept:
@@ -132,17 +135,48 @@ func (r *restoration) apply() error {
 			return fmt.Errorf("%s: %w", s.path, err)
 		}
 	}
-	for _, s := range slices.Backward(r.steps) {
-		if err := r.clear(s); err != nil {
-			return fmt.Errorf("%s: %w", s.path, err)
+	// A read-only folder, as in Go's module cache, is writable while its files change.
+	for i, phase := range []func(step) error{r.unlock, r.clear, r.put, r.relock} {
+		order := slices.All(r.steps)
+		if i%2 == 1 {
+			order = slices.Backward(r.steps) // what a folder holds comes first
 		}
-	}
-	for _, s := range r.steps {
-		if err := r.put(s); err != nil {
-			return fmt.Errorf("%s: %w", s.path, err)
+		for _, s := range order {
+			if err := phase(s); err != nil {
+				return fmt.Errorf("%s: %w", s.path, err)
+			}
 		}
 	}
 	return nil
+}
+
+func (v version) unlocked() version {
+	v.perm |= 0o700
+	return v
+}
+
+func (r *restoration) unlock(s step) error {
+	if s.new.kind != folder || s.new == s.new.unlocked() {
+		return nil
+	}
+	return r.setFolder(s.path, s.new.unlocked())
+}
+
+func (r *restoration) relock(s step) error {
+	if s.old.kind != folder || s.old == s.old.unlocked() {
+		return nil
+	}
+	return r.setFolder(s.path, s.old)
+}
+
+// setFolder makes it, if need be.
+func (r *restoration) setFolder(name string, v version) error {
+	dir, err := r.parent(name+"/any", true)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Chmod(v.perm)
 }
 
 // clear removes what is to go, or to become another kind of thing.
@@ -159,20 +193,15 @@ func (r *restoration) clear(s step) error {
 }
 
 func (r *restoration) put(s step) error {
-	if s.old.kind == absent {
+	switch s.old.kind {
+	case absent:
 		return nil
+	case folder:
+		return r.setFolder(s.path, s.old.unlocked())
 	}
 	data, err := r.db.content(s.old)
 	if err != nil {
 		return err
-	}
-	if s.old.kind == folder {
-		dir, err := r.parent(s.path+"/any", true)
-		if err != nil {
-			return err
-		}
-		defer dir.Close()
-		return dir.Chmod(s.old.perm)
 	}
 	dir, err := r.parent(s.path, true)
 	if err != nil {

@@ -164,6 +164,9 @@ func (s *Settings) apply(l layer) error {
 		if key == nil {
 			continue // remembered by a later release
 		}
+		if l.source == "flag" && key.hide != nil && strings.HasSuffix(v.Text, withheld) { // pasted from a stopped run's advice
+			return fmt.Errorf("--%s %s: the value was not stored, so put it in place of the %s", v.Name, key.hide(v.Text), withheld)
+		}
 		taken, err := key.set(s, v.Text, change{untrusted: l.untrusted, first: !fresh[v.Name]})
 		if err != nil {
 			return fmt.Errorf("%s: %w", key.spelling(l.source), err)
