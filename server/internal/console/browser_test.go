@@ -90,6 +90,7 @@ func testApproval(t *testing.T, browser context.Context) {
 	s.do(chromedp.EmulateViewport(360, 640))
 	s.gone("#inspector", "")
 	s.until(`[document.documentElement, document.getElementById("transcript")].every((e) => e.scrollWidth <= e.clientWidth)`)
+	s.until(`document.documentElement.scrollHeight <= innerHeight`)
 	s.keys(kb.Escape + "a")
 	s.tabTo(".approve")
 	s.keys(kb.Enter)
@@ -215,6 +216,7 @@ func testChild(t *testing.T, browser context.Context) {
 
 	s.press("#inspector .sessions a", "Set the retries to 2")
 	s.see("#driven", "child session")
+	s.see(".prompt header", "From the parent")
 	s.gone("#composer, .approve", "")
 	s.press(".approval a", "Decide in the parent")
 	s.press(".approve", "")

@@ -120,7 +120,7 @@ export function composer(id, signal, onSent) {
   }
 
   const update = (status, waiting) => {
-    steering = status === "unfinished" || status === "paused" || waiting;
+    steering = ["unfinished", "paused", "waiting"].includes(status);
     $("stop").hidden = status !== "unfinished";
     $("resume").hidden = waiting || !["failed", "interrupted", "paused"].includes(status);
     $("send").textContent = steering ? "Steer" : "Send";

@@ -38,7 +38,8 @@ export class Files {
   /** Draws files as buttons that open them: pictures as themselves, and the rest by name. */
   list(files = []) {
     const isPicture = (file) => (file.media_type?.startsWith("image/") || /\.(png|jpe?g|gif|webp|svg)$/i.test(file.path ?? "")) && file.size <= maxPreviewBytes;
-    return files.length > 0 && h("ul.chips", files.map((file) => h("li", isPicture(file) ? this.#thumbnail(file) : this.chip(file))));
+    const row = (buttons) => buttons.length > 0 && h("ul.chips", buttons.map((button) => h("li", button)));
+    return [row(files.filter(isPicture).map((file) => this.#thumbnail(file))), row(files.filter((file) => !isPicture(file)).map((file) => this.chip(file)))];
   }
 
   chip(file) {

@@ -79,7 +79,9 @@ export class Log {
       this.stopping = false;
       if (!e.resumed || !this.#turn) {
         for (const text of this.steering.splice(0)) this.#add("prompt", { text, steered: true });
-        this.#turn = { kind: "turn", number: ++this.#turns, user: e.caller?.user, label: "", length: 0, version: 0 };
+        // A child runs for its parent's user, who did not write its prompts.
+        const user = e.parent ? "From the parent" : e.caller?.user;
+        this.#turn = { kind: "turn", number: ++this.#turns, user, label: "", length: 0, version: 0 };
         this.spans.push(this.#turn);
       }
       this.#ready = this.#turn.length;

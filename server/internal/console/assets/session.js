@@ -71,7 +71,7 @@ export function openSession(id, me, signal, onNews) {
   follow(id, signal, {
     onConnect(info) {
       session.info = info;
-      log.dropDraft(); // the deltas that were missed are not sent again
+      log.dropDraft(); // a reply in progress is sent again from its start
       drawHeader(info);
     },
     onEvents(events) {
