@@ -53,7 +53,7 @@ func (x *exchange) classify(err error) *refusal {
 	case errors.Is(err, belay.ErrBusy):
 		return refuse(http.StatusConflict, "busy", "%v: wait for the run, steer it or interrupt it", err)
 	case errors.Is(err, belay.ErrWaiting):
-		return refuse(http.StatusConflict, "waiting", "%v", err)
+		return refuse(http.StatusConflict, "waiting", "%v: settle the session's approvals, and its turn then goes on", belay.ErrWaiting)
 	case errors.Is(err, belay.ErrSettled):
 		return refuse(http.StatusConflict, "settled", "%v", err)
 	case errors.Is(err, belay.ErrIdle):

@@ -123,6 +123,7 @@ paths:
     post:
       operationId: interrupt
       summary: Ask the run to stop. Its run_finished event says when it has.
+      description: A turn that has ended stays as it is. Calls that wait for approval still do, and settling them takes the turn up again.
       responses:
         "204": *done
         default: *error

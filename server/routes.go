@@ -67,7 +67,7 @@ func (h *Handler) newMux() *http.ServeMux {
 	for path, allowed := range methods {
 		mux.Handle(path, h.handle(route{kind: public, serve: func(x *exchange) error {
 			x.w.Header().Set("Allow", strings.Join(allowed, ", "))
-			return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "use %s", strings.Join(allowed, " or "))
+			return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "use %s here: see /openapi.json", strings.Join(allowed, " or "))
 		}}))
 	}
 	mux.Handle("/", h.handle(route{kind: public, serve: func(*exchange) error {

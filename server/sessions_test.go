@@ -158,6 +158,20 @@ func TestAChildCanOnlyBeRead(t *testing.T) {
 	}
 }
 
+func TestAnInterruptLeavesAnApprovalToBeSettled(t *testing.T) {
+	t.Parallel()
+	c := newBed(t).as("a.u")
+	call := c.run("s", "call deploy").Waiting[0].CallID
+	c.expect("POST /v1/sessions/s/interrupt", "", http.StatusNoContent)
+	c.eventually("it stops", func() bool { return get[belay.SessionInfo](c, "/v1/sessions/s").Status == belay.RunInterrupted })
+	after := get[belay.SessionInfo](c, "/v1/sessions/s").Events
+	c.expect("GET /v1/approvals", "", http.StatusOK, call, `"tenant":"a","session":"s"`)
+	c.expect("POST /v1/sessions/s/approvals", fmt.Sprintf(`{"call_id":%q,"approved":true}`, call), http.StatusNoContent)
+	if o := c.outcome("s", after); o.Text != "Result: deploy 1" {
+		t.Errorf("got %+v", o)
+	}
+}
+
 func TestInterruptSteerAndResume(t *testing.T) {
 	t.Parallel()
 	b := newBed(t)

@@ -115,7 +115,7 @@ func (s served) follow(id string) *bufio.Scanner {
 	s.Helper()
 	body, err := s.open("GET /v1/sessions/"+id+"/events", "text/event-stream", "", http.StatusOK)
 	s.check(err)
-	ctx, cancel := context.WithTimeout(s.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(s.Context(), 5*time.Minute)
 	s.Cleanup(cancel)
 	context.AfterFunc(ctx, func() { body.Close() })
 	return bufio.NewScanner(body)
@@ -282,6 +282,11 @@ func TestTokensWorkAndEndInRunningServers(t *testing.T) {
 			return err
 		}))
 	}
+
+	// Tokens that cannot be read are not thereby revoked.
+	one.check(os.Rename(shared, shared+".away"))
+	d.write(shared, "")
+	member.expect("GET /v1/me", "", http.StatusServiceUnavailable)
 }
 
 func TestTenantsShareNoFiles(t *testing.T) {

@@ -72,7 +72,7 @@ forks; an operator also settles approvals and deletes.`,
 	cmd.Flags().StringVar(&t.Role, "role", roleOperator, "the `ROLE`: viewer, member or operator")
 	cmd.Flags().Func("expires", "end it after a `DURATION`, such as 90d (default: never)", func(text string) error {
 		life, err := settings.ParseDuration(text)
-		t.Expires = time.Now().Add(life).UTC()
+		t.Expires = time.Now().Add(life).UTC().Truncate(time.Second)
 		return err
 	})
 	return onTokens(cmd, func(dir tokens.Dir, _ []string) error {
