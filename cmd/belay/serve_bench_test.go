@@ -3,7 +3,7 @@
 package main
 
 import (
-	"errors"
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,7 +14,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -40,14 +39,18 @@ func (s served) megabytes(field string) float64 {
 	return kib * 1024 / 1e6
 }
 
+// cpuSeconds is what a server that has ended used.
+func (s served) cpuSeconds() float64 {
+	return (s.cmd.ProcessState.UserTime() + s.cmd.ProcessState.SystemTime()).Seconds()
+}
+
 // goroutines ends the server with SIGQUIT, and counts the stacks that it prints,
-// less those of the runtime and of HTTP connections.
+// less the runtime's own.
 func (s served) goroutines() (n int) {
 	s.check(s.cmd.Process.Signal(syscall.SIGQUIT))
 	_ = s.cmd.Wait()
 	for stack := range strings.SplitSeq(s.log(), "\n\n") {
-		if strings.HasPrefix(stack, "goroutine ") && strings.Contains(stack, "\ncreated by ") &&
-			!strings.Contains(stack, "\ncreated by runtime.") && !strings.Contains(stack, "\ncreated by net/http.") {
+		if strings.HasPrefix(stack, "goroutine ") && strings.Contains(stack, "\ncreated by ") && !strings.Contains(stack, "\ncreated by runtime.") {
 			n++
 		}
 	}
@@ -79,15 +82,26 @@ func BenchmarkServeStreaming(b *testing.B) {
 		fmt.Fprint(w, "data: {\"choices\":[{\"index\":0,\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n")
 	}))
 	b.Cleanup(model.Close)
-	s := benchServe(b, "--model", "compat/slow", "--base-url", model.URL+"/v1")
-	idle := s.megabytes("VmRSS")
+	begin := func(s served) (streams []*bufio.Scanner) {
+		for i := range sessions {
+			id := fmt.Sprint("s", i)
+			s.expect("POST /v1/sessions/"+id+"/turns", `{"text":"go"}`, http.StatusAccepted)
+			streams = append(streams, s.follow(id))
+			s.until(streams[i], belay.EventTextDelta)
+		}
+		return streams
+	}
+	args := []string{"--model", "compat/slow", "--base-url", model.URL + "/v1"}
 
+	// Counting ends a server, so it has one of its own.
+	counted := benchServe(b, args...)
+	begin(counted)
+	b.ReportMetric(float64(counted.goroutines()), "goroutines")
+
+	s := benchServe(b, args...)
+	idle := s.megabytes("VmRSS")
 	var clients errgroup.Group
-	for i := range sessions {
-		id := fmt.Sprint("s", i)
-		s.expect("POST /v1/sessions/"+id+"/turns", `{"text":"go"}`, http.StatusAccepted)
-		stream := s.follow(id)
-		s.until(stream, belay.EventTextDelta)
+	for i, stream := range begin(s) {
 		clients.Go(func() error {
 			heard := 1
 			for stream.Scan() && !strings.Contains(stream.Text(), `"run_finished"`) {
@@ -96,7 +110,7 @@ func BenchmarkServeStreaming(b *testing.B) {
 				}
 			}
 			if heard != 1+deltas || !strings.Contains(stream.Text(), `"status":"success"`) {
-				return fmt.Errorf("%s: %d deltas, and then %s %v", id, heard, stream.Text(), stream.Err()) //nolint:errorlint // it may be nil
+				return fmt.Errorf("session %d: %d deltas, and then %s %v", i, heard, stream.Text(), stream.Err()) //nolint:errorlint // it may be nil
 			}
 			return nil
 		})
@@ -108,7 +122,7 @@ func BenchmarkServeStreaming(b *testing.B) {
 	s.check(s.cmd.Wait())
 	b.ReportMetric(idle, "idle-MB")
 	b.ReportMetric(peak, "peak-MB")
-	b.ReportMetric((s.cmd.ProcessState.UserTime() + s.cmd.ProcessState.SystemTime()).Seconds(), "cpu-s")
+	b.ReportMetric(s.cpuSeconds(), "cpu-s")
 	if peak >= 300 {
 		b.Errorf("the server's peak was %.0f MB", peak)
 	}
@@ -125,18 +139,11 @@ func BenchmarkServeWaiting(b *testing.B) {
 	for _, sessions := range []int{1, 10_000} {
 		s := benchServe(b, "--model", "replay/"+script, "--ask-tool", "shell")
 		var clients errgroup.Group
-		var next atomic.Int64
-		for range 2 { // as many as keep their connections
-			clients.Go(func() (err error) {
-				for i := next.Add(1); i <= int64(sessions) && err == nil; i = next.Add(1) {
-					_, err = s.do(fmt.Sprintf("POST /v1/sessions/s%d/turns", i), `{"text":"go"}`, http.StatusAccepted)
-					// One run at a time, so as to stay under the server's limit.
-					for info := ""; err == nil && !strings.Contains(info, `"status":"waiting"`); time.Sleep(time.Millisecond) {
-						if info, err = s.do(fmt.Sprint("GET /v1/sessions/s", i), "", http.StatusOK); strings.Contains(info, `"status":"failed"`) {
-							return errors.New(info)
-						}
-					}
-				}
+		clients.SetLimit(16)
+		for range sessions {
+			// A chat completion is answered when its run ends, so nothing has to poll.
+			clients.Go(func() error {
+				_, err := s.do("POST /v1/chat/completions", `{"messages":[{"role":"user","content":"go"}]}`, http.StatusConflict)
 				return err
 			})
 		}
@@ -153,11 +160,14 @@ func BenchmarkServeWaiting(b *testing.B) {
 			return waiting == sessions
 		})
 		b.ReportMetric(s.megabytes("VmRSS"), fmt.Sprint("MB-at-", sessions))
+		http.DefaultClient.CloseIdleConnections()
+		s.expect("GET /healthz", "", http.StatusOK) // so that both servers have one connection
 		n := s.goroutines()
+		b.ReportMetric(s.cpuSeconds(), fmt.Sprint("cpu-s-at-", sessions))
 		b.ReportMetric(float64(n), fmt.Sprint("goroutines-at-", sessions))
 		goroutines = append(goroutines, n)
 	}
-	if goroutines[1] > goroutines[0]+2 { // a sweep may be in a query
+	if goroutines[1] > goroutines[0]+5 { // a sweep may be in a query, or a connection still closing
 		b.Errorf("waiting sessions took the server from %d goroutines to %d", goroutines[0], goroutines[1])
 	}
 }
