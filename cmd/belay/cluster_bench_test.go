@@ -32,7 +32,7 @@ func BenchmarkCluster(b *testing.B) {
 		{"answer", "", "", 0},
 		{"10 reads", "read", `{"path": "text", "offset": %d}`, 10},
 		{"10 commands", "shell", `{"command": "tail -n +%d text"}`, 10},
-		{"approval", "write", `{"path": "approved", "content": "%d"}`, 1},
+		{"approval", "glob", `{"pattern": "%d"}`, 1},
 	} {
 		b.Run(w.name, func(b *testing.B) {
 			if b.N > 1 { // and so no trial run
@@ -64,7 +64,7 @@ func (w workload) measure(b *testing.B) {
 	s, answer := newSite(b), make(chan struct{})
 	s.useModel(w.model(b, &live, answer))
 	s.check(os.WriteFile(s.workspace+"/text", []byte(strings.Repeat("A line of some forty bytes, to be read.\n", 55)), 0o644))
-	s.env = append(s.env, "BELAY_TOKEN="+siteToken, "BELAY_ASK_TOOL=write")
+	s.env = append(s.env, "BELAY_TOKEN="+siteToken, "BELAY_ASK_TOOL=glob")
 	server, worker := s.start(nil, "serve", "--addr=127.0.0.1:0", "--max-rate=1000000"), s.start(nil, "worker", fmt.Sprint("--max-runs=", b.N))
 	url := server.find(`Listening on (\S+)\n`, 1)[0]
 	worker.find(`(Worker)`, 1)
