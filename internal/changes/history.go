@@ -11,7 +11,7 @@ import (
 	"github.com/belay/belay/internal/clip"
 )
 
-// Follows, set in a caller's metadata, marks a turn that goes on with the task of the
+// Follows in a caller's metadata marks a turn that goes on with the task of the
 // one before it. They are undone as one.
 const Follows = "follows"
 
