@@ -55,7 +55,7 @@ func (r *run) conclude() error {
 	if t.direct {
 		return r.finish(outcome)
 	}
-	return r.finish(outcome, Event{Type: EventAttemptSucceeded, Attempt: r.state.attempt(attemptSuccess, t.model)})
+	return r.finish(outcome, Event{Type: EventAttemptSucceeded, Attempt: r.state.attempt(AttemptSuccess, t.model)})
 }
 
 func (r *run) repairAnswer(misfit error) error {

@@ -47,11 +47,11 @@ func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accep
 		return r.record(events...)
 	}
 
-	attempt := r.state.attempt(attemptFailed, info.Name)
+	attempt := r.state.attempt(AttemptFailed, info.Name)
 	attempt.ErrorCode, attempt.Reason, attempt.ContextWindow = failure.Code, failure.Reason, failure.ContextWindow
 	wait, again := r.planRetry(model, failure)
 	if again {
-		attempt.Status, attempt.RetryInMS = attemptRetry, wait.Milliseconds()
+		attempt.Status, attempt.RetryInMS = AttemptRetry, wait.Milliseconds()
 	}
 	if err := r.record(append([]Event{{Type: EventAttemptFailed, Attempt: attempt, Usage: &usage}}, events...)...); err != nil || again {
 		return err
@@ -60,7 +60,7 @@ func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accep
 }
 
 // attempt describes the attempt that is ending.
-func (s *state) attempt(status, model string) *Attempt {
+func (s *state) attempt(status AttemptStatus, model string) *Attempt {
 	a := s.turn.attempt
 	return &Attempt{Number: a.failed + 1, Status: status, Model: model, ToolCount: a.tools, Compacted: a.compacted}
 }

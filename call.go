@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -137,15 +136,16 @@ func (a *artifactReader) Read(p []byte) (int, error) {
 }
 
 // Emit stores an event of a tool's own, such as its progress, while the call
-// runs. The type has a dot in it ("build.step"), which no
-// type of Belay's has. Body is sent as a JSON object of at most 1 MiB, to which
-// Emit adds call_id. The model does not see it.
+// runs. The type has a dot in it ("build.step"), which none of the loop's has.
+// Body is sent as a JSON object of at most 1 MiB, to which Emit adds call_id. The
+// model does not see it. If it refers to saved artifacts, list them in a member
+// "blobs", so that a fork or an export takes them along.
 func (call Call) Emit(t EventType, body any) error {
 	data, err := jsonx.Marshal(body)
 	switch {
 	case err != nil:
 		return err
-	case !strings.Contains(string(t), ".") || !isName(string(t)):
+	case !t.isTools() || !isName(string(t)):
 		return fmt.Errorf("event type %q must be a name with a dot in it, such as \"build.step\"", t)
 	case data[0] != '{' || len(data) > maxEmitSize || !jsonx.Valid(data):
 		return fmt.Errorf("the body of a %s event must be a JSON object of at most %d bytes", t, maxEmitSize)

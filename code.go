@@ -1,5 +1,7 @@
 package belay
 
+import "fmt"
+
 // A ResultStatus is the broad class of a [Result]. Each [Code] has exactly one.
 type ResultStatus string
 
@@ -71,3 +73,19 @@ func (c Code) Status() ResultStatus {
 	}
 	return StatusOK
 }
+
+// Errorf returns an error that gives a tool's result this code, where any other
+// gives [CodeToolError]. [errors.Is] and [errors.As] find the code in it.
+func (c Code) Errorf(format string, args ...any) error {
+	return &codedError{c, fmt.Errorf(format, args...)}
+}
+
+func (c Code) Error() string { return string(c) }
+
+type codedError struct {
+	code  Code
+	cause error
+}
+
+func (e *codedError) Error() string   { return e.cause.Error() }
+func (e *codedError) Unwrap() []error { return []error{e.code, e.cause} }

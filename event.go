@@ -3,6 +3,7 @@ package belay
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -79,8 +80,8 @@ type Event struct {
 	Data json.RawMessage
 }
 
-// Blobs returns what the event refers to by hash: attachments, artifacts and the
-// whole of a cut result. [Session.Open] reads them.
+// Blobs returns what the event refers to by hash: attachments, artifacts, the whole
+// of a cut result, and the "blobs" of a tool's own event. [Session.Open] reads them.
 func (e Event) Blobs() []Artifact {
 	var blobs []Artifact
 	var attachments []Attachment
@@ -93,11 +94,19 @@ func (e Event) Blobs() []Artifact {
 			blobs = append(blobs, *r.Full)
 		}
 	}
+	if e.Type.isTools() {
+		var body struct{ Blobs []Artifact }
+		_ = json.Unmarshal(e.Data, &body) // a member of another shape lists none
+		blobs = slices.DeleteFunc(body.Blobs, func(a Artifact) bool { return a.SHA256 == "" })
+	}
 	for _, a := range attachments {
 		blobs = append(blobs, Artifact{a.Name, a.Size, a.SHA256})
 	}
 	return blobs
 }
+
+// isTools reports whether t is a type for [Call.Emit].
+func (t EventType) isTools() bool { return strings.Contains(string(t), ".") }
 
 // A RunStatus says how a run ended.
 type RunStatus string
@@ -142,22 +151,25 @@ func (o Outcome) String() string { return o.Text }
 // An Attempt is a stretch of a turn that ends in a failed model call or in the
 // answer. The next one goes on after the tools that already ran.
 type Attempt struct {
-	Number int `json:"attempt"`
-	// Status is "success", "retry" or "failed".
-	Status    string    `json:"status"`
-	Model     string    `json:"model,omitempty"`
-	ErrorCode ErrorCode `json:"error_code,omitempty"`
-	Reason    string    `json:"reason,omitempty"`
-	ToolCount int       `json:"tool_count"`
-	Compacted bool      `json:"compacted"`
+	Number    int           `json:"attempt"`
+	Status    AttemptStatus `json:"status"`
+	Model     string        `json:"model,omitempty"`
+	ErrorCode ErrorCode     `json:"error_code,omitempty"`
+	Reason    string        `json:"reason,omitempty"`
+	ToolCount int           `json:"tool_count"`
+	Compacted bool          `json:"compacted"`
 	// RetryInMS is the wait before the next attempt.
 	RetryInMS int64 `json:"retry_in_ms,omitempty"`
 	// ContextWindow is the limit that an overflow error stated.
 	ContextWindow int `json:"context_window,omitempty"`
 }
 
+// An AttemptStatus says how an attempt ended.
+type AttemptStatus string
+
+// The statuses of an attempt.
 const (
-	attemptSuccess = "success"
-	attemptRetry   = "retry"
-	attemptFailed  = "failed"
+	AttemptSuccess AttemptStatus = "success"
+	AttemptRetry   AttemptStatus = "retry" // it failed, and another follows
+	AttemptFailed  AttemptStatus = "failed"
 )

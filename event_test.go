@@ -32,7 +32,7 @@ func TestEventsAsJSON(t *testing.T) {
 			Type: EventApprovalRequested, Approval: &Approval{CallID: "c1", Tool: "shell", Args: []byte("{}"), Reason: "r", Digest: "d"},
 		},
 		`{"type":"attempt_failed","session":"s","attempt":1,"status":"retry","error_code":"provider_timeout","reason":"r","tool_count":0,"compacted":false}`: {
-			Type: EventAttemptFailed, Attempt: &Attempt{Number: 1, Status: attemptRetry, ErrorCode: ProviderTimeout, Reason: "r"},
+			Type: EventAttemptFailed, Attempt: &Attempt{Number: 1, Status: AttemptRetry, ErrorCode: ProviderTimeout, Reason: "r"},
 		},
 		`{"type":"run_finished","session":"s","status":"success","text":"a","usage":{"input_tokens":2,"cached_tokens":1,"output_tokens":0,"reasoning_tokens":0}}`: {
 			Type: EventRunFinished, Outcome: &Outcome{Status: RunSuccess, Text: "a", Usage: Usage{InputTokens: 2, CachedTokens: 1}},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -308,5 +309,25 @@ func TestBadInputStoresNothing(t *testing.T) {
 	equal(t, "not stored", errors.Is(r.stored().err, belay.ErrNotFound), true)
 	if _, err := r.agent.Session("two\nlines").Run(t.Context(), belay.Text("Go")); err == nil {
 		t.Error("an id of two lines was taken")
+	}
+}
+
+func TestAnErrorCanCarryItsCode(t *testing.T) {
+	refusal := fmt.Errorf("booking: %w", belay.CodePathBlocked.Errorf("not %q: %w", "there", fs.ErrPermission))
+	if !errors.Is(refusal, belay.CodePathBlocked) || !errors.Is(refusal, fs.ErrPermission) {
+		t.Errorf("%v hides its code or its cause", refusal)
+	}
+	for _, tool := range []*belay.Tool{
+		belay.NewTool("t", "", func(context.Context, struct{}) (int, error) { return 0, refusal }),
+		{Name: "t", Handler: func(context.Context, json.RawMessage) (belay.Result, error) { return belay.Result{}, refusal }},
+	} {
+		agent, err := belay.New(belay.Config{Tools: []*belay.Tool{tool}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		outcome, err := belay.Finish(agent.Scratch().CallTool(t.Context(), "t", nil))
+		if err != nil || outcome.Code != belay.CodePathBlocked || outcome.Text != `booking: not "there": permission denied` {
+			t.Errorf("got %s %q, %v", outcome.Code, outcome.Text, err)
+		}
 	}
 }

@@ -3,6 +3,7 @@ package belay
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
@@ -18,6 +19,7 @@ const (
 func (e ending) classify() Result {
 	result := e.result
 	result.Full, result.Process, result.Notes = nil, result.Process.clone(), slices.Clone(result.Notes)
+	result, e.err = withCode(result, e.err)
 	switch {
 	case e.err != nil:
 		if result.Code.Status() == StatusOK {
@@ -33,6 +35,16 @@ func (e ending) classify() Result {
 		result.Code = CodeToolError
 	}
 	return result
+}
+
+// withCode moves an error that has a code into the result.
+func withCode(result Result, err error) (Result, error) {
+	code, ok := errors.AsType[Code](err)
+	if !ok {
+		return result, err
+	}
+	result.Code, result.Text = code, strings.TrimLeft(result.Text+"\n"+err.Error(), "\n")
+	return result, nil
 }
 
 // reportsFailure reports whether text is a JSON object whose "ok" is false.

@@ -209,3 +209,26 @@ func TestAnArtifactIsKeptWithItsSession(t *testing.T) {
 	data, _ := io.ReadAll(blob)
 	equal(t, "data", string(data), "abc")
 }
+
+func TestAForkHasTheBlobsOfAToolsOwnEvents(t *testing.T) {
+	var kept belay.Artifact
+	tool := belay.NewTool("t", "", func(ctx context.Context, _ struct{}) (_ string, err error) {
+		call := belay.CallFrom(ctx)
+		kept, err = call.SaveArtifact(ctx, "a", strings.NewReader("kept"))
+		return "", errors.Join(err, call.Emit("t.kept", map[string][]belay.Artifact{"blobs": {kept}}))
+	})
+	agent, err := belay.New(belay.Config{Tools: []*belay.Tool{tool}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := belay.Finish(agent.Session("s").CallTool(t.Context(), "t", nil)); err != nil {
+		t.Fatal(err)
+	}
+	fork, err := agent.Session("s").Fork(t.Context(), "fork")
+	if err == nil {
+		_, err = fork.Open(t.Context(), kept.SHA256)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"strings"
 	"time"
 )
 
@@ -153,7 +152,7 @@ func (s *state) fold(e Event) error {
 		clear(s.allowed)
 		clear(s.emitted)
 	default:
-		if strings.Contains(string(e.Type), ".") {
+		if e.Type.isTools() {
 			s.emitted[e.Type] = append(s.emitted[e.Type], e)
 		}
 	}
@@ -301,7 +300,7 @@ func (s *state) failAttempt(e Event) {
 	before := s.turn.attempt
 	s.turn.attempt = attemptState{failed: before.failed + 1, streak: before.streak + 1, overflows: before.overflows}
 	now := &s.turn.attempt
-	if e.Attempt.Status == attemptRetry {
+	if e.Attempt.Status == AttemptRetry {
 		now.fault = e.Attempt.ErrorCode
 		now.retryAt = e.Time.Add(time.Duration(e.Attempt.RetryInMS) * time.Millisecond)
 	}

@@ -89,7 +89,7 @@ func NewTool[In, Out any](name, description string, fn func(context.Context, In)
 		}
 		out, err := fn(ctx, in)
 		if result, ok := any(out).(Result); ok || err != nil {
-			return result, err
+			return withCode(result, err)
 		}
 		if text, ok := any(out).(string); ok {
 			return Result{Text: text}, nil

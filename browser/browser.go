@@ -98,27 +98,12 @@ func findProgram(name string) (string, error) {
 // An action is a call that is ready to run on the tab.
 type action func(context.Context, *tab) (belay.Result, error)
 
-// A refusal is an error that has a code of its own.
-type refusal struct {
-	code belay.Code
-	text string
-}
-
-func (r *refusal) Error() string { return r.text }
-
-func refuse(code belay.Code, format string, args ...any) error {
-	return &refusal{code, fmt.Sprintf(format, args...)}
-}
-
 // newTool takes a function that can refuse a call before a browser is started for it.
 func newTool[In any](b *browser, name, description string, prepare func(context.Context, In) (action, error)) *belay.Tool {
 	tool := belay.NewTool(name, description, func(ctx context.Context, in In) (result belay.Result, err error) {
 		act, err := prepare(ctx, in)
 		if err == nil {
 			result, err = b.tabs.Do(ctx, func(ctx context.Context, t *tab) (belay.Result, error) { return t.perform(ctx, act) })
-		}
-		if r, ok := errors.AsType[*refusal](err); ok {
-			result.Code, result.Text, err = r.code, r.text, nil
 		}
 		result.Code = cmp.Or(result.Code, belay.CodeOK) // so that a page is never taken for a report
 		return result, err

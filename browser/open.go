@@ -31,21 +31,21 @@ func (b *browser) locate(text string) (destination, error) {
 	u, err := url.Parse(text)
 	switch {
 	case len(text) > maxURLSize:
-		return destination{}, refuse(belay.CodeArgumentError, "A URL can have at most %d KiB.", maxURLSize>>10)
+		return destination{}, belay.CodeArgumentError.Errorf("A URL can have at most %d KiB.", maxURLSize>>10)
 	case !strings.Contains(text, "://") && (err != nil || b.hasFile(text)): // whose name may have a #, ?, % or colon
 		u = &url.URL{Path: text}
 	case err != nil:
-		return destination{}, refuse(belay.CodeArgumentError, "That is not a URL: %v.", errors.Unwrap(err))
+		return destination{}, belay.CodeArgumentError.Errorf("That is not a URL: %v.", errors.Unwrap(err))
 	case (u.Scheme == "http" || u.Scheme == "https") && u.Host != "":
 		return destination{url: u.String()}, nil
 	case u.Scheme != "" && u.Scheme != "file" || u.Opaque != "":
-		return destination{}, refuse(belay.CodeArgumentError, "Give a URL that starts with http:// or https://, or the path of a file in the workspace.")
+		return destination{}, belay.CodeArgumentError.Errorf("Give a URL that starts with http:// or https://, or the path of a file in the workspace.")
 	}
 	path, err := b.file(u)
 	if errors.Is(err, inside.ErrOutside) {
-		return destination{}, refuse(belay.CodePathBlocked, "Cannot open %s: %v.", clip.Line(text, 200), err)
+		return destination{}, belay.CodePathBlocked.Errorf("Cannot open %s: %v.", clip.Line(text, 200), err)
 	} else if err != nil {
-		return destination{}, refuse(belay.CodeArgumentError, "Cannot open %s: %v.", clip.Line(text, 200), err)
+		return destination{}, belay.CodeArgumentError.Errorf("Cannot open %s: %v.", clip.Line(text, 200), err)
 	}
 	file := url.URL{Scheme: "file", Path: path, RawQuery: u.RawQuery, Fragment: u.Fragment}
 	return destination{file.String(), path}, nil
@@ -74,10 +74,10 @@ func (b *browser) open(ctx context.Context, in openArgs) (action, error) {
 	}
 	if to.path != "" {
 		if !slices.Contains(belay.CallFrom(ctx).Access.Reads, to.path) {
-			return nil, refuse(belay.CodePathBlocked, "That path now leads elsewhere than when the call was checked. Try again.")
+			return nil, belay.CodePathBlocked.Errorf("That path now leads elsewhere than when the call was checked. Try again.")
 		}
 		if info, err := os.Stat(to.path); err != nil || !info.Mode().IsRegular() {
-			return nil, refuse(belay.CodeToolError, "The workspace has no file %s. A web page's URL starts with http:// or https://.", clip.Line(in.URL, 200))
+			return nil, belay.CodeToolError.Errorf("The workspace has no file %s. A web page's URL starts with http:// or https://.", clip.Line(in.URL, 200))
 		}
 	}
 	return func(ctx context.Context, t *tab) (belay.Result, error) { return t.navigate(ctx, to.url) }, nil

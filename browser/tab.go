@@ -34,7 +34,7 @@ type tab struct {
 	box    *sandbox.Sandbox
 	tier   sandbox.Tier
 	job    *sandbox.Job
-	stderr tail
+	stderr clip.Last
 	// life is chromedp's context, and end kills the browser.
 	life context.Context
 	end  func()
@@ -101,7 +101,7 @@ func (t *tab) ask(ctx context.Context, req request) (reply, error) {
 	inWorld := func(p *runtime.CallFunctionOnParams) { p.ExecutionContextID = world.ExecutionContextID }
 	got, err := chromedp.Run(ctx, chromedp.CallFunctionOn[reply](pageScript, inWorld, req))
 	if err == nil && got.Refused != "" {
-		err = refuse(belay.CodeToolError, "[%d] %s.", req.Ref, clip.Line(got.Refused, 2000))
+		err = belay.CodeToolError.Errorf("[%d] %s.", req.Ref, clip.Line(got.Refused, 2000))
 	}
 	return got, err
 }
@@ -172,7 +172,7 @@ type typeArgs struct {
 
 func (t *tab) fill(ctx context.Context, in typeArgs) (belay.Result, error) {
 	if len(in.Text) > maxTypedText {
-		return belay.Result{}, refuse(belay.CodeArgumentError, "The text can have at most %d MiB.", maxTypedText>>20)
+		return belay.Result{}, belay.CodeArgumentError.Errorf("The text can have at most %d MiB.", maxTypedText>>20)
 	}
 	field, err := t.ask(ctx, request{Op: "fill", Ref: in.Ref, Text: in.Text})
 	if err == nil && field.Focused && in.Text == "" {

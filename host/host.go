@@ -62,7 +62,7 @@ type tenantAgent struct {
 	agent *belay.Agent
 }
 
-// New returns a host. Call [Host.Recover] to take up what an earlier process left.
+// New returns a host. Run [Host.Recover] on a goroutine, to take up what an earlier process left.
 func New(c Config) (*Host, error) {
 	switch {
 	case c.Agent == nil:

@@ -10,8 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -34,7 +32,7 @@ type process struct {
 	tier          sandbox.Tier
 	job           *sandbox.Job
 	stdin, stdout *os.File
-	said          tail
+	said          clip.Last // its stderr, and the noise on its stdout
 }
 
 func (p *peer) start(ctx context.Context) (*process, error) {
@@ -171,26 +169,4 @@ func brokenPipe(err error) bool {
 	return errors.Is(err, io.EOF) || errors.As(err, new(*fs.PathError)) || errors.Is(err, sdk.ErrConnectionClosed)
 }
 
-const keptTail, shownTail = 64 << 10, 2 << 10
-
-// A tail keeps the end of a program's stderr, and of the noise on its stdout.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, p[max(0, len(p)-keptTail):]...)
-	if len(t.data) > 2*keptTail {
-		t.data = slices.Delete(t.data, 0, len(t.data)-keptTail)
-	}
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.ToValidUTF8(strings.TrimSpace(string(t.data)), "\ufffd")
-}
+const shownTail = 2 << 10

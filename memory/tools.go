@@ -3,7 +3,6 @@ package memory
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -25,25 +24,10 @@ func (w *Wiki) Tools() []*belay.Tool {
 	}
 }
 
-// A refusal is an error that has a code of its own.
-type refusal struct {
-	code belay.Code
-	text string
-}
-
-func (r *refusal) Error() string { return r.text }
-
-func refuse(code belay.Code, format string, args ...any) error {
-	return &refusal{code, fmt.Sprintf(format, args...)}
-}
-
 // newTool makes a tool whose every result has a code, so that a page is never taken for a report.
 func newTool[In any](name, description string, run func(context.Context, In) (belay.Result, error)) *belay.Tool {
 	return belay.NewTool(name, description, func(ctx context.Context, in In) (belay.Result, error) {
 		result, err := run(ctx, in)
-		if r, ok := errors.AsType[*refusal](err); ok {
-			return belay.Result{Code: r.code, Text: r.text}, nil
-		}
 		result.Code = cmp.Or(result.Code, belay.CodeOK)
 		return result, err
 	})
@@ -70,14 +54,14 @@ type searchArgs struct {
 
 func (s *shelf) searchTool(ctx context.Context, in searchArgs) (belay.Result, error) {
 	if in.Limit < 0 || in.Offset < 0 {
-		return belay.Result{}, refuse(belay.CodeArgumentError, "The limit and the offset cannot be negative.")
+		return belay.Result{}, belay.CodeArgumentError.Errorf("The limit and the offset cannot be negative.")
 	}
 	hits, total, err := s.search(ctx, in.Query, in.Offset, min(cmp.Or(in.Limit, 5), 20))
 	switch {
 	case err != nil:
 		return belay.Result{}, err
 	case len(hits) == 0 && total > 0:
-		return belay.Result{}, refuse(belay.CodeArgumentError, "There are %d hits, so the offset must be less than that.", total)
+		return belay.Result{}, belay.CodeArgumentError.Errorf("There are %d hits, so the offset must be less than that.", total)
 	case len(hits) == 0:
 		return belay.Result{Code: belay.CodeNoMatch, Text: fmt.Sprintf("No match. Pages in the wiki: %d.", len(s.entries))}, nil
 	}
@@ -121,7 +105,7 @@ func (s *shelf) readTool(_ context.Context, in readArgs) (belay.Result, error) {
 	all := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
 	first := cmp.Or(in.Offset, 1)
 	if first < 1 || first > len(all) || in.Limit < 0 {
-		return belay.Result{}, refuse(belay.CodeArgumentError, "The offset must be from 1 to %d, and the limit cannot be negative.", len(all))
+		return belay.Result{}, belay.CodeArgumentError.Errorf("The offset must be from 1 to %d, and the limit cannot be negative.", len(all))
 	}
 	shown := all[first-1:]
 	shown = shown[:min(cmp.Or(in.Limit, 800), len(shown))]
@@ -154,7 +138,7 @@ func (s *shelf) lookUp(name string) (entry, error) {
 		known = append(known, e.path)
 	}
 	if near := suggest.Nearest(name, known); near != "" {
-		return entry{}, refuse(belay.CodeToolError, "There is no page %s. Did you mean %s?", name, near)
+		return entry{}, belay.CodeToolError.Errorf("There is no page %s. Did you mean %s?", name, near)
 	}
-	return entry{}, refuse(belay.CodeToolError, "There is no page %s. memory_read with no path lists them.", name)
+	return entry{}, belay.CodeToolError.Errorf("There is no page %s. memory_read with no path lists them.", name)
 }

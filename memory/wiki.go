@@ -171,7 +171,7 @@ func cleanPath(name string) (string, error) {
 	clean := strings.TrimPrefix(strings.TrimSpace(name), "./")
 	unfit := func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(`\:*?"<>|`, r) }
 	if len(clean) > maxPathSize || !fs.ValidPath(clean) || !isPage(clean) || strings.Contains("/"+clean, "/.") || strings.ContainsFunc(clean, unfit) {
-		return "", refuse(belay.CodeArgumentError, "%q is not a page's path. Give a relative one of at most %d bytes that ends in .md, such as people/ada.md.",
+		return "", belay.CodeArgumentError.Errorf("%q is not a page's path. Give a relative one of at most %d bytes that ends in .md, such as people/ada.md.",
 			clip.Chars(name, maxPathSize), maxPathSize)
 	}
 	return clean, nil

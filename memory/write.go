@@ -27,17 +27,17 @@ func (in writeArgs) apply(old string, exists bool) (string, error) {
 	whole := action == "write" || action == "delete"
 	switch {
 	case !whole && action != "append" && action != "edit":
-		return "", refuse(belay.CodeArgumentError, "The action must be append, edit, write or delete.")
+		return "", belay.CodeArgumentError.Errorf("The action must be append, edit, write or delete.")
 	case strings.TrimSpace(content) == "" && (action == "write" || action == "append"):
-		return "", refuse(belay.CodeArgumentError, "The content is empty. To remove a page, use the action delete.")
+		return "", belay.CodeArgumentError.Errorf("The content is empty. To remove a page, use the action delete.")
 	case strings.ContainsRune(content, 0):
-		return "", refuse(belay.CodeArgumentError, "The content has a NUL, and a page is text.")
+		return "", belay.CodeArgumentError.Errorf("The content has a NUL, and a page is text.")
 	case !exists && (action == "edit" || action == "delete"):
-		return "", refuse(belay.CodeToolError, "There is no page %s.", in.Path)
+		return "", belay.CodeToolError.Errorf("There is no page %s.", in.Path)
 	case exists && whole && in.Version == "":
-		return "", refuse(belay.CodeToolError, "%s exists, so nothing was changed. Read it and give its version, or use append or edit.", in.Path)
+		return "", belay.CodeToolError.Errorf("%s exists, so nothing was changed. Read it and give its version, or use append or edit.", in.Path)
 	case exists && whole && in.Version != version(old):
-		return "", refuse(belay.CodeToolError, "%s has changed since that version, so nothing was changed. Read it again.", in.Path)
+		return "", belay.CodeToolError.Errorf("%s has changed since that version, so nothing was changed. Read it again.", in.Path)
 	case action == "delete":
 		return "", nil
 	case action == "write":
@@ -47,9 +47,9 @@ func (in writeArgs) apply(old string, exists bool) (string, error) {
 	}
 	oldText := lineFeeds(in.OldText)
 	if oldText == "" {
-		return "", refuse(belay.CodeArgumentError, "An edit needs old_text.")
+		return "", belay.CodeArgumentError.Errorf("An edit needs old_text.")
 	} else if first := strings.Index(old, oldText); first < 0 || first != strings.LastIndex(old, oldText) {
-		return "", refuse(belay.CodeToolError, "old_text must occur exactly once in %s, so nothing was changed. Read the page again.", in.Path)
+		return "", belay.CodeToolError.Errorf("old_text must occur exactly once in %s, so nothing was changed. Read the page again.", in.Path)
 	}
 	return strings.Replace(old, oldText, content, 1), nil
 }
@@ -98,9 +98,9 @@ func (w *Wiki) write(ctx context.Context, in writeArgs) (_ belay.Result, err err
 		}
 		return belay.Result{Text: "Deleted " + in.Path + "."}, nil
 	case len(text) > maxPageSize:
-		return belay.Result{}, refuse(belay.CodeToolError, "A page can have at most %d KiB, so nothing was changed. Split it.", maxPageSize>>10)
+		return belay.Result{}, belay.CodeToolError.Errorf("A page can have at most %d KiB, so nothing was changed. Split it.", maxPageSize>>10)
 	case !exists && len(s.entries) >= maxPages || growth > 0 && s.size()+growth > maxWikiSize:
-		return belay.Result{}, refuse(belay.CodeToolError, "The wiki is full, at %d pages or %d MiB, so nothing was changed. Delete what is out of date.", maxPages, maxWikiSize>>20)
+		return belay.Result{}, belay.CodeToolError.Errorf("The wiki is full, at %d pages or %d MiB, so nothing was changed. Delete what is out of date.", maxPages, maxWikiSize>>20)
 	}
 	if err := s.replace(in.Path, text); err != nil {
 		return belay.Result{}, err

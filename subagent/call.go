@@ -142,8 +142,8 @@ func (t *team) run(ctx context.Context, child *belay.Session, args arguments) (b
 
 // report always sets a code, so that nothing is read out of the child's words.
 func report(outcome belay.Outcome, err error) belay.Result {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return belay.Result{Code: r.code, Text: r.text}
+	if code, ok := errors.AsType[belay.Code](err); ok {
+		return belay.Result{Code: code, Text: err.Error()}
 	} else if err != nil && outcome.Status == "" {
 		return belay.Result{Code: belay.CodeToolError, Text: "The subagent did not run: " + err.Error()}
 	} else if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -12,14 +11,6 @@ import (
 	"github.com/belay/belay/internal/clip"
 	"github.com/belay/belay/internal/inside"
 )
-
-// A refusal is an error that has a result code of its own.
-type refusal struct {
-	code belay.Code
-	text string
-}
-
-func (r *refusal) Error() string { return r.text }
 
 // access declares the files that a call would hand over.
 func (t *team) access(_ context.Context, raw json.RawMessage) (access belay.Access) {
@@ -41,7 +32,7 @@ func (t *team) handOver(ctx context.Context, args arguments) ([]belay.Attachment
 	hasEnvelope := args.Envelope != nil && string(args.Envelope) != "null"
 	switch {
 	case hasEnvelope && len(args.Files) > 0:
-		return nil, &refusal{belay.CodeArgumentError, "Give files or an envelope, not both."}
+		return nil, belay.CodeArgumentError.Errorf("Give files or an envelope, not both.")
 	case hasEnvelope:
 		return Receive(ctx, args.Envelope)
 	case len(args.Files) == 0:
@@ -77,7 +68,7 @@ func (t *team) readFiles(ctx context.Context, names []string) (files []File, err
 			if errors.Is(err, inside.ErrOutside) {
 				code = belay.CodePathBlocked
 			}
-			return nil, &refusal{code, fmt.Sprintf("Cannot hand over %s: %v.", clip.Line(name, 200), err)}
+			return nil, code.Errorf("Cannot hand over %s: %v.", clip.Line(name, 200), err)
 		}
 		total += int64(len(data))
 		if err := checkTotals(len(names), total); err != nil {

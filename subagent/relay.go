@@ -48,8 +48,9 @@ const (
 // shared is the record of a [Share]. An envelope passes through a model's hands, so
 // it is believed only as far as this agrees with it.
 type shared struct {
-	User     string   `json:"user"`
-	Manifest manifest `json:"attachments"`
+	User     string           `json:"user"`
+	Manifest manifest         `json:"attachments"`
+	Blobs    []belay.Artifact `json:"blobs,omitempty"`
 }
 
 // Share keeps files with the session whose tool call ctx belongs to, and returns a
@@ -70,12 +71,14 @@ func Share(ctx context.Context, lifetime Lifetime, files ...File) (json.RawMessa
 	if err := m.check(); err != nil {
 		return nil, err
 	}
-	for _, f := range files {
+	var blobs []belay.Artifact
+	for i, f := range files {
 		if err := save(ctx, f); err != nil {
 			return nil, err
 		}
+		blobs = append(blobs, belay.Artifact{Path: f.Path, Size: m.Pointers[i].Bytes, SHA256: m.Pointers[i].SHA256})
 	}
-	turn, err := emit(ctx, eventShared, shared{call.Caller.User, m})
+	turn, err := emit(ctx, eventShared, shared{call.Caller.User, m, blobs})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belay/belay"
@@ -107,7 +108,7 @@ func (a *Agent) check() error {
 
 func (a *Agent) keeps(t *belay.Tool) bool {
 	named := slices.ContainsFunc(a.Tools, func(pattern string) bool {
-		ok, _ := path.Match(pattern, t.Name)
+		ok, _ := path.Match(strings.ToLower(pattern), strings.ToLower(t.Name))
 		return ok
 	})
 	return (a.Tools == nil || named) && (t.ReadOnly || !a.ReadOnly)

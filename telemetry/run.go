@@ -78,7 +78,7 @@ func (r *run) follow(ctx context.Context, e belay.Event) {
 	case belay.EventAttemptFailed, belay.EventAttemptSucceeded:
 		f := failure{string(e.Attempt.ErrorCode), e.Attempt.Reason}
 		r.endModel(ctx, e, f)
-		r.endAttempt(ctx, e.Time, e.Attempt.Status, f)
+		r.endAttempt(ctx, e.Time, string(e.Attempt.Status), f)
 	case belay.EventToolResult:
 		r.endTool(ctx, e)
 	case belay.EventToolLate, "tool_parked":

@@ -105,7 +105,7 @@ func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, erro
 	}
 	data, seen := file.Bytes(), w.seen(ctx)
 	if _, changed := seen.check(path, old.data); changed && old.info != nil && string(old.data) != string(data) {
-		return belay.Result{}, refuse(belay.CodeToolError, "Nothing was written: %s has changed since you last read or wrote it, and that change would be lost. Read it again first.", in.Path)
+		return belay.Result{}, belay.CodeToolError.Errorf("Nothing was written: %s has changed since you last read or wrote it, and that change would be lost. Read it again first.", in.Path)
 	}
 	if err := w.save(path, old, data); err != nil {
 		return belay.Result{}, failed("write", in.Path, err)

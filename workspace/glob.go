@@ -55,9 +55,9 @@ func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error)
 	name, pattern := in.split()
 	switch {
 	case pattern == "" || len(pattern) > maxPattern || !doublestar.ValidatePattern(pattern):
-		return belay.Result{}, refuse(belay.CodeArgumentError, "The pattern must be a glob for files, such as **/*.go, with its brackets and braces closed, and of at most %d bytes.", maxPattern)
+		return belay.Result{}, belay.CodeArgumentError.Errorf("The pattern must be a glob for files, such as **/*.go, with its brackets and braces closed, and of at most %d bytes.", maxPattern)
 	case choices(pattern) > maxGlobChoices:
-		return belay.Result{}, refuse(belay.CodeArgumentError, "The pattern's braces make more than %d choices. Use fewer.", maxGlobChoices)
+		return belay.Result{}, belay.CodeArgumentError.Errorf("The pattern's braces make more than %d choices. Use fewer.", maxGlobChoices)
 	}
 	w = w.at(ctx)
 	root, err := w.locate(ctx, name, reading)

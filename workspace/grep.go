@@ -47,7 +47,7 @@ func (w *workspace) grepTool() *belay.Tool {
 func (w *workspace) grep(ctx context.Context, in grepArgs) (belay.Result, error) {
 	s, err := newSearch(in.Pattern)
 	if err != nil {
-		return belay.Result{}, refuse(belay.CodeArgumentError, "Bad pattern: %v. The syntax is RE2: put a backslash before any of ( ) [ { . * + ? | that is meant literally.", err)
+		return belay.Result{}, belay.CodeArgumentError.Errorf("Bad pattern: %v. The syntax is RE2: put a backslash before any of ( ) [ { . * + ? | that is meant literally.", err)
 	}
 	name := cmp.Or(in.Path, ".")
 	w = w.at(ctx)

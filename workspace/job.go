@@ -63,13 +63,13 @@ func (r *runner) startJob(ctx context.Context, b *box, args []string, dir string
 func (w *workspace) job(ctx context.Context, in jobArgs) (belay.Result, error) {
 	r, err := w.runner(ctx)
 	if err != nil {
-		return belay.Result{}, refuse(belay.CodeToolUnavailable, "There are no jobs: %v", err)
+		return belay.Result{}, belay.CodeToolUnavailable.Errorf("There are no jobs: %v", err)
 	}
 	r.mu.Lock()
 	j, others := r.jobs[in.ID], r.listJobs()
 	r.mu.Unlock()
 	if j == nil {
-		return belay.Result{}, refuse(belay.CodeArgumentError, "There is no job %d. Jobs end with the run that started them. %s", in.ID, others)
+		return belay.Result{}, belay.CodeArgumentError.Errorf("There is no job %d. Jobs end with the run that started them. %s", in.ID, others)
 	}
 	j.wait(ctx, time.Duration(min(max(in.WaitSec, 0), maxJobWait.Seconds())*float64(time.Second)))
 	if in.Stop {

@@ -37,7 +37,7 @@ type outputs struct {
 // expect prepares for the outputs of a command that is about to run.
 func (w *workspace) expect(ctx context.Context, dir string, names []string) (*outputs, error) {
 	if len(names) > maxArtifacts {
-		return nil, refuse(belay.CodeArgumentError, "A command can have at most %d outputs. Pack them into an archive.", maxArtifacts)
+		return nil, belay.CodeArgumentError.Errorf("A command can have at most %d outputs. Pack them into an archive.", maxArtifacts)
 	}
 	o := &outputs{w: w, dir: dir, names: names}
 	for _, name := range names {

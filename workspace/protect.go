@@ -32,13 +32,13 @@ func (z *zones) protect(path string) error {
 	}
 	if slices.ContainsFunc(names, func(name string) bool { return spells(name, ".git", "git~1") }) ||
 		fspath.Covers(z.targets(".git", ".git/hooks", ".git/config", z.gitDir()), path) || inBareRepository(path) {
-		return refuse(belay.CodePathProtected, "%s belongs to git, which runs programs named in its files, so it cannot be written. Use git's commands.", z.show(path))
+		return belay.CodePathProtected.Errorf("%s belongs to git, which runs programs named in its files, so it cannot be written. Use git's commands.", z.show(path))
 	}
 	return nil
 }
 
 func (z *zones) belayOwns(path string) error {
-	return refuse(belay.CodePathProtected, "%s configures Belay, so only the user may change it.", z.show(path))
+	return belay.CodePathProtected.Errorf("%s configures Belay, so only the user may change it.", z.show(path))
 }
 
 // spells reports whether some file system takes name for want, or for its short

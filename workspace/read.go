@@ -36,7 +36,7 @@ func (w *workspace) readTool() *belay.Tool {
 
 func (w *workspace) read(ctx context.Context, in readArgs) (belay.Result, error) {
 	if in.Offset < 0 || in.Limit < 0 {
-		return belay.Result{}, refuse(belay.CodeArgumentError, "offset and limit cannot be negative. The first line is 1.")
+		return belay.Result{}, belay.CodeArgumentError.Errorf("offset and limit cannot be negative. The first line is 1.")
 	}
 	w = w.at(ctx)
 	path, err := w.locate(ctx, in.Path, reading)

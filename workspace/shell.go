@@ -96,7 +96,7 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 		box, notes, err = r.choose(ctx, w.openedTo(ctx), in.Command, dir)
 	}
 	if err != nil {
-		return belay.Result{}, refuse(belay.CodeToolUnavailable, "The command cannot be run: %v", err)
+		return belay.Result{}, belay.CodeToolUnavailable.Errorf("The command cannot be run: %v", err)
 	}
 	defer func() { result.Notes = append(result.Notes, notes...) }()
 	args := []string{program, "-c", "--", in.Command}
@@ -126,15 +126,15 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 func (w *workspace) checkShell(in shellArgs) error {
 	switch {
 	case strings.TrimSpace(in.Command) == "":
-		return refuse(belay.CodeArgumentError, "The command is empty.")
+		return belay.CodeArgumentError.Errorf("The command is empty.")
 	case len(in.Command) > shellcmd.MaxLen:
-		return refuse(belay.CodeArgumentError, "The command has %d bytes, and must stay under 128 KiB. Write it to a file, and run that.", len(in.Command))
+		return belay.CodeArgumentError.Errorf("The command has %d bytes, and must stay under 128 KiB. Write it to a file, and run that.", len(in.Command))
 	case strings.ContainsRune(in.Command, 0):
-		return refuse(belay.CodeArgumentError, `A command cannot hold a NUL byte. Use printf '\0'.`)
+		return belay.CodeArgumentError.Errorf(`A command cannot hold a NUL byte. Use printf '\0'.`)
 	case in.Background && len(in.Outputs) > 0:
-		return refuse(belay.CodeArgumentError, "A background job cannot have outputs. Declare them in a later command.")
+		return belay.CodeArgumentError.Errorf("A background job cannot have outputs. Declare them in a later command.")
 	case in.Background && w.requireOutputs:
-		return refuse(belay.CodeUndeclaredOutput, "This host requires outputs to be declared, which a background job cannot do. Run the command in the foreground.")
+		return belay.CodeUndeclaredOutput.Errorf("This host requires outputs to be declared, which a background job cannot do. Run the command in the foreground.")
 	}
 	return nil
 }
@@ -147,11 +147,11 @@ func (w *workspace) workdir(ctx context.Context, name string) (string, error) {
 	}
 	switch declared := belay.CallFrom(ctx).Access.Dir; {
 	case w.hides(path):
-		return "", refuse(belay.CodeWorkdirBlocked, "%s is hidden from the tools.", name)
+		return "", belay.CodeWorkdirBlocked.Errorf("%s is hidden from the tools.", name)
 	case !fspath.WithinAny(w.readable, path):
-		return "", refuse(belay.CodeWorkdirBlocked, "%s is outside the workspace (%s). The user can allow it with --allow-read or --allow-write.", path, w.dir)
+		return "", belay.CodeWorkdirBlocked.Errorf("%s is outside the workspace (%s). The user can allow it with --allow-read or --allow-write.", path, w.dir)
 	case declared != "" && declared != path:
-		return "", refuse(belay.CodeWorkdirBlocked, "%s now leads elsewhere than when the call was checked. Try again.", name)
+		return "", belay.CodeWorkdirBlocked.Errorf("%s now leads elsewhere than when the call was checked. Try again.", name)
 	}
 	dir, err := w.openDir(path)
 	if err != nil {

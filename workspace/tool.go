@@ -12,21 +12,9 @@ import (
 	"github.com/belay/belay/internal/schema"
 )
 
-// A refusal is an error that has a code of its own.
-type refusal struct {
-	code belay.Code
-	text string
-}
-
-func (r *refusal) Error() string { return r.text }
-
-func refuse(code belay.Code, format string, args ...any) error {
-	return &refusal{code, fmt.Sprintf(format, args...)}
-}
-
 // failed says that verb could not be done to the path that the model named.
 func failed(verb, name string, err error) error {
-	if _, ok := errors.AsType[*refusal](err); ok {
+	if _, ok := errors.AsType[belay.Code](err); ok {
 		return err
 	}
 	// These repeat a system call's name, and a path that the model never gave.
@@ -36,12 +24,12 @@ func failed(verb, name string, err error) error {
 		err = inner.Err
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return refuse(belay.CodeToolTimeout, "Cannot %s %s in the time allowed.", verb, name)
+		return belay.CodeToolTimeout.Errorf("Cannot %s %s in the time allowed.", verb, name)
 	}
 	if errors.Is(err, context.Canceled) {
-		return refuse(belay.CodeInterrupted, "Interrupted before it could %s %s.", verb, name)
+		return belay.CodeInterrupted.Errorf("Interrupted before it could %s %s.", verb, name)
 	}
-	return refuse(belay.CodeToolError, "Cannot %s %s: %v", verb, name, err)
+	return belay.CodeToolError.Errorf("Cannot %s %s: %v", verb, name, err)
 }
 
 // newTool makes a tool whose every result has a code, so that the contents of a
@@ -49,9 +37,6 @@ func failed(verb, name string, err error) error {
 func newTool[In any](name, description string, run func(context.Context, In) (belay.Result, error)) *belay.Tool {
 	return belay.NewTool(name, description, func(ctx context.Context, in In) (belay.Result, error) {
 		result, err := run(ctx, in)
-		if r, ok := errors.AsType[*refusal](err); ok {
-			return belay.Result{Code: r.code, Text: r.text}, nil
-		}
 		if result.Code == "" {
 			result.Code = belay.CodeOK
 		}

@@ -69,9 +69,9 @@ func (z *zones) resolve(name string) (string, error) { return z.resolveFrom(z.di
 func (z *zones) resolveFrom(dir, name string) (string, error) {
 	switch {
 	case name == "":
-		return "", refuse(belay.CodeArgumentError, "A path is empty.")
+		return "", belay.CodeArgumentError.Errorf("A path is empty.")
 	case len(name) > maxPath || strings.ContainsRune(name, 0):
-		return "", refuse(belay.CodeArgumentError, "A path must have at most %d bytes, and no NUL.", maxPath)
+		return "", belay.CodeArgumentError.Errorf("A path must have at most %d bytes, and no NUL.", maxPath)
 	case z.home != "" && (name == "~" || strings.HasPrefix(name, "~/")):
 		name = z.home + name[1:]
 	}
@@ -90,13 +90,13 @@ func (z *zones) judge(path string, u use) (ask bool, err error) {
 	}
 	switch ask = !fspath.WithinAny(trusted, path); {
 	case z.hides(path):
-		return false, refuse(belay.CodePathBlocked, "%s is hidden from the tools.", z.show(path))
+		return false, belay.CodePathBlocked.Errorf("%s is hidden from the tools.", z.show(path))
 	case ask && !fspath.WithinAny(wider, path):
-		return false, refuse(belay.CodePathBlocked, "%s is outside the workspace (%s). The user can allow it with --allow-%s %s", path, z.dir, u, grantFor(path, u))
+		return false, belay.CodePathBlocked.Errorf("%s is outside the workspace (%s). The user can allow it with --allow-%s %s", path, z.dir, u, grantFor(path, u))
 	case u == reading:
 		return ask, nil
 	case overrides(z.readOnly, z.writable, path):
-		return false, refuse(belay.CodePathProtected, "%s is read-only.", z.show(path))
+		return false, belay.CodePathProtected.Errorf("%s is read-only.", z.show(path))
 	}
 	return ask, z.protect(path)
 }
@@ -156,9 +156,9 @@ func (z *zones) locate(ctx context.Context, name string, u use) (string, error) 
 	}
 	switch checked := slices.Contains(declared, path); {
 	case !checked && len(declared) > 0:
-		return "", refuse(belay.CodePathBlocked, "%s now leads elsewhere than when the call was checked. Try again.", name)
+		return "", belay.CodePathBlocked.Errorf("%s now leads elsewhere than when the call was checked. Try again.", name)
 	case ask && (!checked || call.Access.Ask == ""): // the gate runs no call that asks until it is approved
-		return "", refuse(belay.CodePathBlocked, "%s is outside the workspace, and this call was not approved. The user can allow it with --allow-%s %s", path, u, grantFor(path, u))
+		return "", belay.CodePathBlocked.Errorf("%s is outside the workspace, and this call was not approved. The user can allow it with --allow-%s %s", path, u, grantFor(path, u))
 	}
 	return path, nil
 }

@@ -106,7 +106,10 @@ func (a *assembly) addSubagents() error {
 func (a *assembly) warnOfUnknownTools() {
 	for _, name := range slices.Sorted(maps.Keys(a.Reach.Agents)) {
 		for _, pattern := range *cmp.Or(a.Reach.Agents[name].Tools, new([]string)) {
-			matches := func(t *belay.Tool) bool { ok, _ := path.Match(pattern, t.Name); return ok }
+			matches := func(t *belay.Tool) bool {
+				ok, _ := path.Match(strings.ToLower(pattern), strings.ToLower(t.Name))
+				return ok
+			}
 			if !strings.Contains(pattern, "__") && !slices.ContainsFunc(a.config.Tools, matches) {
 				console.New(os.Stderr).Line(console.Yellow, "belay: [agents.%s] lists %q, and there is no such tool", name, pattern)
 			}

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"runtime"
 	"time"
+
+	"github.com/belay/belay/internal/clip"
 )
 
 // A Process is a child that does not hear the terminal's Ctrl-C, so that its parent
@@ -56,7 +58,7 @@ func (p *Process) Stop(signal os.Signal) {
 
 // serve starts a server, and returns once answers succeeds.
 func serve(ctx context.Context, cmd *exec.Cmd, quit os.Signal, answers func(context.Context) error) (*Process, error) {
-	var output tail
+	var output clip.Last
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, time.Second
 	p, err := Start(cmd)
 	if err != nil {
@@ -75,15 +77,6 @@ func serve(ctx context.Context, cmd *exec.Cmd, quit os.Signal, answers func(cont
 		case <-ctx.Done():
 		}
 		p.Stop(quit)
-		return nil, fmt.Errorf("%s did not start: %w: %s", cmd.Path, err, output)
+		return nil, fmt.Errorf("%s did not start: %w: %s", cmd.Path, err, clip.Tail(output.String(), 2000))
 	}
-}
-
-// A tail is the end of what was written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-2000):]
-	return len(p), nil
 }

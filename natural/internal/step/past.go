@@ -39,8 +39,8 @@ type function struct {
 	Args  string `json:"args"`
 	Error string `json:"error,omitempty"`
 	// A long value is kept as a blob.
-	Value []byte `json:"value,omitempty"`
-	Blob  string `json:"blob,omitempty"`
+	Value []byte           `json:"value,omitempty"`
+	Blobs []belay.Artifact `json:"blobs,omitempty"`
 }
 
 // The states of a function.
@@ -179,7 +179,7 @@ func (c *call) record(f function) (err error) {
 		if len(f.Value) > maxInlineValue {
 			var blob belay.Artifact
 			blob, err = belay.CallFrom(c.ctx).SaveArtifact(context.WithoutCancel(c.ctx), "", bytes.NewReader(f.Value))
-			f.Value, f.Blob = nil, blob.SHA256
+			f.Value, f.Blobs = nil, []belay.Artifact{blob}
 		}
 		if err == nil {
 			err = belay.CallFrom(c.ctx).Emit(eventFunction, f)
@@ -194,9 +194,9 @@ func (c *call) recall(f function) (starlark.Value, error) {
 		return nil, fmt.Errorf("%s was interrupted, and may have done some or all of its work: check its effects before you call it again", f.Name)
 	case f.State == failed:
 		return nil, errors.New(f.Error)
-	case f.Blob != "":
+	case len(f.Blobs) > 0:
 		var err error
-		if f.Value, err = ReadBlob(c.ctx, c.past.session, f.Blob); err != nil {
+		if f.Value, err = ReadBlob(c.ctx, c.past.session, f.Blobs[0].SHA256); err != nil {
 			return nil, err
 		}
 	}
