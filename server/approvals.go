@@ -73,7 +73,9 @@ func (x *exchange) unsuccessful(after *belay.SessionInfo, limit int) ([]belay.Se
 		}
 		all = append(all, list...)
 	}
-	slices.SortFunc(all, func(a, b belay.SessionInfo) int { return cmp.Or(b.Created.Compare(a.Created), strings.Compare(b.ID, a.ID)) })
+	slices.SortFunc(all, func(a, b belay.SessionInfo) int {
+		return cmp.Or(b.Created.Compare(a.Created), strings.Compare(b.ID, a.ID))
+	})
 	all = slices.CompactFunc(all, func(a, b belay.SessionInfo) bool { return a.ID == b.ID })
 	return all[:min(limit, len(all))], nil
 }

@@ -77,7 +77,7 @@ func (x *exchange) streamEvents(after int64) error {
 		}
 		if err != nil {
 			// A client learns why when it reconnects. This logs the cause, if it is the server's.
-			x.classify(err)
+			_ = x.classify(err)
 			break
 		}
 		s.send(e.Seq, data)

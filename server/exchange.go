@@ -126,9 +126,11 @@ type impatientWriter struct {
 
 func (w impatientWriter) Write(data []byte) (written int, err error) {
 	const piece = 64 << 10
-	for n := 0; written < len(data) && err == nil; written += n {
+	for written < len(data) && err == nil {
 		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.patience))
+		var n int
 		n, err = w.ResponseWriter.Write(data[written:min(written+piece, len(data))])
+		written += n
 	}
 	return written, err
 }

@@ -216,7 +216,7 @@ func (c client) open(request string, body io.Reader) *http.Response {
 	for i := 0; i < len(c.headers); i += 2 {
 		r.Header.Set(c.headers[i], c.headers[i+1])
 	}
-	return must(http.DefaultClient.Do(r))(c) //nolint:bodyclose // the caller's
+	return must(http.DefaultClient.Do(r))(c)
 }
 
 type response struct {
