@@ -79,7 +79,7 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 		return errors.New(in.skipped + " To run unconfined, " + turnOff() + ".")
 	}
 	return errors.New(in.skipped + remedy.Say(
-		" With Config.Tier (belay's --sandbox), Auto picks the strongest tier that works, and Off runs unconfined.",
+		" With Config.Tier, Auto picks the strongest tier that works, and Off runs unconfined.",
 		" --sandbox auto picks the strongest tier that works, and --sandbox off runs unconfined."))
 }
 

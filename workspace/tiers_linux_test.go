@@ -71,7 +71,7 @@ func TestCommandCannotMoveWhatIsGuardedIntoReach(t *testing.T) {
 func TestSandboxThatCannotStartRunsNothing(t *testing.T) {
 	r := start(t, workspace.Config{Dir: folder(t, nil), Sandbox: sandbox.Config{Tier: sandbox.Seatbelt}})
 	for _, background := range []bool{false, true} {
-		got := r.call("shell", args{"command": "touch ran", "background": background}).is(belay.CodeToolUnavailable, "--sandbox")
+		got := r.call("shell", args{"command": "touch ran", "background": background}).is(belay.CodeToolUnavailable, "Config.Tier")
 		if got.Process == nil || got.Process.PreExecFailure == "" || got.Process.ExitCode != nil {
 			t.Errorf("got %+v", got.Process)
 		}

@@ -87,7 +87,7 @@ func sessionError(err error) error {
 	case errors.Is(err, belay.ErrWaiting):
 		return &exitError{exitWaiting, err}
 	case errors.Is(err, belay.ErrBusy):
-		err = fmt.Errorf("%w: wait for it, or stop it with belay sessions interrupt", err)
+		err = fmt.Errorf("%w: wait for it, or stop it with belay sessions interrupt SESSION", err)
 	case errors.Is(err, context.Canceled):
 		return &exitError{code: exitInterrupted}
 	case typed && failure.Code == belay.InputInvalid:

@@ -17,9 +17,6 @@ import (
 
 func (a *assembly) addMemory() error {
 	if !a.Reach.Memory {
-		if a.Reach.Recall {
-			console.New(os.Stderr).Line(console.Yellow, "belay: recall does nothing while memory is off: add --memory")
-		}
 		return nil
 	}
 	wiki, err := memory.Open(a.Home.Memory())

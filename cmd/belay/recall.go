@@ -16,8 +16,11 @@ func (o *options) caller(s *settings.Settings) belay.Caller {
 	stored, _ := settings.Remember(o.Flags)
 	// A turn that follows a resumed one keeps that one's flags too.
 	earlier := slices.DeleteFunc(slices.Clone(o.Remembered), func(v settings.Value) bool { return settings.Overridden(v, o.Flags) })
-	flags, _ := json.Marshal(append(earlier, stored...))
-	metadata := map[string]string{"workspace": s.Workspace, "flags": string(flags)}
+	metadata := map[string]string{"workspace": s.Workspace}
+	if all := append(earlier, stored...); len(all) > 0 {
+		flags, _ := json.Marshal(all)
+		metadata["flags"] = string(flags)
+	}
 	if o.Config != "" {
 		metadata["config"], metadata["config_sum"] = absolute(o.Config), s.ConfigSum
 	}
@@ -92,6 +95,6 @@ func (o *options) recall(ctx context.Context, session *belay.Session) (calls []b
 	if o.Workspace = cmp.Or(o.Workspace, metadata["workspace"]); o.Config == "" {
 		o.Config, o.ConfigSum = metadata["config"], metadata["config_sum"]
 	}
-	_ = json.Unmarshal([]byte(metadata["flags"]), &o.Remembered) // a turn from the library has none
+	_ = json.Unmarshal([]byte(metadata["flags"]), &o.Remembered) // a turn may have none
 	return o.recalled.calls, nil
 }

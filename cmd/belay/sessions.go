@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,12 +34,17 @@ func sessionsCommand() *cobra.Command {
 
 // sessionCommand makes a command whose first argument is a session. f gets the rest.
 func sessionCommand(use, short string, least, most int, f func(context.Context, *belay.Session, []string) error) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Args: arguments(least, most),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return withSessions(func(a *belay.Agent) error { return f(cmd.Context(), a.Session(args[0]), args[1:]) })
-		},
+	var owner belay.Caller
+	cmd := &cobra.Command{Use: use, Short: short, Args: arguments(least, most)}
+	addTenantFlag(cmd, &owner.Tenant)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return withSessions(func(a *belay.Agent) error { return f(cmd.Context(), a.Session(args[0]).As(owner), args[1:]) })
 	}
+	return cmd
+}
+
+func addTenantFlag(cmd *cobra.Command, tenant *string) {
+	cmd.Flags().StringVar(tenant, "tenant", "", "the `NAME` of a server's tenant, for its sessions in place of your own")
 }
 
 func fork(ctx context.Context, s *belay.Session, args []string) error {
@@ -52,6 +56,7 @@ func fork(ctx context.Context, s *belay.Session, args []string) error {
 }
 
 func addFilterFlags(cmd *cobra.Command, f *belay.Filter) {
+	addTenantFlag(cmd, &f.Tenant)
 	cmd.Flags().StringVar(&f.User, "user", "", "only the sessions of this user `NAME`")
 	cmd.Flags().Func("older-than", "only those with no event for a `DURATION`, such as 30d", func(text string) error {
 		age, err := settings.ParseDuration(text)
@@ -63,22 +68,18 @@ func addFilterFlags(cmd *cobra.Command, f *belay.Filter) {
 func listCommand() *cobra.Command {
 	var filter belay.Filter
 	var asJSON, all bool
-	var limit int
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions, newest first", Args: arguments(0, 0)}
 	addFilterFlags(cmd, &filter)
 	cmd.Flags().StringVar(&filter.Parent, "parent", "", "the children of a `SESSION`")
 	cmd.Flags().BoolVar(&all, "all", false, "children too")
-	cmd.Flags().IntVar(&limit, "limit", 0, "at most `N` sessions")
+	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "at most `N` sessions")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return withSessions(func(agent *belay.Agent) error {
+			filter.TopLevel = !all && filter.Parent == ""
 			list, err := agent.Sessions(cmd.Context(), filter)
 			if err != nil {
 				return err
-			}
-			list = slices.DeleteFunc(list, func(s belay.SessionInfo) bool { return !all && s.Parent != filter.Parent })
-			if limit > 0 {
-				list = list[:min(limit, len(list))]
 			}
 			if asJSON {
 				return printJSON(append([]belay.SessionInfo{}, list...))
@@ -97,12 +98,14 @@ func listCommand() *cobra.Command {
 }
 
 func waitingCommand() *cobra.Command {
+	var filter belay.Filter
 	var asJSON bool
 	cmd := &cobra.Command{Use: "waiting", Short: "List the calls that wait for approval, in all sessions", Args: arguments(0, 0)}
+	addTenantFlag(cmd, &filter.Tenant)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return withSessions(func(agent *belay.Agent) error {
-			calls, err := agent.Waiting(cmd.Context(), belay.Filter{})
+			calls, err := agent.Waiting(cmd.Context(), filter)
 			if err != nil {
 				return err
 			}
@@ -131,12 +134,12 @@ func removeCommand() *cobra.Command {
 	}
 	addFilterFlags(cmd, &filter)
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
-		if (len(ids) > 0) == (filter != belay.Filter{}) {
+		if (len(ids) > 0) == (filter != belay.Filter{Tenant: filter.Tenant}) {
 			return errors.New("name the sessions to delete, or else select them with --user or --older-than")
 		}
 		return withArchive(func(agent *belay.Agent, _ changes.Archive) (err error) {
 			for _, id := range ids {
-				err = errors.Join(err, agent.Session(id).Delete(cmd.Context()))
+				err = errors.Join(err, agent.Session(id).As(belay.Caller{Tenant: filter.Tenant}).Delete(cmd.Context()))
 			}
 			if len(ids) == 0 {
 				var deleted []belay.SessionInfo

@@ -26,7 +26,7 @@ type installOptions struct {
 func (o *installOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.user, "user", false, "your own skills, for every workspace, in place of this workspace's")
 	cmd.Flags().BoolVar(&o.force, "force", false, "even if the skill's folder has changes of its own")
-	o.options.addFlags(cmd, func(key *settings.Key) bool { return key.Name == "skill-require-hash" })
+	o.options.addFlags(cmd, func(key *settings.Key) bool { return cmd.Name() == "install" && key.Name == "skill-require-hash" })
 }
 
 func (o *installOptions) installer() (skill.Installer, error) {
@@ -54,13 +54,13 @@ func skillsInstallCommand() *cobra.Command {
 into .belay/skills, and record their hashes in .belay/skills.lock. With no source,
 install exactly what that file lists. Nothing of a skill's is run.`,
 		Example: `  belay skills install ./csv-profile.zip
-  belay skills install https://skills.example.com --only csv-profile
+  belay skills install https://skills.example.com --only-skill csv-profile
   belay skills install git+https://example.com/team/skills#v2
   belay skills install`,
 		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return o.install(cmd.Context(), args) },
 	}
-	cmd.Flags().StringArrayVar(&o.source.Only, "only", nil, "the `NAME` of a skill to take from a source that has several; repeatable")
+	cmd.Flags().StringArrayVar(&o.source.Only, "only-skill", nil, "the `NAME` of a skill to take from a source that has several; repeatable")
 	cmd.Flags().StringVar(&o.source.Hash, "sha256", "", "the `HASH` that the file must have")
 	cmd.Flags().BoolVar(&o.json, "json", false, "print an array of {name, source, hash}")
 	o.addFlags(cmd)
@@ -80,7 +80,7 @@ func (o *installOptions) install(ctx context.Context, args []string) error {
 		installed, problems, err = in.Install(ctx, o.source)
 		showProblems(problems)
 	case o.source.Only != nil || o.source.Hash != "":
-		return errors.New("--only and --sha256 need a SOURCE")
+		return errors.New("--only-skill and --sha256 need a SOURCE")
 	case errors.Is(missing, fs.ErrNotExist):
 		return fmt.Errorf("%s has no skills.lock: name a folder, an archive, a URL or a git repository to install from", in.Dir)
 	default:

@@ -39,14 +39,14 @@ model. A skill that has no workflow prints its instructions.
 
 Exit codes: 0 ok or instructions, 1 failed or skipped, 2 bad usage or
 configuration, 3 waiting for approval, 130 interrupted.`,
-		Example: `  belay skills run csv-profile --input orders.csv --out report`,
+		Example: `  belay skills run csv-profile --input orders.csv --output report`,
 		Args:    arguments(1, 2),
 		RunE:    func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&o.json, "json", false, "print one JSON object")
 	flags.StringArrayVar(&o.inputs, "input", nil, "a file or folder to copy in, by its `PATH`; repeatable")
-	flags.StringVar(&o.out, "out", "", "a `DIR` to put the output files in")
+	flags.StringVarP(&o.out, "output", "o", "", "a `DIR` to put the output files in")
 	flags.Func("timeout", "kill the workflow after a `DURATION` (default 900s)", func(text string) error {
 		o.Flags = append(o.Flags, settings.Value{Name: "skill-timeout", Text: text})
 		return nil
@@ -212,7 +212,7 @@ func waitsWith(ctx context.Context, session *belay.Session, call json.RawMessage
 	return len(last.Waiting) == 1 && last.Waiting[0].Tool == "run_skill" && string(jsonx.Canonical(last.Waiting[0].Args)) == string(jsonx.Canonical(call))
 }
 
-// deliver copies the output files to --out. It replaces no file.
+// deliver copies the output files to --output. It replaces no file.
 func (o *skillRunOptions) deliver(ctx context.Context, session *belay.Session, artifacts []belay.Artifact, report *skill.Report) error {
 	if o.out == "" {
 		return nil
@@ -221,11 +221,11 @@ func (o *skillRunOptions) deliver(ctx context.Context, session *belay.Session, a
 		name := filepath.FromSlash(strings.TrimPrefix(a.Path, "artifacts/"))
 		path := filepath.Join(absolute(o.out), name)
 		if err := checkOutName(absolute(o.out), name); err != nil {
-			report.Warnings = append(report.Warnings, fmt.Sprintf("--out: %v; the file is at %s", err, report.OutputFiles[i]))
+			report.Warnings = append(report.Warnings, fmt.Sprintf("--output: %v; the file is at %s", err, report.OutputFiles[i]))
 			continue
 		}
 		if err := saveArtifact(context.WithoutCancel(ctx), session, a, path); err != nil {
-			return fmt.Errorf("--out: %w; the file is at %s", err, report.OutputFiles[i])
+			return fmt.Errorf("--output: %w; the file is at %s", err, report.OutputFiles[i])
 		}
 		report.OutputFiles[i] = path
 	}

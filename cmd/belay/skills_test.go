@@ -186,7 +186,7 @@ func TestASkillCannotChooseWhereOutWrites(t *testing.T) {
 	if err := os.Symlink(elsewhere, filepath.Join(out, "docs")); err != nil {
 		t.Fatal(err)
 	}
-	d.exits(0, "skills", "run", "put", "docs/x .git/commondir sub/.git/config .profile belay.toml site/.nojekyll", "--skills", source, "--out", out)
+	d.exits(0, "skills", "run", "put", "docs/x .git/commondir sub/.git/config .profile belay.toml site/.nojekyll", "--skills", source, "--output", out)
 	for name, copied := range map[string]bool{"docs/x": false, ".git": false, "sub/.git": false, ".profile": false, "belay.toml": false, "site/.nojekyll": true} {
 		if _, err := os.Stat(filepath.Join(out, name)); (err == nil) != copied {
 			t.Errorf("%s: want copied %v, and Stat gives %v", name, copied, err)

@@ -271,3 +271,19 @@ func TestLayoutsThatWouldMixTenantsAreRefused(t *testing.T) {
 		t.Errorf("the log has:\n%s", s.log())
 	}
 }
+
+func TestTheOperatorListsAndDeletesATenantsSessions(t *testing.T) {
+	t.Parallel()
+	p := newPremises(t)
+	p.calls("true")
+	for _, tenant := range p.serve() {
+		tenant.run("same")
+	}
+	p.exits(0, "sessions", "show", "same", "--tenant", "a")
+	p.exits(0, "sessions", "rm", "--tenant", "a", "--user", "u")
+	for tenant, want := range map[string]int{"": 1, "a": 0, "b": 1} {
+		if out, err := p.command("sessions", "list", "--tenant", tenant).Output(); err != nil || strings.Count(string(out), "same") != want {
+			t.Errorf("tenant %q has %s, %v", tenant, out, err)
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -152,7 +151,10 @@ func (p providerSection) configure(c *provider.Config) (err error) {
 	return err
 }
 
-const keyCommandTimeout = time.Minute
+const (
+	keyCommandTimeout = time.Minute
+	maxKeySize        = 32 << 10
+)
 
 // runKeyCommand runs the user's own program, unconfined and away from the
 // workspace, whose files must not steer it.
@@ -162,11 +164,15 @@ func (p providerSection) runKeyCommand(ctx context.Context) (string, error) {
 	cmd := exec.CommandContext(ctx, p.KeyCommand[0], p.KeyCommand[1:]...)
 	cmd.Dir, _ = os.UserHomeDir()
 	cmd.WaitDelay = time.Second
-	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return "", fmt.Errorf("key_command %s: %w: %s", p.KeyCommand[0], err, clip.Line(string(exit.Stderr), 500))
+	var stdout, stderr clip.Last
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	err := cmd.Run()
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		return "", fmt.Errorf("key_command %s: %w: %s", p.KeyCommand[0], err, clip.Line(stderr.String(), 500))
 	} else if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return "", fmt.Errorf("key_command: %w", err)
+	} else if len(stdout.String()) > maxKeySize {
+		return "", fmt.Errorf("key_command %s printed over %d KiB: it must print only the key", p.KeyCommand[0], maxKeySize>>10)
 	}
-	return string(bytes.TrimSpace(out)), nil
+	return stdout.String(), nil
 }
