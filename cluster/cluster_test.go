@@ -39,7 +39,7 @@ func TestCluster(t *testing.T) {
 	database, temporal := pgtest.Start(t), temporaltest.Start(t)
 	t.Run("Together", func(t *testing.T) {
 		for name, test := range map[string]func(*rig){
-			"OnlyIdsAndAStatusCrossTemporal":   onlyIdsAndAStatusCrossTemporal,
+			"OnlyIDsAndAStatusCrossTemporal":   onlyIDsAndAStatusCrossTemporal,
 			"NoSignalIsLostAsAWorkflowEnds":    noSignalIsLostAsAWorkflowEnds,
 			"ALongHistoryContinuesAsNew":       aLongHistoryContinuesAsNew,
 			"ALiveDriverIsNotForced":           aLiveDriverIsNotForced,
@@ -78,7 +78,7 @@ func (s *faultyStore) Claim(ctx context.Context, key belay.SessionKey, force boo
 }
 
 // The turn meets a silent worker, errors and an approval.
-func onlyIdsAndAStatusCrossTemporal(r *rig) {
+func onlyIDsAndAStatusCrossTemporal(r *rig) {
 	r.addApproval()
 	r.serve(r.pool)
 	r.send("s")

@@ -92,7 +92,11 @@ func (s *Scheduler) reminder(ctx context.Context, key belay.SessionKey) bool {
 
 // underWay reports whether the workflow is with a worker, or waits for one.
 func (s *Scheduler) underWay(ctx context.Context, id string) bool {
-	about, err := s.Client.DescribeWorkflowExecution(ctx, id, "")
-	return err == nil && about.GetWorkflowExecutionInfo().GetCloseTime() == nil &&
+	described, err := s.Client.DescribeWorkflow(ctx, id, "")
+	if err != nil {
+		return false
+	}
+	about := described.RawResponse
+	return about.GetWorkflowExecutionInfo().GetCloseTime() == nil &&
 		(about.GetPendingWorkflowTask() != nil || len(about.GetPendingActivities()) > 0)
 }
