@@ -154,13 +154,19 @@ func (s *Session) Waiting(ctx context.Context) ([]Approval, error) {
 func (a *Agent) Waiting(ctx context.Context, f Filter) ([]Approval, error) {
 	var all []Approval
 	f.TopLevel = f.Parent == ""
-	// A run can be going on, or have been stopped, while someone is being asked.
-	for _, f.Status = range []RunStatus{RunWaiting, RunUnfinished, RunInterrupted, RunFailed} {
+	// A run can be going on, or have been stopped, while someone is being asked. Every
+	// change of status is to or from unfinished, so that is listed on both sides.
+	seen := map[SessionKey]bool{}
+	for _, f.Status = range []RunStatus{RunUnfinished, RunWaiting, RunInterrupted, RunFailed, RunUnfinished} {
 		list, err := a.Sessions(ctx, f)
 		if err != nil {
 			return nil, err
 		}
 		for _, info := range list {
+			if seen[info.SessionKey] {
+				continue
+			}
+			seen[info.SessionKey] = true
 			waiting, err := a.session(info).Waiting(ctx)
 			if err != nil && !errors.Is(err, ErrNotFound) {
 				return nil, err

@@ -76,7 +76,8 @@ func withArchive(f func(*belay.Agent, changes.Archive) error) error {
 }
 
 func diffCommand() *cobra.Command {
-	return &cobra.Command{
+	var owner belay.Caller
+	cmd := &cobra.Command{
 		Use:   "diff SESSION",
 		Short: "Print what a session changed in its workspace, as a patch",
 		Long: `Print what a session changed in its workspace, with commands too, as a patch for
@@ -87,7 +88,7 @@ If the patch lacks anything else, stderr says what, and the exit code is 1.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var d changes.Diff
 			err := withArchive(func(agent *belay.Agent, archive changes.Archive) (err error) {
-				d, err = archive.Diff(cmd.Context(), agent.Session(args[0]))
+				d, err = archive.Diff(cmd.Context(), agent.Session(args[0]).As(owner))
 				return err
 			})
 			if err != nil {
@@ -107,6 +108,8 @@ If the patch lacks anything else, stderr says what, and the exit code is 1.`,
 			return nil
 		},
 	}
+	addTenantFlag(cmd, &owner.Tenant)
+	return cmd
 }
 
 func undoCommand() *cobra.Command {
@@ -126,20 +129,26 @@ func redoCommand() *cobra.Command {
 
 func moveCommand(way changes.Direction) *cobra.Command {
 	var skip bool
+	var owner belay.Caller
 	cmd := &cobra.Command{
 		Use:     string(way) + " SESSION",
 		Example: fmt.Sprintf("  belay sessions %s k3xq7w2mfa", way),
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withArchive(func(agent *belay.Agent, archive changes.Archive) error {
-				summary, err := archive.Move(cmd.Context(), agent.Config().Store, agent.Session(args[0]), way, skip)
+				summary, err := archive.Move(cmd.Context(), agent.Config().Store, agent.Session(args[0]).As(owner), way, skip)
 				if err == nil {
 					console.New(os.Stdout).Line(console.Plain, "%s", summary)
 				}
-				return moveError(err, way, cmd.CommandPath()+" --skip "+console.Quote(args[0]))
+				skipping := cmd.CommandPath() + " --skip " + console.Quote(args[0])
+				if owner.Tenant != "" {
+					skipping += " --tenant " + console.Quote(owner.Tenant)
+				}
+				return moveError(err, way, skipping)
 			})
 		},
 	}
+	addTenantFlag(cmd, &owner.Tenant)
 	cmd.Flags().BoolVar(&skip, "skip", false, fmt.Sprintf("leave the files that cannot be put back without a loss, and %s the rest", way))
 	return cmd
 }

@@ -28,7 +28,7 @@ type serveOptions struct {
 
 	addr, tokens           string
 	maxRuns, maxTenantRuns int
-	maxBodyMiB             uint16
+	maxBody                string
 	drainTime              time.Duration
 }
 
@@ -54,7 +54,7 @@ and "belay tokens create" makes one for someone else. For TLS, put a proxy in fr
 	flags.IntVar(&o.maxTenantRuns, "max-tenant-runs", 0, "at most `N` runs of one tenant at once (default: --max-runs)")
 	flags.IntVar(&o.server.MaxStreams, "max-streams", 2048, "at most `N` open streams for each tenant")
 	flags.IntVar(&o.server.MaxRate, "max-rate", 6000, "at most `N` requests a minute from each user")
-	flags.Uint16Var(&o.maxBodyMiB, "max-body", 32, "the size limit of a request, in `MIB`")
+	flags.StringVar(&o.maxBody, "max-body", "32MiB", "the greatest `SIZE` of a request")
 	flags.DurationVar(&o.drainTime, "drain-timeout", 25*time.Second, "the `DURATION` that runs get to finish their step after SIGTERM")
 	o.cluster.addFlags(cmd)
 	o.addServiceFlags(cmd)
@@ -62,8 +62,12 @@ and "belay tokens create" makes one for someone else. For TLS, put a proxy in fr
 }
 
 func (o *serveOptions) serve(ctx context.Context) error {
-	if min(o.maxRuns, o.server.MaxStreams, o.server.MaxRate, int(o.maxBodyMiB)) < 1 || o.maxTenantRuns < 0 {
-		return errors.New("--max-runs, --max-tenant-runs, --max-streams, --max-rate and --max-body must be at least 1")
+	if min(o.maxRuns, o.server.MaxStreams, o.server.MaxRate) < 1 || o.maxTenantRuns < 0 {
+		return errors.New("--max-runs, --max-tenant-runs, --max-streams and --max-rate must be at least 1")
+	}
+	maxBody, err := settings.ParseSize(o.maxBody)
+	if err != nil {
+		return fmt.Errorf("--max-body: %w", err)
 	}
 	s, err := o.load()
 	if err != nil {
@@ -93,7 +97,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.server.Host, o.server.Authenticate, o.server.MaxBody = runs, door.authenticate, int64(o.maxBodyMiB)<<20
+	o.server.Host, o.server.Authenticate, o.server.MaxBody = runs, door.authenticate, maxBody
 	o.server.Skills = func(ctx context.Context, tenant string) (skill.Set, error) {
 		if _, err := runs.Agent(ctx, tenant); err != nil {
 			return skill.Set{}, err

@@ -275,11 +275,15 @@ func TestLayoutsThatWouldMixTenantsAreRefused(t *testing.T) {
 func TestTheOperatorListsAndDeletesATenantsSessions(t *testing.T) {
 	t.Parallel()
 	p := newPremises(t)
-	p.calls("true")
+	p.calls("echo made >new")
 	for _, tenant := range p.serve() {
 		tenant.run("same")
 	}
 	p.exits(0, "sessions", "show", "same", "--tenant", "a")
+	if patch, _ := p.exits(0, "sessions", "diff", "same", "--tenant", "a"); !strings.Contains(patch, "+made") {
+		t.Errorf("the patch is %q", patch)
+	}
+	p.exits(0, "sessions", "undo", "same", "--tenant", "a")
 	p.exits(0, "sessions", "rm", "--tenant", "a", "--user", "u")
 	for tenant, want := range map[string]int{"": 1, "a": 0, "b": 1} {
 		if out, err := p.command("sessions", "list", "--tenant", tenant).Output(); err != nil || strings.Count(string(out), "same") != want {

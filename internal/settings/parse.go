@@ -75,8 +75,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
-// parseSize reads K, M, G and T as powers of 1024, however they are spelt.
-func parseSize(text string) (int64, error) {
+// ParseSize reads K, M, G and T as powers of 1024, however they are spelt.
+func ParseSize(text string) (int64, error) {
 	number := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(text), "b"), "i")
 	shift := 0
 	if i := strings.IndexAny(number, "kmgt"); i > 0 && i == len(number)-1 {

@@ -251,7 +251,7 @@ func TestAProjectFileCannotLeadOutOfTheWorkspace(t *testing.T) {
 
 func TestQuantities(t *testing.T) {
 	for text, want := range map[string]int64{"512": 512, "4GiB": 4 << 30, "1.5 mb": 3 << 19, "2k": 2048} {
-		if got, err := parseSize(text); got != want {
+		if got, err := ParseSize(text); got != want {
 			t.Errorf("%s: got %d, %v", text, got, err)
 		}
 	}

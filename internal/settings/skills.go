@@ -82,9 +82,9 @@ func skillKeys() []*Key {
 		one(Key{Name: "skill-timeout", Arg: "DURATION", Usage: "a workflow's deadline (default 900s)"},
 			func(s *Settings) *time.Duration { return &s.Skills.Timeout }, ParseDuration, lowerThanSet),
 		one(Key{Name: "skill-max-output", Arg: "SIZE", Usage: "what a workflow may print before it is killed (default 64MiB)"},
-			func(s *Settings) *int64 { return &s.Skills.MaxOutput }, parseSize, lowerThanSet),
+			func(s *Settings) *int64 { return &s.Skills.MaxOutput }, ParseSize, lowerThanSet),
 		one(Key{Name: "skill-output-text", Arg: "SIZE", Usage: "how much of a workflow's text files is returned (default 64KiB, at most 1MiB)"},
-			func(s *Settings) *int64 { return &s.Skills.OutputText }, parseSize, lowerThanSet),
+			func(s *Settings) *int64 { return &s.Skills.OutputText }, ParseSize, lowerThanSet),
 	}
 }
 

@@ -14,6 +14,7 @@ CREATE TABLE sessions (
 ) STRICT;
 CREATE INDEX sessions_by_age ON sessions (tenant, created, name);
 CREATE INDEX sessions_by_parent ON sessions (tenant, parent) WHERE parent <> '';
+CREATE INDEX sessions_by_status ON sessions (status, tenant, created, name) WHERE status <> 'success';
 
 -- One integer key instead of two columns needs no index beside the table, so an
 -- append dirties a single page.
