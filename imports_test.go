@@ -20,7 +20,7 @@ var betweenAdapters = map[string]string{
 	"server -> skill":   "it lists a tenant's skills",
 }
 
-var forTests = []string{"llamatest", "mockllm", "pairing", "pgtest", "pinned", "temporaltest", "testenv"}
+var forTests = []string{"llamatest", "manual", "mockllm", "pairing", "pgtest", "pinned", "temporaltest", "testenv"}
 
 // TestImportsRunOneWay holds cmd → adapters → root → internal.
 func TestImportsRunOneWay(t *testing.T) {
