@@ -19,7 +19,7 @@ import (
 var (
 	// Their JSON is a vendor's, a test's, or pinned with its types by another list.
 	notOurs     = regexp.MustCompile(`^(\.|api|bench|examples|packaging|server|provider/internal|internal/(mockllm|llamatest|textcall))(/|$)|testdata`)
-	dottedEvent = regexp.MustCompile(`^"(skill|subagent|natural|script|review|changes|check)\.[a-z_.]{3,}"$`)
+	dottedEvent = regexp.MustCompile(`^"(skill|sandbox|subagent|relay|natural|script|review|cluster|changes|check)\.[a-z_.]{3,}"$`)
 )
 
 // TestAdaptersNames pins the names in what the adapters and the binary store, print

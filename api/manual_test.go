@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+	_ "modernc.org/sqlite"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/belay/belay/internal/manual"
@@ -38,6 +40,11 @@ func TestManualsExamples(t *testing.T) {
 			for d := json.NewDecoder(strings.NewReader(b.Text)); err == nil; {
 				err = d.Decode(new(json.RawMessage))
 			}
+		case "sql":
+			err = query(b.Text)
+		case "toml", "starlark", "text", "":
+		default:
+			err = fmt.Errorf("no test tries an example in %s", b.Language)
 		}
 		if err != nil && !errors.Is(err, io.EOF) {
 			t.Errorf("%s: %v", b, err)
@@ -45,9 +52,20 @@ func TestManualsExamples(t *testing.T) {
 	}
 }
 
+// query runs a statement on a committed store, which it cannot change.
+func query(statement string) error {
+	db, err := sql.Open("sqlite", "file:stores/1/sqlite.db?immutable=1")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	_, err = db.Exec(statement)
+	return err
+}
+
 var usualImports = []string{
 	"bytes", "context", "embed", "encoding/json", "errors", "fmt", "log", "log/slog", "net/http", "os", "os/signal", "slices", "strings", "syscall", "time",
-	"github.com/jackc/pgx/v5/pgxpool", "go.temporal.io/sdk/client",
+	"github.com/jackc/pgx/v5/pgxpool", "go.opentelemetry.io/otel/propagation", "go.temporal.io/sdk/client",
 }
 
 // check type-checks a whole program, or else statements or declarations that may

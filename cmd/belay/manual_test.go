@@ -61,7 +61,7 @@ func TestManualsExamples(t *testing.T) {
 		switch b.Language {
 		case "sh":
 			tryCommands(t, b.String(), b.Text)
-		case "python":
+		case "starlark":
 			_, err = script.Compile("example.star", []byte(b.Text))
 		case "toml":
 			path := filepath.Join(t.TempDir(), "config.toml")
