@@ -32,7 +32,8 @@ func (s *Session) claimDetached(ctx context.Context, terms *detach.Terms, start 
 	// Look first where a needless claim could fence a driver: by force, or if its own has lapsed.
 	if terms.Automatic && (terms.Queue || terms.Force) {
 		j, err := s.read(ctx)
-		if err == nil {
+		// A frozen driver is to lose even a turn that it has ended, or it would block the next.
+		if err == nil && (!terms.Force || !j.state.turn.detached) {
 			err = j.state.refuseDetached(terms, start)
 		}
 		if err != nil {

@@ -153,6 +153,9 @@ func (r *run) adopt(role string) ([]Event, error) {
 		return nil, err
 	}
 	r.log.view(func(*state) { r.offer, r.route = o, route{} })
+	if r.terms != nil && r.terms.Queue {
+		return nil, nil // the process that runs the turn has the setup that counts
+	}
 	if before := r.state.setup; o.config.Model == nil || o.setup.sameModel(before) && o.setup.Digest == before.Digest {
 		return nil, nil
 	}

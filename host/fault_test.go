@@ -295,3 +295,58 @@ func TestAChildTakesNoTurnButItsParents(t *testing.T) {
 		}
 	})
 }
+
+func TestASessionThatCannotBeScheduledHidesNoOther(t *testing.T) {
+	inWorld(t, func(w *world) {
+		silent := w.host(host.Config{Schedule: func(context.Context, belay.SessionKey) error { return nil }})
+		w.send(silent, "older")
+		time.Sleep(time.Second)
+		w.send(silent, "bad")
+		w.config.Logger = slog.New(slog.DiscardHandler)
+		worker := w.host(host.Config{})
+		go w.host(host.Config{Schedule: func(_ context.Context, k belay.SessionKey) error {
+			if k.ID == "bad" {
+				return errors.New("no such pool")
+			}
+			go func() { _, _ = worker.Work(w.Context(), k, false) }()
+			return nil
+		}}).Recover(w.Context())
+		w.expect(time.Hour, "success unfinished", 2, 2)
+	})
+}
+
+func TestForceTakesTheClaimOfATurnThatHasEnded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		h := w.host(host.Config{})
+		w.send(h, "s")
+		w.expect(time.Hour, "success", 2, 2)
+		frozen, err := w.config.Store.Claim(w.Context(), key("s"), false)
+		w.check(err)
+		defer frozen.Release()
+		_, err = h.Work(w.Context(), key("s"), true)
+		w.check(err)
+		w.send(h, "s")
+	})
+}
+
+func TestOnlyTheWorkersSetupIsRecorded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		front := w.host(host.Config{Schedule: func(context.Context, belay.SessionKey) error { return nil }})
+		w.config.Instructions = "Work in /srv."
+		worker := w.host(host.Config{})
+		for range 2 {
+			w.send(front, "s")
+			_, err := worker.Work(w.Context(), key("s"), false)
+			w.check(err)
+		}
+		setups := 0
+		for e, err := range w.agent().Session("s").As(ann).Events(w.Context(), 0) {
+			if w.check(err); e.Type == belay.EventConfigured {
+				setups++
+			}
+		}
+		if setups != 1 {
+			w.Errorf("the setup was recorded %d times, and each change drops the model's thinking", setups)
+		}
+	})
+}

@@ -43,8 +43,8 @@ func (h *Host) goOn(ctx context.Context, key belay.SessionKey, terms detach.Term
 // scheduleTime bounds how long a caller waits for a scheduler that is down.
 const scheduleTime = 3 * time.Second
 
-// wake sees to it that stored work gets done, and reports whether that is under
-// way. Where it is not, a sweep tries again.
+// wake sees to it that stored work gets done, and reports whether the scheduler
+// answered in time. Where it fails, a sweep tries again.
 func (h *Host) wake(ctx context.Context, key belay.SessionKey) bool {
 	if h.config.Schedule == nil {
 		h.runs.await(key)
@@ -52,9 +52,8 @@ func (h *Host) wake(ctx context.Context, key belay.SessionKey) bool {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), scheduleTime)
 	defer cancel()
-	err := h.config.Schedule(ctx, key)
-	h.report(key, err)
-	return err == nil
+	h.report(key, h.config.Schedule(ctx, key))
+	return ctx.Err() == nil
 }
 
 // takeUp runs a session for which [runs] has made room.

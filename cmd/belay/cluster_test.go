@@ -54,6 +54,7 @@ func (s *site) request(method, url, body string) io.ReadCloser {
 	req, err := http.NewRequestWithContext(s.Context(), method, url, strings.NewReader(body))
 	s.check(err)
 	req.Header = http.Header{"Authorization": {"Bearer " + siteToken}, "Content-Type": {"application/json"}}
+	req.Header.Set("Traceparent", "00-"+callersTrace+"-"+callersSpan+"-01")
 	if method == http.MethodGet {
 		req.Header.Set("Accept", "text/event-stream")
 	}
@@ -95,7 +96,8 @@ func TestALocalClusterRunsTurnsAndLeavesNothingBehind(t *testing.T) {
 	s.useModel(mockllm.New(t, mockllm.Reply{Calls: []mockllm.Call{{Name: "shell", Args: `{"command": "echo $GREETING > out"}`}}},
 		mockllm.Reply{Text: "first"}, mockllm.Reply{Text: "second"},
 		mockllm.Reply{Calls: []mockllm.Call{{Name: "shell", Args: `{"command": "touch busy; sleep 1000"}`}}}))
-	s.env = append(s.env, "BELAY_TOKEN="+siteToken)
+	spans := newCollector(t)
+	s.env = append(append(s.env, spans.env()...), "OTEL_BSP_SCHEDULE_DELAY=100", "BELAY_TOKEN="+siteToken)
 	all := s.start([]string{"TEMPORAL_NAMESPACE=of-another-server"}, "cluster", "--addr=127.0.0.1:0", "--env=GREETING=hello")
 	server, workers := all.find(`Listening on (\S+)\n`, 1)[0], all.find(`Worker (\d+) `, 2)
 	s.env = append(s.env, all.find(`(BELAY_TEMPORAL=\S+)`, 1)[0], "BELAY_STORE="+all.find(`BELAY_STORE='(\S+)'`, 1)[0])
@@ -120,6 +122,11 @@ func TestALocalClusterRunsTurnsAndLeavesNothingBehind(t *testing.T) {
 		t.Errorf("the answer is %q", answer)
 	}
 	another.quit()
+	s.eventually("the workers' runs are under their requests' trace", func() bool {
+		spans.mu.Lock()
+		defer spans.mu.Unlock()
+		return len(slices.DeleteFunc(spans.under(callersSpan), func(path string) bool { return path != "invoke_agent" })) == 2
+	})
 
 	s.post(server, "three")
 	s.eventually("a command runs", func() bool { _, err := os.Stat(filepath.Join(s.workspace, "busy")); return err == nil })

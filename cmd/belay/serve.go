@@ -97,7 +97,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.server.Host, o.server.Authenticate, o.server.MaxBody = runs, door.authenticate, maxBody
+	o.server.Host, o.server.Authenticate, o.server.MaxBody = runs, keepingTrace(door.authenticate), maxBody
 	o.server.Skills = func(ctx context.Context, tenant string) (skill.Set, error) {
 		if _, err := runs.Agent(ctx, tenant); err != nil {
 			return skill.Set{}, err

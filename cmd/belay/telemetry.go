@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"os"
 
@@ -33,4 +34,17 @@ func underCallersTrace(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		next.ServeHTTP(w, r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))))
 	})
+}
+
+// keepingTrace stores a request's trace with its caller, for the runs that go on later or elsewhere.
+func keepingTrace(authenticate func(*http.Request) (belay.Caller, error)) func(*http.Request) (belay.Caller, error) {
+	return func(r *http.Request) (belay.Caller, error) {
+		caller, err := authenticate(r)
+		parent := propagation.MapCarrier{}
+		if (propagation.TraceContext{}).Inject(r.Context(), parent); len(parent) > 0 {
+			maps.Copy(parent, caller.Metadata)
+			caller.Metadata = parent
+		}
+		return caller, err
+	}
 }
