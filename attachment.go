@@ -34,7 +34,9 @@ func (r *run) keepAll(ctx context.Context, offered []Attachment) ([]Attachment, 
 
 // loadAttachments reads the data of those that are about to be sent for the first time.
 func (r *run) loadAttachments() error {
-	for _, e := range r.state.history.entries {
+	h := &r.state.history
+	for ; h.loaded < len(h.entries); h.loaded++ {
+		e := h.entries[h.loaded]
 		for i, a := range e.message.Attachments {
 			if a.Data != nil {
 				continue

@@ -2,6 +2,7 @@ package belay
 
 import (
 	"context"
+	"runtime"
 	"time"
 )
 
@@ -85,7 +86,10 @@ func (b *batch) add(ctx context.Context, open *callState) bool {
 	b.flush()
 	b.running++
 	traced := b.tracer.begin(ctx, intent)
-	go func() { b.ended <- b.execute(traced, t) }()
+	go func() {
+		growStack()
+		b.ended <- b.execute(traced, t)
+	}()
 	if !t.Tool.Parallel {
 		b.waitFor(0)
 		return !b.held
@@ -141,4 +145,13 @@ func (b *batch) abort() {
 	for ; b.running > 0; b.running-- {
 		<-b.ended
 	}
+}
+
+// growStack gives a new goroutine the stack that storing a result needs, while
+// there is next to nothing to copy. Doubling it on the way down costs far more.
+//
+//go:noinline
+func growStack() {
+	var frame [12 << 10]byte
+	runtime.KeepAlive(&frame)
 }

@@ -11,6 +11,7 @@ import (
 type history struct {
 	entries []entry
 	bytes   int // the sum of the entries' sizes
+	loaded  int // how many of the entries have their attachments' data
 }
 
 type entry struct {

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/belay/belay"
+	_ "github.com/belay/belay/cmd/belay/internal/headstart" // for its init
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/suggest"
 )

@@ -33,3 +33,17 @@ func FuzzWithout(f *testing.F) {
 		}
 	})
 }
+
+func FuzzShortcuts(f *testing.F) {
+	for _, seed := range []string{`{"path":"a b,c"}`, `{"b":1,"a":2}`, `{"a": "<"}`, `{"a":"\u0061"}`, `{"a":[1.0]}`, "\"é\"", `{"a`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if got, want := Canonical(data), reencode(data); string(got) != string(want) {
+			t.Errorf("Canonical gives %s, want %s", got, want)
+		}
+		if want, _ := Marshal(string(data)); string(Quote(string(data))) != string(want) {
+			t.Errorf("Quote gives %s, want %s", Quote(string(data)), want)
+		}
+	})
+}

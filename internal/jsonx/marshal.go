@@ -4,6 +4,7 @@ package jsonx
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 )
 
 // Marshal is [json.Marshal] without the escaping of <, > and &, which costs a
@@ -23,6 +24,9 @@ func Append(b []byte, v any) ([]byte, error) {
 
 // Quote returns s as a JSON string.
 func Quote(s string) []byte {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return append(append(append(make([]byte, 0, len(s)+2), '"'), s...), '"')
+	}
 	b, _ := Marshal(s) // a string always encodes
 	return b
 }
@@ -39,6 +43,28 @@ func Compact(data []byte) []byte {
 // Canonical returns the same bytes for values that differ only in spaces,
 // escapes and the order of keys. What is not JSON comes back as it is.
 func Canonical(data []byte) []byte {
+	if isPlain(data) {
+		return data
+	}
+	return reencode(data)
+}
+
+// isPlain reports whether data has nothing to respell or to sort, as is so for
+// most calls with one argument.
+func isPlain(data []byte) bool {
+	inString := false
+	for _, c := range data {
+		switch {
+		case c == '"':
+			inString = !inString
+		case c < ' ' || c > '~' || c == '\\' || c == '<' || c == '>' || c == '&', !inString && (c == ' ' || c == ','):
+			return false
+		}
+	}
+	return true
+}
+
+func reencode(data []byte) []byte {
 	var v any
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()

@@ -1,0 +1,64 @@
+//go:build unix
+
+package confine
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+)
+
+// early, if set, gives the helper of [LaunchEarly], or nil if that did not start.
+var early atomic.Pointer[chan *Helper]
+
+// LaunchEarly starts a helper of the usual kind, for the next [Launch]. Until it
+// is given a Spec, it does nothing but wait, and it ends with this process.
+func LaunchEarly() {
+	launched := make(chan *Helper, 1)
+	early.Store(&launched)
+	go func() {
+		h, _ := launch(Namespaces, false) // Launch will meet the error again
+		launched <- h
+	}()
+}
+
+// Launch starts a helper, which the caller must close. It does not wait, so the caller
+// can work out the Spec while the helper's runtime starts.
+func Launch(tier string, overrideOwner bool) (*Helper, error) {
+	if launched := early.Swap(nil); launched != nil {
+		if h := <-*launched; h != nil && tier == Namespaces && !overrideOwner && !h.Gone() {
+			return h, nil
+		} else if h != nil {
+			h.Close()
+		}
+	}
+	return launch(tier, overrideOwner)
+}
+
+func launch(tier string, overrideOwner bool) (*Helper, error) {
+	path, attr, err := helperProcess(tier, overrideOwner)
+	if err != nil {
+		return nil, err
+	}
+	control, fd, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	theirs := os.NewFile(uintptr(fd), "sandbox")
+	// The helper's three standard streams stay closed, and its runtime fills them with
+	// the null device. It would otherwise hold the host's pipes open.
+	process, err := os.StartProcess(path, []string{helperName}, &os.ProcAttr{
+		Dir: "/", Env: []string{"GOMAXPROCS=1"}, Files: []*os.File{controlFD: theirs}, Sys: attr,
+	})
+	theirs.Close()
+	if err != nil {
+		control.Close()
+		return nil, failed("start the helper", errors.Unwrap(err))
+	}
+	h := &Helper{control: control, process: process, gone: make(chan struct{})}
+	go func() {
+		_, _ = process.Wait()
+		close(h.gone)
+	}()
+	return h, nil
+}
