@@ -55,7 +55,9 @@ func TestCommandsArePinned(t *testing.T) {
 // and scripts to the code that would read them.
 func TestManualsExamples(t *testing.T) {
 	t.Setenv("BELAY_HOME", t.TempDir())
-	eachCommand(func(cmd *cobra.Command) { tryCommands(t, "the help of "+cmd.CommandPath(), strings.ReplaceAll(cmd.Example, "\n  ", "\n")) })
+	eachCommand(func(cmd *cobra.Command) {
+		tryCommands(t, "the help of "+cmd.CommandPath(), strings.ReplaceAll(cmd.Example, "\n  ", "\n"))
+	})
 	for _, b := range manual.Blocks(t, "../..") {
 		var err error
 		switch b.Language {
