@@ -186,3 +186,11 @@ func TestLogLinesAreDiverted(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestADiffShowsNoBinaryBytes(t *testing.T) {
+	const binary, text = "diff --git a/b b/b\nGIT binary patch\nliteral 1\nIc$@(M\n\nliteral 0\nKc$@(M\n\n", "diff --git a/t b/t\n+GIT binary patch\n"
+	const short = "diff --git a/b b/b\n(a binary file)\n"
+	if got := withoutBinary(binary + text + binary); got != short+text+short {
+		t.Errorf("got %q", got)
+	}
+}

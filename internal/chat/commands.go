@@ -168,12 +168,26 @@ func (c *chat) skills(string) {
 
 const patchRows = 2000
 
+// withoutBinary puts a line in place of each binary file's bytes, which are for git alone.
+func withoutBinary(patch string) string {
+	const start, next = "\nGIT binary patch\n", "\ndiff --git "
+	parts := strings.Split(patch, start)
+	for i := 1; i < len(parts); i++ {
+		if end := strings.Index(parts[i], next); end >= 0 {
+			parts[i] = parts[i][end:]
+		} else {
+			parts[i] = "\n"
+		}
+	}
+	return strings.Join(parts, "\n(a binary file)")
+}
+
 func (c *chat) diff(string) {
 	scene := c.Scene
 	compare := func(ctx context.Context) (func(*chat), error) {
 		patch, err := scene.Diff(ctx)
 		return func(c *chat) {
-			rows := c.quote(patch, styled.DiffStyle, patchRows)
+			rows := c.quote(withoutBinary(patch), styled.DiffStyle, patchRows)
 			if c.print(alonePart, rows...); patch == "" && err == nil {
 				c.note(styled.Dim, "This session has changed nothing.")
 			} else if len(rows) > patchRows {
