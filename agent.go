@@ -169,7 +169,7 @@ func (c *Config) check() error {
 	}
 	for _, code := range c.RetryOn {
 		if !slices.Contains(retryableCodes, code) {
-			return fmt.Errorf("%s cannot be retried: choose among %v", code, retryableCodes)
+			return fmt.Errorf("%s cannot be retried: choose among %v", string(code), retryableCodes)
 		}
 	}
 	for _, m := range c.models() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"iter"
 	"log/slog"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -276,7 +275,7 @@ func TestADeletedSessionsDeltasAreGone(t *testing.T) {
 				break
 			}
 		}
-		if !strings.HasPrefix("hello", text) {
+		if text != "" && text != "hello" {
 			w.Errorf("the deltas spell %q", text)
 		}
 	})

@@ -17,7 +17,7 @@ func (o *options) caller(s *settings.Settings) belay.Caller {
 	// A turn that follows a resumed one keeps that one's flags too.
 	earlier := slices.DeleteFunc(slices.Clone(o.Remembered), func(v settings.Value) bool { return settings.Overridden(v, o.Flags) })
 	metadata := map[string]string{"workspace": s.Workspace}
-	if all := append(earlier, stored...); len(all) > 0 {
+	if all := slices.Concat(earlier, stored); len(all) > 0 {
 		flags, _ := json.Marshal(all)
 		metadata["flags"] = string(flags)
 	}
