@@ -36,9 +36,9 @@ type assembly struct {
 }
 
 // assemble returns the agent of the settings, which must be closed. With no
-// models it can only be called on for its tools.
-func assemble(ctx context.Context, s *settings.Settings, models []belay.Model) (*belay.Agent, *assembly, error) {
-	a := &assembly{Settings: s}
+// models it can only be called on for its tools, and with no store it opens the user's.
+func assemble(ctx context.Context, s *settings.Settings, store belay.Store, models []belay.Model) (*belay.Agent, *assembly, error) {
+	a := &assembly{Settings: s, config: belay.Config{Store: store}}
 	agent, err := a.build(ctx, models)
 	return agent, a, err
 }

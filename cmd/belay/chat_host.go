@@ -47,7 +47,7 @@ func (h *chatHost) Open(ctx context.Context, id string) (chat.Scene, error) {
 	if err != nil {
 		return chat.Scene{}, err
 	}
-	agent, parts, err := assemble(ctx, s, models)
+	agent, parts, err := assemble(ctx, s, nil, models)
 	if err != nil {
 		return chat.Scene{}, err
 	}

@@ -46,7 +46,7 @@ func (o *options) serveMCP(ctx context.Context) error {
 	if err != nil && !errors.Is(err, settings.ErrNoModel) {
 		return err
 	}
-	agent, parts, err := assemble(ctx, s, models)
+	agent, parts, err := assemble(ctx, s, nil, models)
 	if err != nil {
 		return err
 	}

@@ -100,16 +100,9 @@ func (w *overwriter) Write(p []byte) (int, error) {
 
 func newSessionID() string { return strings.ToLower(rand.Text()[:10]) }
 
-// assemble uses the store that a resume has open already.
-func (o *options) assemble(ctx context.Context, s *settings.Settings, models []belay.Model) (*belay.Agent, *assembly, error) {
-	a := &assembly{Settings: s, config: belay.Config{Store: o.store}}
-	agent, err := a.build(ctx, models)
-	return agent, a, err
-}
-
 // drive wires an agent and shows one run of it.
 func (o *options) drive(ctx context.Context, s *settings.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
-	agent, parts, err := o.assemble(ctx, s, models)
+	agent, parts, err := assemble(ctx, s, o.store, models)
 	if err != nil {
 		return err
 	}

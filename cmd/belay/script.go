@@ -85,7 +85,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 			return err
 		}
 	}
-	agent, parts, err := o.assemble(ctx, s, first)
+	agent, parts, err := assemble(ctx, s, o.store, first)
 	if err != nil {
 		return err
 	}
