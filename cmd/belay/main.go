@@ -19,7 +19,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/belay/belay"
-	_ "github.com/belay/belay/cmd/belay/internal/headstart" // for its init
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/suggest"
 )
@@ -41,7 +40,6 @@ type exitError struct {
 func (e *exitError) Error() string { return fmt.Sprint(e.cause) }
 
 func main() {
-	collectLessWhileSmall()
 	os.Exit(execute(os.Args[1:]))
 }
 

@@ -5,37 +5,11 @@ package confine
 import (
 	"errors"
 	"os"
-	"sync/atomic"
 )
-
-// early, if set, gives the helper of [LaunchEarly], or nil if that did not start.
-var early atomic.Pointer[chan *Helper]
-
-// LaunchEarly starts a helper of the usual kind, for the next [Launch]. Until it
-// is given a Spec, it does nothing but wait, and it ends with this process.
-func LaunchEarly() {
-	launched := make(chan *Helper, 1)
-	early.Store(&launched)
-	go func() {
-		h, _ := launch(Namespaces, false) // Launch will meet the error again
-		launched <- h
-	}()
-}
 
 // Launch starts a helper, which the caller must close. It does not wait, so the caller
 // can work out the Spec while the helper's runtime starts.
 func Launch(tier string, overrideOwner bool) (*Helper, error) {
-	if launched := early.Swap(nil); launched != nil {
-		if h := <-*launched; h != nil && tier == Namespaces && !overrideOwner && !h.Gone() {
-			return h, nil
-		} else if h != nil {
-			h.Close()
-		}
-	}
-	return launch(tier, overrideOwner)
-}
-
-func launch(tier string, overrideOwner bool) (*Helper, error) {
 	path, attr, err := helperProcess(tier, overrideOwner)
 	if err != nil {
 		return nil, err
