@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/pairing"
+	"github.com/belay/belay/internal/testing/pairing"
 )
 
 // A cramped model has a real window. It works through a number of rounds, and

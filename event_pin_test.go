@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/pinned"
+	"github.com/belay/belay/internal/testing/pinned"
 )
 
 func TestEventFieldsArePinned(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/pairing"
+	"github.com/belay/belay/internal/testing/pairing"
 	"github.com/belay/belay/provider/replay"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/belay/belay/internal/pinned"
+	"github.com/belay/belay/internal/testing/pinned"
 )
 
 func TestGoExports(t *testing.T) {

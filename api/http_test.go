@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/belay/belay/internal/pinned"
+	"github.com/belay/belay/internal/testing/pinned"
 )
 
 // TestRoutes pins the OpenAPI document, which package server holds against its routes.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/belay/belay/internal/pinned"
+	"github.com/belay/belay/internal/testing/pinned"
 )
 
 var (

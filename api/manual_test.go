@@ -20,7 +20,7 @@ import (
 	_ "modernc.org/sqlite"
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/belay/belay/internal/manual"
+	"github.com/belay/belay/internal/testing/manual"
 )
 
 // TestManualsExamples compiles those in Go, and parses the rest. The tests of

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 const module = "github.com/belay/belay"

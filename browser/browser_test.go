@@ -11,7 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/browser"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/workspace"
 )

@@ -18,7 +18,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/browser"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 type args map[string]any

@@ -24,8 +24,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/cluster"
-	"github.com/belay/belay/internal/pgtest"
-	"github.com/belay/belay/internal/temporaltest"
+	"github.com/belay/belay/internal/testing/pgtest"
+	"github.com/belay/belay/internal/testing/temporaltest"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/belay/belay/internal/mockllm"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/mockllm"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 const tag = "v0.9.1"

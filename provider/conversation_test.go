@@ -14,8 +14,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/mockllm"
 	"github.com/belay/belay/internal/scope"
+	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/provider"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/llamatest"
-	"github.com/belay/belay/internal/mockllm"
+	"github.com/belay/belay/internal/testing/llamatest"
+	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/provider"
 )
 

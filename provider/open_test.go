@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/mockllm"
+	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/provider"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/mockllm"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/mockllm"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/provider"
 )
 

@@ -17,7 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/mockllm"
+	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/provider"
 )
 

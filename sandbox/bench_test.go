@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 type contender struct {

@@ -5,7 +5,7 @@ package sandbox
 import (
 	"testing"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 func repository(t *testing.T) string {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 func TestLimits(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay/internal/netproxy"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 func server(t *testing.T, handler http.Handler) (*httptest.Server, string) {

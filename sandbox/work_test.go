@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay/internal/confine"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 // A row that a tier cannot offer must be in its report.

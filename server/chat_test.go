@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 const completions = "POST /v1/chat/completions"

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/skill"
 )
 

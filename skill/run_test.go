@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/policy"
 	"github.com/belay/belay/provider/replay"
 	"github.com/belay/belay/sandbox"

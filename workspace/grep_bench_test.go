@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/workspace"
 )
 

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/workspace"
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/workspace"
 )

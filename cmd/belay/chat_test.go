@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/mockllm"
 	"github.com/belay/belay/internal/settings"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/mockllm"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 // A chatWindow is a shell in tmux, at a desk whose model is a mock.

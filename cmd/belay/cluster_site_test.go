@@ -21,10 +21,10 @@ import (
 	"github.com/belay/belay/cluster"
 	"github.com/belay/belay/host"
 	"github.com/belay/belay/internal/devserver"
-	"github.com/belay/belay/internal/mockllm"
-	"github.com/belay/belay/internal/pgtest"
 	"github.com/belay/belay/internal/settings"
-	"github.com/belay/belay/internal/temporaltest"
+	"github.com/belay/belay/internal/testing/mockllm"
+	"github.com/belay/belay/internal/testing/pgtest"
+	"github.com/belay/belay/internal/testing/temporaltest"
 )
 
 // A site is where a cluster's processes run.

@@ -25,8 +25,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/devserver"
-	"github.com/belay/belay/internal/mockllm"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/mockllm"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 const siteToken = "the-token-of-the-site-under-test"

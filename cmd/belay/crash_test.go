@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/mockllm"
+	"github.com/belay/belay/internal/testing/mockllm"
 )
 
 func TestSIGKILLAtAnyMoment(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/mockllm"
+	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/policy"
 	"github.com/belay/belay/provider/replay"
 	"github.com/belay/belay/store/sqlite"

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/llamatest"
+	"github.com/belay/belay/internal/testing/llamatest"
 )
 
 func TestRunAgainstLlamaServer(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/belay/belay/internal/manual"
-	"github.com/belay/belay/internal/pinned"
 	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/testing/manual"
+	"github.com/belay/belay/internal/testing/pinned"
 	"github.com/belay/belay/natural/script"
 )
 

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 func TestTheOfficialTypeScriptClients(t *testing.T) {

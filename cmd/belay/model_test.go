@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/mockllm"
+	"github.com/belay/belay/internal/testing/mockllm"
 )
 
 func TestTheModelGetsThePromptTheGuideAndTheAttachments(t *testing.T) {

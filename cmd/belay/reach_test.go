@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 func TestSubagentGoesOnAfterSIGKILL(t *testing.T) {

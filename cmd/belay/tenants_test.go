@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 // A premises is a server's machine. What is someone's own holds the word

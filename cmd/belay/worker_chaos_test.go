@@ -15,7 +15,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/host"
-	"github.com/belay/belay/internal/mockllm"
+	"github.com/belay/belay/internal/testing/mockllm"
 )
 
 const chaosSessions, chaosSlots = 200, 20

@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 const hostile = "a\x1b]0;title\x07\x1b[2J\r\u009b31m\u202eb\x9b"

@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/pgtest"
+	"github.com/belay/belay/internal/testing/pgtest"
 	"github.com/belay/belay/store/postgres"
 )
 

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/pgtest"
+	"github.com/belay/belay/internal/testing/pgtest"
 	"github.com/belay/belay/provider/replay"
 	"github.com/belay/belay/store/postgres"
 	"github.com/belay/belay/store/storetest"

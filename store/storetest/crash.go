@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/pairing"
+	"github.com/belay/belay/internal/testing/pairing"
 	"github.com/belay/belay/provider/replay"
 )
 

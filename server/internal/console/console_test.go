@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/server/internal/console"
 )
 

@@ -22,7 +22,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/host"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/provider/replay"
 	"github.com/belay/belay/server"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay/internal/devserver"
-	"github.com/belay/belay/internal/testenv"
+	"github.com/belay/belay/internal/testing/testenv"
 )
 
 // A Server is stopped and deleted when its test ends.

@@ -34,7 +34,7 @@ func Program(t testing.TB, name string) string {
 func Shared(t testing.TB, name string) string {
 	t.Helper()
 	_, file, _, _ := runtime.Caller(0)
-	path := filepath.Join(filepath.Dir(file), "..", "..", "..", "shared", name)
+	path := filepath.Join(filepath.Dir(file), "..", "..", "..", "..", "shared", name)
 	if _, err := os.Stat(path); err != nil {
 		t.Skipf("../shared/%s is absent: that data is not distributed with Belay", name)
 	}
