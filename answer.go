@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/schema"
-	"github.com/belay/belay/internal/textcall"
+	"github.com/belay/belay/internal/text/textcall"
 )
 
 // RunAs is [Session.Run] for an answer of type T, whose schema is derived as for

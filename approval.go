@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // An Approval is a call that waits for someone to settle it. It is a record in

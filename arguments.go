@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/schema"
 )

@@ -5,7 +5,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/media"
 )
 

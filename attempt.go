@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 var retryableCodes = []ErrorCode{

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/jsonx"
 )
 

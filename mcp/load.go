@@ -13,8 +13,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tidwall/jsonc"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 const (

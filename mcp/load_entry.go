@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 // An entry is one server of a file, being read. No fault quotes a value.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 // variables are what the references in a file stand for.

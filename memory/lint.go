@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 const maxWarnings = 200

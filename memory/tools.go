@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/suggest"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // Tools returns memory_search, memory_read, memory_write and memory_lint. Each works

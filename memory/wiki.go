@@ -19,8 +19,8 @@ import (
 	"unicode"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 // The limits of one user's wiki, which is read whole for each search.

@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/provider/internal/fault"
 	"github.com/belay/belay/provider/internal/sse"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // control starts the last line of a result. That is for readers: it has no authority.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay/belay/internal/confine"
+	"github.com/belay/belay/internal/safefs"
 )
 
 const (
@@ -77,7 +77,7 @@ func removeTree(path string) error {
 		return err
 	}
 	defer parent.Close()
-	return confine.RemoveTree(parent, filepath.Base(path))
+	return safefs.RemoveTree(parent, filepath.Base(path))
 }
 
 func removeStale(temp string) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/belay/belay"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // An event is the body of a skill.* or sandbox.* event. Only this package writes

@@ -13,7 +13,7 @@ import (
 	"syscall"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 )
 
 const (

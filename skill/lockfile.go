@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/jsonx"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 const (

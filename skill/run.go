@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/schema"
 	"github.com/belay/belay/sandbox"

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/fspath"
-	"github.com/belay/belay/internal/suggest"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // A Set is some skills with distinct names, and the problems met in finding them.

@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/belay/belay/internal/confine"
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -170,7 +170,7 @@ func removeTree(path string) error {
 		return err
 	}
 	defer parent.Close()
-	return confine.RemoveTree(parent, filepath.Base(path))
+	return safefs.RemoveTree(parent, filepath.Base(path))
 }
 
 func (e *execution) leave(s *site) {

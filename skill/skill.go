@@ -9,8 +9,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/skill/internal/frontmatter"
 )
 

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/skill/internal/archive"
 	"github.com/belay/belay/skill/internal/remote"
 )

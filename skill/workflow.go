@@ -14,8 +14,8 @@ import (
 	"unicode"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/capture"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/capture"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/sandbox"
 )
 

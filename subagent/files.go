@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/inside"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/safefs/inside"
 )
 
 // access declares the files that a call would hand over.

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/inside"
+	"github.com/belay/belay/internal/safefs/inside"
 	"github.com/belay/belay/internal/narrow"
 )
 

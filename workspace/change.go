@@ -11,7 +11,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/nofollow"
+	"github.com/belay/belay/internal/safefs/nofollow"
 	"github.com/belay/belay/workspace/internal/textedit"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/nofollow"
+	"github.com/belay/belay/internal/safefs/nofollow"
 )
 
 const (

@@ -17,9 +17,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
-	"github.com/belay/belay/internal/nofollow"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/safefs/nofollow"
+	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/workspace/internal/linematch"
 	"github.com/belay/belay/workspace/internal/textedit"
 )

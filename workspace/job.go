@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/capture"
+	"github.com/belay/belay/internal/text/capture"
 	"github.com/belay/belay/sandbox"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/runbox"
 	"github.com/belay/belay/sandbox"
 )

@@ -15,8 +15,8 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/fspath"
-	"github.com/belay/belay/internal/nofollow"
+	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/safefs/nofollow"
 	"github.com/belay/belay/workspace/internal/textedit"
 )
 

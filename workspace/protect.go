@@ -9,7 +9,7 @@ import (
 	"unicode"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 )
 
 // protect refuses a write that could make a program run outside the sandbox, by

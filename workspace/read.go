@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/nofollow"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/safefs/nofollow"
+	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/workspace/internal/textedit"
 )
 

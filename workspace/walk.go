@@ -10,9 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/gitignore"
-	"github.com/belay/belay/internal/nofollow"
+	"github.com/belay/belay/internal/safefs/nofollow"
 )
 
 // maxWalkDepth bounds the folders that a walk holds open.

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/fspath"
-	"github.com/belay/belay/internal/nofollow"
+	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/safefs/nofollow"
 )
 
 // maxPath is the length of the longest path that a model may name.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changes"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/workspace"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/capture"
+	"github.com/belay/belay/internal/text/capture"
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/sandbox"

@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/media"
 	"github.com/belay/belay/internal/schema"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 type inputOptions struct {

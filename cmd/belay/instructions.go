@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/console"
 	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/sandbox"

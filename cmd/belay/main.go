@@ -20,7 +20,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/suggest"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 const (

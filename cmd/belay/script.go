@@ -10,7 +10,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/natural/script"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 func showCommand() *cobra.Command {

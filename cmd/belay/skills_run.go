@@ -16,7 +16,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/skill"

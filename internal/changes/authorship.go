@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 )
 
 // No file says who wrote it, so a write is a run's if one of its calls was running.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // Follows in a caller's metadata marks a turn that goes on with the task of the

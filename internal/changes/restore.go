@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/belay/belay/internal/nofollow"
+	"github.com/belay/belay/internal/safefs/nofollow"
 )
 
 // A restoration puts paths back as they were. It decides on all of them before it touches one.

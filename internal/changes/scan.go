@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/gitignore"
-	"github.com/belay/belay/internal/nofollow"
+	"github.com/belay/belay/internal/safefs/nofollow"
 )
 
 // The limits, which docs/cli.md states.

@@ -12,9 +12,9 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/chat/styled"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/suggest"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 type command struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/chat/markdown"
 	"github.com/belay/belay/internal/chat/styled"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/console"
 )
 

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay/belay/internal/safefs"
 )
 
 const (
@@ -74,7 +76,7 @@ func serve(control socket) error {
 
 	supervise(control, &spec, cell, null)
 	cell.release()
-	_ = RemoveTree(temp, slash.Base(spec.Scratch)) // the host tries too, and can report
+	_ = safefs.RemoveTree(temp, slash.Base(spec.Scratch)) // the host tries too, and can report
 	return nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // A View turns a session's events into lines.

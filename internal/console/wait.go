@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // How long nothing may be written before the view says what it waits for. A

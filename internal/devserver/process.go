@@ -10,7 +10,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // A Process is a child that does not hear the terminal's Ctrl-C, so that its parent

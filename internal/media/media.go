@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 // MaxSize is the size limit of an attachment, in bytes.

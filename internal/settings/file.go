@@ -15,8 +15,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/belay/belay/internal/suggest"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/suggest"
+	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/policy"
 )
 

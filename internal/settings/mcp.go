@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 // MCP are the settings of the MCP client.

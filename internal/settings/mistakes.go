@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/suggest"
+	"github.com/belay/belay/internal/text/suggest"
 )
 
 // warnOfIdleKeys speaks up where a flag or a variable is in vain without another

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/provider"
 	"github.com/belay/belay/provider/replay"
 )

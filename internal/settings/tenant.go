@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 )
 
 // Tenants makes the settings of each tenant of a service. The nameless tenant is

@@ -19,7 +19,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 // ErrUnknown is the error of a token that was never made, was revoked or has expired.

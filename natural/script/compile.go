@@ -22,7 +22,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/natural/internal/prose"
 	"github.com/belay/belay/natural/internal/step"
 )

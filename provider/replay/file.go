@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/textfile"
+	"github.com/belay/belay/internal/text/textfile"
 )
 
 const maxFileSize = 64 << 20

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/chat/styled"
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // maxLine bounds the work of a redraw. A longer line is broken.

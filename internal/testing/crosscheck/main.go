@@ -1,6 +1,6 @@
 // Crosscheck type-checks the module, with its tests, for other systems:
 //
-//	go run ./internal/crosscheck darwin/arm64 windows/amd64
+//	go run ./internal/testing/crosscheck darwin/arm64 windows/amd64
 //
 // It reads only the declarations of dependencies, where go build and go vet would
 // take minutes to compile them for each system.

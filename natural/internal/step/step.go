@@ -14,7 +14,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/suggest"
+	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/natural/internal/prose"
 	"github.com/belay/belay/natural/internal/value"
 )

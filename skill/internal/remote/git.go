@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/skill/internal/archive"
 )
 

@@ -10,7 +10,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/skill/internal/archive"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/belay/belay/internal/clip"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/skill/internal/archive"
 )
 

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/belay/belay/internal/inside"
+	"github.com/belay/belay/internal/safefs/inside"
 )
 
 func TestReadFollowsNoLinkMadeAfterResolve(t *testing.T) {

@@ -1,4 +1,6 @@
-package confine
+// Package safefs and those below it handle files that a confined command may have
+// made, changed or linked elsewhere.
+package safefs
 
 import (
 	"os"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/belay/belay/internal/fspath"
+	"github.com/belay/belay/internal/safefs/fspath"
 )
 
 const maxPath = 4096
