@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/confine"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 // A Tier is a means of confinement.

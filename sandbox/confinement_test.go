@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/belay/belay/internal/confine"
 	"github.com/belay/belay/internal/testing/testenv"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 // outside makes the files, listeners and process that TestConfinement tries to reach, and

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/confine"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/confine"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 // A Command is a program to run.

@@ -9,9 +9,9 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/belay/belay/internal/confine"
-	"github.com/belay/belay/internal/netproxy"
 	"github.com/belay/belay/internal/remedy"
+	"github.com/belay/belay/sandbox/internal/confine"
+	"github.com/belay/belay/sandbox/internal/netproxy"
 )
 
 // An instance is a running sandbox.

@@ -4,7 +4,7 @@ import (
 	"net"
 	"slices"
 
-	"github.com/belay/belay/internal/netproxy"
+	"github.com/belay/belay/sandbox/internal/netproxy"
 )
 
 // ports returns the ports for the helper to listen on, and those of the host's loopback

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/belay/belay/internal/netproxy"
 	"github.com/belay/belay/internal/testing/testenv"
+	"github.com/belay/belay/sandbox/internal/netproxy"
 )
 
 func server(t *testing.T, handler http.Handler) (*httptest.Server, string) {

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/confine"
 	"github.com/belay/belay/internal/remedy"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 const maxLinks = 40

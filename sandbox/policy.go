@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/confine"
-	"github.com/belay/belay/internal/gitrepo"
+	"github.com/belay/belay/sandbox/internal/confine"
+	"github.com/belay/belay/sandbox/internal/gitrepo"
 )
 
 // A policy gathers what is to be opened and guarded, in any order.

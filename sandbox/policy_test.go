@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/belay/belay/internal/confine"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 func drawPath(t *rapid.T) string {

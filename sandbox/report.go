@@ -3,7 +3,7 @@ package sandbox
 import (
 	"runtime"
 
-	"github.com/belay/belay/internal/confine"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 // A Report says how a started sandbox confines.

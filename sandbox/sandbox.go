@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/confine"
-	"github.com/belay/belay/internal/netproxy"
 	"github.com/belay/belay/internal/remedy"
+	"github.com/belay/belay/sandbox/internal/confine"
+	"github.com/belay/belay/sandbox/internal/netproxy"
 )
 
 // ErrUnavailable is in the error of a sandbox that could not be started. The rest of the

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/confine"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 // maxFolderLinks bounds the links that are followed out of one folder on PATH.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/belay/belay/internal/confine"
 	"github.com/belay/belay/internal/testing/testenv"
+	"github.com/belay/belay/sandbox/internal/confine"
 )
 
 // A row that a tier cannot offer must be in its report.
