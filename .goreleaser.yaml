@@ -7,7 +7,7 @@ builds:
     targets: [linux_amd64_v1, linux_arm64, darwin_amd64_v1, darwin_arm64, windows_amd64_v1]
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
-    ldflags: ["-s -w -X main.stamped=v{{ .Version }}"]
+    ldflags: ["-s -w -X github.com/belay/belay/internal/cli.stamped=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:

@@ -24,7 +24,7 @@ import (
 )
 
 // TestManualsExamples compiles those in Go, and parses the rest. The tests of
-// cmd/belay also try the commands, config files and scripts.
+// internal/cli also try the commands, config files and scripts.
 func TestManualsExamples(t *testing.T) {
 	c := packages(t)
 	for _, b := range manual.Blocks(t, "..") {

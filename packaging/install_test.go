@@ -50,7 +50,7 @@ func freshClone(t *testing.T) string {
 	return filepath.Join(dir, "belay")
 }
 
-// buildEnv builds as the tests of cmd/belay do, so that no dependency is compiled again. It fetches nothing.
+// buildEnv builds as the tests of internal/cli do, so that no dependency is compiled again. It fetches nothing.
 func buildEnv() (env []string) {
 	for _, pair := range os.Environ() {
 		if !strings.HasPrefix(pair, "GIT_") { // as in a hook, where they name the real repository

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/belay/belay/internal/chat"
+)
+
+// addChat makes the bare command a chat.
+func addChat(root *cobra.Command) {
+	var o runOptions
+	root.Flags().StringVar(&o.session, "session", "", "chat in the session with this `ID`, made if it is new")
+	o.addFlags(root, everyKey)
+	// The first help that anyone reads stays short. That of run has the rest.
+	root.Flags().VisitAll(func(f *pflag.Flag) {
+		f.Hidden = !slices.Contains([]string{"session", "workspace", "config", "model", "approve"}, f.Name)
+	})
+	root.SuggestionsMinimumDistance = 2
+	root.Args = refuseArguments
+	root.RunE = func(cmd *cobra.Command, _ []string) error { return o.chat(cmd.Context()) }
+}
+
+func refuseArguments(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := root.SuggestionsFor(args[0]); len(near) > 0 && args[0] != "" {
+		return fmt.Errorf("unknown command %q. Did you mean %s?", args[0], strings.Join(near, " or "))
+	}
+	return fmt.Errorf(`unknown command %q: see belay --help. For one task: belay run "PROMPT". To chat: belay`, args[0])
+}
+
+func (o *runOptions) chat(ctx context.Context) error {
+	switch {
+	case !term.IsTerminal(int(os.Stdin.Fd())):
+		return o.run(ctx, nil)
+	case !term.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb":
+		return errors.New(`the chat needs a terminal to draw on. For a pipe or a file: belay run "PROMPT"`)
+	}
+	err := chat.Run(ctx, &chatHost{typed: o.options}, o.session)
+	if errors.Is(err, context.Canceled) {
+		return &exitError{code: exitInterrupted}
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
+	"github.com/belay/belay/internal/chat"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/settings"
+)
+
+// A chatHost wires an agent for each session of a chat, as resume would.
+type chatHost struct {
+	// typed are the options of the command line, and model any choice made since.
+	typed options
+	model string
+
+	// The rest is of the present session.
+	recalled options
+	agent    *belay.Agent
+	parts    *assembly
+	session  *belay.Session
+}
+
+func (h *chatHost) Open(ctx context.Context, id string) (chat.Scene, error) {
+	recalled := h.typed
+	if id != "" {
+		err := withSessions(func(a *belay.Agent) error {
+			if _, err := recalled.recall(ctx, a.Session(id)); !errors.Is(err, belay.ErrNotFound) {
+				return err
+			}
+			return nil
+		})
+		if err != nil {
+			return chat.Scene{}, err
+		}
+	}
+	o := withModel(recalled, h.model)
+	s, models, err := o.loadModels()
+	if err != nil {
+		return chat.Scene{}, err
+	}
+	agent, parts, err := assemble(ctx, s, nil, models)
+	if err != nil {
+		return chat.Scene{}, err
+	}
+	_ = h.Close() // the new session is no worse for it
+	h.recalled, h.agent, h.parts = recalled, agent, parts
+	return h.scene(cmp.Or(id, newSessionID()), o, s, models[0]), nil
+}
+
+func (o *options) loadModels() (*settings.Settings, []belay.Model, error) {
+	s, err := o.load()
+	if err != nil {
+		return nil, nil, err
+	}
+	models, err := s.Models()
+	return s, models, err
+}
+
+func (h *chatHost) scene(id string, o options, s *settings.Settings, model belay.Model) chat.Scene {
+	// A turn stores the flags that came with the session too, or its resume would lack them.
+	recalled := slices.DeleteFunc(slices.Clone(o.Remembered), func(v settings.Value) bool {
+		return slices.Contains(o.Flags, v) || v.Name == "base-url" && v.Text != s.BaseURL || v.Name == "model" && v.Text != s.Model
+	})
+	var words []string
+	for _, v := range recalled {
+		words = append(words, "--"+v.Name+"="+console.Quote(v.Text))
+	}
+	o.Flags = append(recalled, o.Flags...)
+	session := h.agent.Session(id).As(o.caller(s))
+	h.session = session
+	return chat.Scene{
+		Session: session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),
+		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: filepath.Join(s.Home.Dir, "history"),
+		Diff: func(ctx context.Context) (string, error) { return remarkedPatch(ctx, archive(s.Home), session) },
+	}
+}
+
+// withModel returns options for another model. The flags that described the first
+// do not follow to another provider, which would send its key to the wrong server.
+func withModel(o options, name string) options {
+	if name == "" {
+		return o
+	}
+	first, _ := settings.Load(o.Request) // what is wrong is reported when the result is loaded
+	provider := func(model string) string { prefix, _, _ := strings.Cut(model, "/"); return prefix }
+	stale := func(v settings.Value) bool {
+		switch v.Name {
+		case "base-url":
+			return first == nil || provider(first.Model) != provider(name)
+		case "context-window":
+			return first == nil || first.Model != name
+		}
+		return v.Name == "model"
+	}
+	o.Flags, o.Remembered = slices.DeleteFunc(slices.Clone(o.Flags), stale), slices.DeleteFunc(slices.Clone(o.Remembered), stale)
+	_ = settingFlag{&o, &settings.Key{Name: "model"}}.Set(name) // which never fails
+	return o
+}
+
+func (h *chatHost) UseModel(_ context.Context, name string) (chat.Scene, error) {
+	o := withModel(h.recalled, name)
+	s, models, err := o.loadModels()
+	if err == nil {
+		err = h.agent.Update(func(c *belay.Config) { c.Model, c.Fallbacks = models[0], models[1:] })
+	}
+	if err != nil {
+		return chat.Scene{}, err
+	}
+	h.model = name
+	return h.scene(h.session.ID(), o, s, models[0]), nil
+}
+
+func (h *chatHost) Find(ctx context.Context, id string) (err error) {
+	for _, err = range h.agent.Session(id).Events(ctx, 0) {
+		break
+	}
+	if errors.Is(err, belay.ErrNotFound) {
+		return fmt.Errorf("there is no session %q: /sessions alone lists them", id)
+	}
+	return err
+}
+
+// maxListed is how many of the latest sessions are looked at.
+const maxListed = 500
+
+func (h *chatHost) Sessions(ctx context.Context) ([]belay.SessionInfo, error) {
+	list, err := h.agent.Sessions(ctx, belay.Filter{TopLevel: true})
+	slices.SortStableFunc(list, func(a, b belay.SessionInfo) int { return b.Updated.Compare(a.Updated) })
+	return slices.DeleteFunc(list[:min(len(list), maxListed)], func(s belay.SessionInfo) bool {
+		return firstWorkspace(ctx, h.agent.Session(s.ID)) != h.parts.Workspace
+	}), cmp.Or(err, ctx.Err())
+}
+
+// firstWorkspace returns where a session began, if that is known.
+func firstWorkspace(ctx context.Context, session *belay.Session) string {
+	for e, err := range session.Events(ctx, 0) {
+		if start, opens := turnStart(e); err == nil && opens {
+			return start.Caller.Metadata["workspace"]
+		}
+	}
+	return ""
+}
+
+func (h *chatHost) Move(ctx context.Context, way changes.Direction, skip bool) (string, error) {
+	summary, err := archive(h.parts.Home).Move(ctx, h.parts.config.Store, h.session, way, skip)
+	return summary, moveError(err, way, "/"+string(way)+" --skip")
+}
+
+func (h *chatHost) Close() error {
+	if h.parts == nil {
+		return nil
+	}
+	return h.parts.Close()
+}

@@ -1,0 +1,263 @@
+//go:build linux
+
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/testing/mockllm"
+	"github.com/belay/belay/internal/testing/testenv"
+)
+
+// A chatWindow is a shell in tmux, at a desk whose model is a mock.
+type chatWindow struct {
+	*desk
+	model           *mockllm.Server
+	program, socket string
+}
+
+func newChatWindow(t *testing.T, width, height int, replies ...mockllm.Reply) *chatWindow {
+	t.Parallel()
+	w := &chatWindow{newDesk(t), mockllm.New(t, replies...), testenv.Program(t, "tmux"), filepath.Join(t.TempDir(), "s")}
+	w.env = append(w.env, "BELAY_MODEL=compat/mock", "BELAY_BASE_URL="+w.model.Start()+"/v1", "PS1=$ ", "LANG=C.UTF-8")
+	w.tmux("new-session", "-d", "-x", fmt.Sprint(width), "-y", fmt.Sprint(height), "PATH="+filepath.Dir(binary)+":$PATH PS1='$ ' exec bash --norc")
+	t.Cleanup(func() { _ = exec.Command(w.program, "-S", w.socket, "kill-server").Run() }) // a test may have done so
+	w.shows("$")
+	return w
+}
+
+func (w *chatWindow) tmux(args ...string) string {
+	w.Helper()
+	cmd := exec.Command(w.program, append([]string{"-u", "-f", "/dev/null", "-S", w.socket}, args...)...)
+	cmd.Dir, cmd.Env = w.dir, w.env
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		w.Fatalf("tmux %s: %v: %s", args[0], err, out)
+	}
+	return string(out)
+}
+
+func (w *chatWindow) press(keys ...string) { w.tmux(append([]string{"send-keys"}, keys...)...) }
+
+func (w *chatWindow) enter(line string) { w.press("-l", line+"\r") }
+
+// text returns the scrollback and the screen.
+func (w *chatWindow) text() string { return w.tmux("capture-pane", "-p", "-S", "-") }
+
+// shows waits until the window has the texts, in order.
+func (w *chatWindow) shows(texts ...string) {
+	w.Helper()
+	for i := range texts {
+		texts[i] = regexp.QuoteMeta(texts[i])
+	}
+	pattern := regexp.MustCompile("(?s)" + strings.Join(texts, ".*"))
+	for deadline := time.Now().Add(time.Minute); !pattern.MatchString(w.text()); time.Sleep(25 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			w.Fatalf("want %q in:\n%s", texts, w.text())
+		}
+	}
+}
+
+const chatIsIdle = "› Ask for"
+
+func (w *chatWindow) start(command string) {
+	w.Helper()
+	w.enter(command + "; echo code $?")
+	w.shows(chatIsIdle)
+}
+
+// say enters a line, and waits for the texts and the end of the work.
+func (w *chatWindow) say(line string, texts ...string) {
+	w.Helper()
+	w.enter(line)
+	w.shows(append(append([]string{"> " + line}, texts...), chatIsIdle)...)
+}
+
+func (w *chatWindow) lastRequest() *mockllm.Request {
+	requests := w.model.Requests()
+	return requests[len(requests)-1]
+}
+
+func chatShell(command string) mockllm.Reply {
+	return mockllm.Use("shell", fmt.Sprintf(`{"command": %q}`, command))
+}
+
+func TestChatShowsWorkAndUndoesIt(t *testing.T) {
+	w := newChatWindow(t, 80, 24,
+		mockllm.Use("edit", `{"path": "a.txt", "old_text": "old", "new_text": "new"}`),
+		chatShell(`printf '\033]2;TITLE\007'; exit 3`),
+		mockllm.Say("It is **done**.\x1b[2J"), mockllm.Say("SUMMARY"), mockllm.Say("Hello again."))
+	w.write(filepath.Join(w.dir, "a.txt"), "old\n")
+	skills := t.TempDir()
+	if err := os.Mkdir(filepath.Join(skills, "tidy"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	w.write(filepath.Join(skills, "tidy", "SKILL.md"), "---\nname: tidy\ndescription: Puts things away.\n---\nDo so.\n")
+	w.start("belay --session s --skills " + skills)
+	w.say("/skills", "tidy  Puts things away.")
+	w.say("Change it", "✓ edit a.txt · +1 -1", "│ -old", "│ +new", "✗ shell", "exit 3", `│ \x1b]2;TITLE\x07`, `  It is done.\x1b[2J`, "60 out")
+	if styled := w.tmux("capture-pane", "-e", "-p", "-S", "-"); !regexp.MustCompile(`(?s)\[32m\S*\+new.*\[1m\S*done`).MatchString(styled) {
+		t.Errorf("styles are missing from %q", styled)
+	}
+	w.say("/diff", "+++ b/a.txt", "+new")
+	w.say("/compact", "Summarised")
+	w.say("/undo", "Undid")
+	w.say("/redo", "Redid")
+	w.write(filepath.Join(w.dir, "a.txt"), "mine\n")
+	w.say("/undo", "Changed since: a.txt", "/undo --skip")
+	w.write(filepath.Join(w.dir, "a.txt"), "new\n")
+	w.say("/undo --skip", "Restored: a.txt")
+	w.say("/model nope", "PROVIDER/NAME")
+	w.say("/model compat/other", "now compat/other")
+	w.say("Hello", "Hello again.")
+	if r := w.lastRequest(); w.read("a.txt") != "old\n" || r.Model != "other" || !strings.Contains(string(r.Body), "SUMMARY") {
+		t.Errorf("the file has %q, and the request was %s", w.read("a.txt"), r.Body)
+	}
+	w.press("C-d")
+	w.shows("To come back: belay --session s", "code 0")
+}
+
+func TestChatApprovals(t *testing.T) {
+	w := newChatWindow(t, 100, 30, chatShell("touch one"), chatShell("touch two"), chatShell("touch three"), chatShell("touch four"), mockllm.Say("finished"))
+	w.start("belay --session s --ask-tool shell")
+	w.press("-l", "Go\ry")
+	w.shows("│ touch one", "then Enter")
+	w.press("Enter")
+	w.shows("it answers nothing")
+	w.enter("n not that one")
+	w.shows("not that one", "│ touch two", "then Enter")
+	w.enter("y")
+	w.shows("│ touch three", "then Enter")
+	w.enter("/diff")
+	w.shows("> /diff", "diff --git a/two", "then Enter")
+	w.exits(0, "deny", "s", "call_3_0", "--by", "elsewhere")
+	w.shows("denied by elsewhere", "│ touch four", "then Enter")
+	w.press("C-d")
+	w.shows("code 0")
+
+	// The turn keeps its flags, in resume and in the next chat.
+	w.exits(3, "resume", "s")
+	w.start("belay --session s")
+	w.enter("/resume")
+	w.shows("--ask-tool=shell", "> /resume", "│ touch four", "then Enter")
+	w.enter("y")
+	w.shows("> /resume", "finished", chatIsIdle)
+	if made, _ := filepath.Glob(filepath.Join(w.dir, "*")); fmt.Sprint(made) != fmt.Sprintf("[%s/four %[1]s/two]", w.dir) {
+		t.Errorf("the commands made %q", made)
+	}
+}
+
+func TestChatSteersInterruptsAndOutlivesItsTerminal(t *testing.T) {
+	w := newChatWindow(t, 80, 24, chatShell("until test -e go; do sleep 0.05; done"), mockllm.Reply{Text: "Half of it", End: mockllm.Hang},
+		chatShell("sleep 600.731"), mockllm.Say("finished"))
+	w.start("belay --session s")
+	w.enter("Go")
+	w.shows("shell until", "Type to steer")
+	w.enter("and this")
+	eventually(t, "the steering is stored", func() bool {
+		out, _ := w.exits(0, "sessions", "show", "--json", "s")
+		return strings.Contains(out, "and this")
+	})
+	w.write(filepath.Join(w.dir, "go"), "")
+	w.shows("✓ shell", "> and this", "Half of it")
+	if last := w.lastRequest().Last(); last.Text != "and this" {
+		t.Errorf("the model last read %+v", last)
+	}
+	w.press("C-c")
+	w.shows("Half of it", "Interrupted", chatIsIdle)
+	w.press("C-z")
+	w.shows("Stopped", "$")
+	w.enter("fg")
+	w.shows("$ fg", chatIsIdle)
+	w.enter("/resume")
+	eventually(t, "the command runs", func() bool { return sleeping("600.731") > 0 })
+	w.tmux("kill-server")
+	eventually(t, "the run is stopped", func() bool {
+		out, _ := w.exits(0, "sessions", "list")
+		return sleeping("600.731") == 0 && strings.Contains(out, "interrupted")
+	})
+	if out, _ := w.exits(0, "resume", "s"); out != "finished\n" {
+		t.Errorf("the resume said %q", out)
+	}
+}
+
+func TestChatInputHistoryAndSessions(t *testing.T) {
+	w := newChatWindow(t, 80, 24, mockllm.Say("first answer"), mockllm.Say("second answer"), mockllm.Say("third answer"))
+	w.start("belay")
+	pasted := strings.Repeat("a\t日本\n", 3000) + "end"
+	w.write(filepath.Join(w.home, "paste"), pasted)
+	w.press("Read", "M-Enter")
+	w.tmux("load-buffer", filepath.Join(w.home, "paste"), ";", "paste-buffer", "-p")
+	w.shows("› Read\n  [pasted 3001 lines]")
+	w.press("Enter")
+	w.shows("3002 lines in all", "first answer", chatIsIdle)
+	if got := w.lastRequest().Last().Text; got != "Read\n"+pasted {
+		t.Errorf("the model got %.60q", got)
+	}
+	w.say("/new", "session ")
+	w.say("Something else", "second answer")
+	w.press("C-c", "C-c")
+	w.shows("code 0")
+
+	w.start("belay")
+	w.press("Up")
+	w.shows("code 0", "› Something else")
+	w.press("C-u", "/sesions", "Enter")
+	w.shows("Did you mean /sessions?")
+	w.press("C-u", "/se", "Tab", "Enter")
+	w.shows("Type to search", "Something else", "Read a")
+	w.press("read", "Enter")
+	w.shows("> /sessions", "first answer", chatIsIdle)
+	w.say("More", "third answer")
+	if n := len(w.lastRequest().Messages); n != 3 {
+		t.Errorf("the request had %d messages", n)
+	}
+}
+
+func TestChatScrollbackHasEachLineOnce(t *testing.T) {
+	var reply strings.Builder
+	for i := range 150 {
+		fmt.Fprintf(&reply, "- line%03d **%s** end%03[1]d\n", i, strings.Repeat("日本語 word ", i%7)+"x")
+	}
+	w := newChatWindow(t, 40, 8, mockllm.Say(reply.String()))
+	w.start("NO_COLOR=1 belay")
+	w.say("Go", "end149")
+	w.tmux("resize-window", "-x", "60", "-y", "20")
+	w.shows("or type / for commands")
+	w.press("C-l", "/", "q", "Enter")
+	w.shows("code 0")
+	text := w.tmux("capture-pane", "-e", "-p", "-S", "-")
+	for i := range 150 {
+		if strings.Count(text, fmt.Sprintf("line%03d", i)) != 1 || strings.Count(text, fmt.Sprintf("end%03d", i)) != 1 {
+			t.Fatalf("line %d is not there once:\n%s", i, text)
+		}
+	}
+	if strings.Contains(text, "Working") || strings.Contains(text, "\x1b") {
+		t.Errorf("live rows or styles are left in:\n%q", text)
+	}
+}
+
+func TestChatWithNoModelOrNoTerminal(t *testing.T) {
+	w := newChatWindow(t, 100, 24, mockllm.Say("piped answer"))
+	w.enter("BELAY_MODEL= belay; echo code $?; belay | cat; echo Hello | belay 2>/dev/null; belay sesions; belay 'fix it'")
+	w.shows("no model is set", "export BELAY_MODEL=", "code 2", "the chat needs a terminal", "\npiped answer\n", "Did you mean", "belay run")
+}
+
+func TestAKeyDoesNotFollowABaseURLToAnotherProvider(t *testing.T) {
+	t.Setenv("BELAY_HOME", t.TempDir())
+	var o options
+	o.Workspace, o.Flags = t.TempDir(), []settings.Value{{Name: "model", Text: "compat/a"}, {Name: "base-url", Text: "http://127.0.0.1:1/v1"}}
+	for name, want := range map[string]string{"compat/b": "http://127.0.0.1:1/v1", "openai/b": ""} {
+		if s, err := settings.Load(withModel(o, name).Request); err != nil || s.Model != name || s.BaseURL != want {
+			t.Errorf("%s: %+v, %v", name, s, err)
+		}
+	}
+}

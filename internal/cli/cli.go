@@ -1,0 +1,165 @@
+// Package cli is the belay command. A command parses its arguments, calls the library
+// and prints.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/text/suggest"
+)
+
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitWaiting     = 3
+	exitInterrupted = 130
+)
+
+// An exitError ends the program with a code. Any other error is one of usage or
+// configuration. With no cause, all has been said already.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e *exitError) Error() string { return fmt.Sprint(e.cause) }
+
+// Main runs one command line, and returns its exit code.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	stderr := console.New(os.Stderr)
+	slog.SetDefault(stderr.Logger())
+	defer flushTelemetry()
+
+	root := rootCommand()
+	root.SetArgs(args)
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		addCompletions(root)
+	}
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	exit, ok := errors.AsType[*exitError](err)
+	if !ok {
+		exit = &exitError{exitUsage, err}
+		if ctx.Err() != nil {
+			exit.code = exitInterrupted
+		}
+	}
+	if exit.cause != nil {
+		stderr.Line(console.Plain, "belay: %s", strings.TrimPrefix(exit.cause.Error(), "belay: "))
+	}
+	return exit.code
+}
+
+// sessionError gives an error of the library its exit code and its remedy.
+func sessionError(err error) error {
+	failure, typed := errors.AsType[*belay.Error](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, belay.ErrNotFound):
+		return fmt.Errorf("%w: see belay sessions list", err)
+	case errors.Is(err, belay.ErrSettled):
+		return err
+	case errors.Is(err, belay.ErrWaiting):
+		return &exitError{exitWaiting, err}
+	case errors.Is(err, belay.ErrBusy):
+		err = fmt.Errorf("%w: wait for it, or stop it with belay sessions interrupt SESSION", err)
+	case errors.Is(err, context.Canceled):
+		return &exitError{code: exitInterrupted}
+	case typed && failure.Code == belay.InputInvalid:
+		return errors.New(failure.Reason)
+	}
+	return &exitError{exitFailed, err}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "belay",
+		Short: "Run a model's work in a folder: confined, recorded and resumable",
+		Long:  "Run a model's work in a folder: confined, recorded and resumable.\nWith no command it is a chat, which takes the settings that belay run --help lists.",
+		Example: `  belay demo
+  belay --model ollama/qwen3
+  belay run --model anthropic/claude-sonnet-5 "Find out why the tests fail, and fix it"
+  belay exec -- go test ./...`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	cobra.EnableCommandSorting = false
+	root.AddCommand(runCommand(), resumeCommand(), settleCommand(true), settleCommand(false), sessionsCommand(),
+		execCommand(), skillsCommand(), scriptCommand(), mcpCommand(), demoCommand(), doctorCommand(), trustCommand(), versionCommand())
+	root.AddCommand(slices.Concat(reachCommands(), serveCommands(), clusterCommands())...)
+	root.AddCommand(migrateCommand())
+	addChat(root)
+	root.Version = version()
+	root.SetVersionTemplate("belay {{.Version}}\n")
+	root.SetFlagErrorFunc(flagError)
+	root.SetHelpFunc(writeHelp)
+	root.SetHelpCommand(helpCommand())
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.HasSubCommands() {
+			cmd.Args, cmd.RunE = unknownCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
+	return root
+}
+
+// unknownCommand is for the arguments of a command that only holds others.
+func unknownCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	if near := suggest.Nearest(args[0], names); near != "" {
+		return fmt.Errorf("unknown command %q. Did you mean %s %s?", args[0], cmd.CommandPath(), near)
+	}
+	return fmt.Errorf("unknown command %q. Those of %s are: %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	// A misspelt command leaves its flags with the one above it.
+	if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 {
+		return cmd.ValidateArgs(args)
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		var names []string
+		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+		// The whole of -model, not its first letter.
+		if near := suggest.Nearest(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), names); near != "" {
+			return fmt.Errorf("%w: did you mean --%s?", err, near)
+		}
+	}
+	return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
+}
+
+// arguments checks their number, and shows the usage line where it is wrong.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most || least > 0 && args[0] == "" {
+			return errors.New("usage: " + cmd.UseLine())
+		}
+		return nil
+	}
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/cluster"
+	"github.com/belay/belay/host"
+	"github.com/belay/belay/internal/settings"
+)
+
+func clusterCommands() []*cobra.Command {
+	return []*cobra.Command{workerCommand(), localClusterCommand()}
+}
+
+// clusterOptions are the flags with which a server leaves its runs to workers.
+type clusterOptions struct {
+	temporal string
+	pools    []string
+}
+
+const temporalUsage = "the `HOST:PORT` of Temporal, which hands runs to workers (default: BELAY_TEMPORAL)"
+
+var errNoSharedStore = errors.New("a cluster keeps its sessions in PostgreSQL: name the database with --store or BELAY_STORE")
+
+func (c *clusterOptions) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&c.temporal, "temporal", "", temporalUsage)
+	cmd.Flags().StringArrayVar(&c.pools, "pool", nil, "the `[TENANT=]NAME` of the workers for new sessions (default \"default\"); repeatable")
+}
+
+// connect sets config.Schedule if Temporal is named. Turns are stored while it is
+// down, so that is no reason not to start.
+func (c *clusterOptions) connect(ctx context.Context, s *settings.Settings, config *host.Config) (disconnect func(), err error) {
+	address := cmp.Or(c.temporal, os.Getenv("BELAY_TEMPORAL"))
+	switch {
+	case address == "" && len(c.pools) > 0:
+		return nil, errors.New("--pool is for a cluster: add --temporal HOST:PORT")
+	case address == "":
+		return func() {}, nil
+	case s.Home.Postgres == "":
+		return nil, errNoSharedStore
+	}
+	pool, err := parsePools(c.pools)
+	if err != nil {
+		return nil, err
+	}
+	temporal, err := dialTemporal(address)
+	if err != nil {
+		return nil, err
+	}
+	if err := temporal.check(ctx); errors.Is(err, errTemporalAway) {
+		slog.Warn("belay: turns will wait until Temporal answers", "error", err)
+	} else if err != nil {
+		temporal.Close()
+		return nil, err
+	}
+	scheduler := &cluster.Scheduler{Client: temporal.Client, Store: config.Agent.Config().Store, Pool: pool}
+	config.Schedule = scheduler.Schedule
+	return temporal.Close, nil
+}
+
+// parsePools reads NAME, for all tenants, and TENANT=NAME.
+func parsePools(flags []string) (func(belay.SessionKey) string, error) {
+	var others string
+	tenants := map[string]string{}
+	for _, flag := range flags {
+		i := strings.LastIndex(flag, "=") // a tenant's name may have one
+		name := flag[i+1:]
+		if name == "" {
+			return nil, fmt.Errorf("--pool %q names no pool: write NAME or TENANT=NAME", flag)
+		} else if err := cluster.CheckPool(name); err != nil {
+			return nil, fmt.Errorf("--pool: %w", err)
+		}
+		if i < 0 {
+			others = name
+		} else {
+			tenants[flag[:i]] = name
+		}
+	}
+	return func(key belay.SessionKey) string { return cmp.Or(tenants[key.Tenant], others) }, nil
+}

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/settings"
+)
+
+// A Tab must be quick and have no effects, so completions contact no skill
+// service or model, start no program, and make no store.
+
+const maxCompletions = 200
+
+// addCompletions goes by the names that usage lines and flags give their values.
+// It is called only when a shell asks, so that no run pays for it.
+func addCompletions(cmd *cobra.Command) {
+	for _, sub := range cmd.Commands() {
+		addCompletions(sub)
+	}
+	if !cmd.HasSubCommands() {
+		cmd.ValidArgsFunction = completeArgument
+	}
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		_ = cmd.RegisterFlagCompletionFunc(f.Name, func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+			value, _ := pflag.UnquoteUsage(f)
+			return complete(cmd, flagValue(f.Name, value), nil, typed)
+		})
+	})
+}
+
+// flagValue is more exact than a flag's usage, where that says only NAME or ID.
+func flagValue(flag, value string) string {
+	switch {
+	case flag == "session":
+		return "SESSION"
+	case flag == "only-skill" || flag == "activate-skill":
+		return "SKILL"
+	case strings.HasSuffix(flag, "-tool"):
+		return "read|write|edit|grep|glob|shell|job|load_skill|run_skill"
+	case flag == "effort":
+		return "low|medium|high"
+	}
+	return value
+}
+
+func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	values := slices.DeleteFunc(strings.Fields(cmd.Use)[1:], func(word string) bool { return word == "[flags]" || word[0] == '-' })
+	var value string
+	if len(args) < len(values) {
+		value = values[len(args)]
+	} else if len(values) > 0 && strings.Contains(values[len(values)-1], "...") {
+		value = values[len(values)-1]
+	}
+	if value = strings.Trim(value, "[]."); value == "NAME" && cmd.Parent().Name() == "skills" {
+		value = "SKILL"
+	}
+	return complete(cmd, value, args, typed)
+}
+
+func complete(cmd *cobra.Command, value string, args []string, typed string) (offers []string, directive cobra.ShellCompDirective) {
+	directive = cobra.ShellCompDirectiveNoFileComp
+	switch value {
+	case "SESSION":
+		offers = sessionOffers(cmd.Context(), cmd.Name() == "approve" || cmd.Name() == "deny", args, typed)
+		directive |= cobra.ShellCompDirectiveKeepOrder
+	case "CALL_ID":
+		for _, a := range waitingCalls(cmd.Context()) {
+			if a.Session == args[0] {
+				offers = append(offers, offer(a.CallID, a.Tool+" "+console.Brief(a.Args, 60)))
+			}
+		}
+	case "SKILL":
+		offers = skillOffers(cmd)
+	case "PROVIDER/NAME":
+		offers, directive = modelPrefixes(), directive|cobra.ShellCompDirectiveNoSpace
+	case "DIR":
+		return nil, cobra.ShellCompDirectiveFilterDirs
+	case "FILE.star":
+		return []string{"star"}, cobra.ShellCompDirectiveFilterFileExt
+	case "FILE", "PATH", "SOURCE", "CMD", "ARG", "PROGRAM":
+		return nil, cobra.ShellCompDirectiveDefault
+	default:
+		if strings.Contains(value, "|") && value == strings.ToLower(value) {
+			offers = strings.Split(value, "|")
+		}
+	}
+	return slices.DeleteFunc(offers, func(o string) bool { return o == "" || !strings.HasPrefix(o, typed) }), directive
+}
+
+// offer is empty for a word that a shell could read as more than text: bash's
+// completion expands what it is given.
+func offer(word, about string) string {
+	if console.Quote(word) != word {
+		return ""
+	}
+	plain := func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(".,:/_-=+", r) {
+			return r
+		}
+		return ' '
+	}
+	return word + "\t" + clip.Line(strings.Map(plain, about), 60)
+}
+
+// withExistingSessions does nothing where there is no store yet, or it cannot be read.
+func withExistingSessions(f func(*belay.Agent)) {
+	if home, err := settings.FindHome(); err == nil {
+		if _, err := os.Stat(home.Store()); err == nil || home.Postgres != "" {
+			_ = withSessions(func(a *belay.Agent) error { f(a); return nil })
+		}
+	}
+}
+
+func waitingCalls(ctx context.Context) (calls []belay.Approval) {
+	withExistingSessions(func(a *belay.Agent) { calls, _ = a.Waiting(ctx, belay.Filter{}) })
+	return calls
+}
+
+func sessionOffers(ctx context.Context, onlyWaiting bool, named []string, typed string) (offers []string) {
+	if onlyWaiting {
+		for _, a := range waitingCalls(ctx) {
+			offers = append(offers, offer(a.Session, "waiting"))
+		}
+		return slices.Compact(offers)
+	}
+	withExistingSessions(func(a *belay.Agent) {
+		list, _ := a.Sessions(ctx, belay.Filter{TopLevel: true})
+		for _, s := range list {
+			if strings.HasPrefix(s.ID, typed) && !slices.Contains(named, s.ID) && len(offers) < maxCompletions {
+				offers = append(offers, offer(s.ID, string(s.Status)+": "+s.Title))
+			}
+		}
+	})
+	return offers
+}
+
+func skillOffers(cmd *cobra.Command) (offers []string) {
+	var request settings.Request
+	if f := cmd.Flags().Lookup("skills"); f != nil {
+		request = f.Value.(settingFlag).o.Request
+	}
+	s, err := settings.Load(request)
+	if err != nil {
+		return nil
+	}
+	if sources, err := s.SkillSources(); err == nil {
+		for _, skill := range localSkills(s, sources).All() {
+			offers = append(offers, offer(skill.Name, skill.Description))
+		}
+	}
+	return offers
+}
+
+// modelPrefixes are the presets, which a test holds to package provider's, and the user's own.
+func modelPrefixes() (offers []string) {
+	prefixes := strings.Fields("openai anthropic gemini compat deepseek openrouter groq mistral xai ollama llamacpp replay")
+	if s, err := settings.Load(settings.Request{}); err == nil {
+		prefixes = append(prefixes, s.Providers()...)
+	}
+	slices.Sort(prefixes)
+	for _, prefix := range slices.Compact(prefixes) {
+		offers = append(offers, strings.TrimSuffix(offer(prefix+"/", ""), "\t"))
+	}
+	return offers
+}

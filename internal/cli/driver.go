@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/settings"
+)
+
+// A driver shows a run, and answers for the user where the run asks.
+type driver struct {
+	*options
+	session *belay.Session
+	approve settings.Approve
+	stdout  *console.Console
+	view    *console.View
+	started time.Time
+	named   bool // the session has been
+	// agent and parts are set by drive.
+	agent *belay.Agent
+	parts *assembly
+}
+
+func newDriver(o *options, s *settings.Settings, session *belay.Session) *driver {
+	d := &driver{options: o, session: session, approve: s.Approve, stdout: console.New(os.Stdout), view: &console.View{Console: console.New(os.Stderr)}}
+	// Text streams only to a terminal. What is piped must never be taken back.
+	d.view.Stream, d.started = d.view.IsTerminal(), time.Now()
+	return d
+}
+
+func (d *driver) follow(ctx context.Context, events iter.Seq2[belay.Event, error]) error {
+	var outcome *belay.Outcome
+	for e, err := range d.withProgress(events) {
+		if err != nil {
+			if outcome == nil {
+				return d.refused(ctx, err)
+			}
+			break // the outcome has the same to say
+		}
+		if err := d.show(e); err != nil {
+			return &exitError{exitFailed, err}
+		}
+		if e.Approval != nil {
+			d.settle(ctx, *e.Approval)
+		}
+		if e.Outcome != nil {
+			outcome = e.Outcome
+		}
+	}
+	return d.conclude(outcome)
+}
+
+// refused is for a run that did not start.
+func (d *driver) refused(ctx context.Context, err error) error {
+	if !errors.Is(err, belay.ErrWaiting) || d.json {
+		return sessionError(err)
+	}
+	waiting, _ := d.session.Waiting(ctx) // without them, a resume names the calls
+	d.view.Line(console.Plain, "belay: the prompt was not sent, since the session's last turn is waiting for approval.")
+	for _, a := range waiting {
+		d.view.Approval(a)
+	}
+	d.advise(&belay.Outcome{Status: belay.RunWaiting, Waiting: waiting})
+	return &exitError{code: exitWaiting}
+}
+
+// withProgress shows that work goes on while the next event is long in coming.
+func (d *driver) withProgress(events iter.Seq2[belay.Event, error]) iter.Seq2[belay.Event, error] {
+	if d.json {
+		return events
+	}
+	return func(yield func(belay.Event, error) bool) {
+		stop := func() {}
+		defer func() { stop() }()
+		for e, err := range events {
+			stop()
+			if stop = func() {}; !yield(e, err) {
+				return
+			}
+			stop = d.view.Wait()
+		}
+	}
+}
+
+func (d *driver) show(e belay.Event) error {
+	if d.json {
+		return printEvent(os.Stdout, e)
+	}
+	if e.Type == belay.EventRunStarted && !d.named {
+		d.named = true
+		d.view.Line(console.Dim, "session %s", e.Session)
+	}
+	d.view.Show(e)
+	return nil
+}
+
+// settle leaves a call waiting where nobody can be asked.
+func (d *driver) settle(ctx context.Context, a belay.Approval) {
+	decision := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(d.approve)}
+	switch d.approve {
+	case settings.ApproveAll:
+		decision.Approved = true
+	case settings.ApproveNone:
+		decision.Reason = "nobody is there to approve it"
+	default:
+		asking, stop := context.WithCancel(ctx)
+		defer stop()
+		if d.view.IsTerminal() {
+			go func() { defer stop(); d.awaitOthers(asking, a) }()
+		}
+		if decision.By = userName(); !d.view.Ask(asking, a, &decision) {
+			return
+		}
+	}
+	if err := d.session.Settle(ctx, decision); err != nil && !errors.Is(err, context.Canceled) {
+		d.view.Line(console.Yellow, "belay: %v", err)
+	}
+}
+
+// awaitOthers returns when another process has made the question moot.
+func (d *driver) awaitOthers(ctx context.Context, a belay.Approval) {
+	for e, err := range d.session.Follow(ctx, 0) {
+		if err != nil { // the person can still answer
+			<-ctx.Done()
+			return
+		}
+		settled := e.Decision != nil && e.Decision.CallID == a.CallID && e.Decision.Digest == a.Digest
+		if (settled || e.Type == belay.EventInterruptRequested) && e.Time.After(d.started) {
+			return
+		}
+	}
+}
+
+func (d *driver) conclude(o *belay.Outcome) error {
+	if !d.json {
+		if err := d.printAnswer(o.Text); err != nil {
+			return &exitError{exitFailed, err}
+		}
+		for _, a := range o.Waiting {
+			d.view.Approval(a)
+		}
+		d.view.Outcome(o)
+		d.advise(o)
+	}
+	switch o.Status {
+	case belay.RunSuccess:
+		return nil
+	case belay.RunWaiting:
+		return &exitError{code: exitWaiting}
+	case belay.RunInterrupted:
+		return &exitError{code: exitInterrupted}
+	}
+	return &exitError{code: exitFailed}
+}
+
+func (d *driver) printAnswer(text string) (err error) {
+	switch {
+	case text == "":
+	case !d.stdout.IsTerminal():
+		_, err = os.Stdout.WriteString(strings.TrimSuffix(text, "\n") + "\n")
+	case d.view.Said != text:
+		d.stdout.Write(console.Plain, text).EndLine()
+	}
+	return err
+}
+
+// advise prints the commands that go on from an outcome.
+func (d *driver) advise(o *belay.Outcome) {
+	if o.Status == belay.RunSuccess {
+		return
+	}
+	id := console.Quote(d.session.ID())
+	d.view.Line(console.Plain, "To go on%s:", condition(o.ErrorCode))
+	for _, a := range o.Waiting {
+		d.view.Line(console.Bold, "  belay approve %[1]s %[2]s    # or: belay deny %[1]s %[2]s", id, console.Quote(a.CallID))
+	}
+	resume := "belay resume " + id
+	_, retyped := settings.Remember(d.Flags)
+	for _, flag := range retyped {
+		resume += " --" + flag.Name + " " + console.Quote(flag.Text)
+	}
+	if stored := d.recalled.check(); d.store != nil && d.check.Command != stored.Command { // given to this resume
+		resume += " --check " + console.Quote(d.check.Command)
+	}
+	d.view.Line(console.Bold, "  %s", resume)
+}
+
+// condition is for the failures after which the same resume would fail again.
+func condition(code belay.ErrorCode) string {
+	switch code {
+	case belay.BudgetExceeded:
+		return ", with a higher --max-tokens, --max-cost or --max-time"
+	case belay.AuthInvalid:
+		return ", once the key is right"
+	case belay.ProviderUnavailable:
+		return ", once the server is up, or with another --base-url or --model"
+	case belay.ProviderQuotaExhausted, belay.ContextOverflow, belay.InputInvalid:
+		return ", perhaps with another --model or --base-url"
+	}
+	return ""
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/host"
+	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/sandbox"
+	"github.com/belay/belay/skill"
+)
+
+// A service is the agents of a server or a worker: one for each tenant, on one store.
+type service struct {
+	config host.Config
+
+	mu      sync.Mutex
+	tenants map[string]*assembly
+}
+
+// addServiceFlags gives a command every setting, and those that only a service has.
+func (o *options) addServiceFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&o.Postgres, "store", "", storeUsage)
+	cmd.Flags().StringVar(&o.Tenants, "tenants", "", "the `DIR` that holds a workspace for each tenant (default: tenants in BELAY_HOME)")
+	o.addFlags(cmd, everyKey)
+}
+
+// newService assembles the nameless tenant's agent now, so that bad settings are
+// found at the start, and each other's when it is first needed.
+func newService(ctx context.Context, s *settings.Settings) (*service, error) {
+	models, err := s.Models()
+	if err != nil {
+		return nil, err
+	}
+	tenants, err := s.Tenants()
+	if err != nil {
+		return nil, err
+	}
+	v := &service{tenants: map[string]*assembly{}}
+	open := func(ctx context.Context, tenant string, store belay.Store) (*belay.Agent, error) {
+		own, err := tenants.Settings(tenant)
+		if err != nil {
+			return nil, err
+		}
+		a := &assembly{Settings: own, config: belay.Config{Store: store, OnApproval: settleUnasked(s.Approve)}}
+		agent, err := a.build(context.WithoutCancel(ctx), models) // its MCP servers must outlast a drain
+		if err == nil {
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			v.tenants[tenant] = a
+		}
+		return agent, err
+	}
+	if v.config.Agent, err = open(ctx, "", nil); err != nil {
+		return nil, err
+	}
+	warn := sync.OnceFunc(func() { warnOfTenancy(context.WithoutCancel(ctx), s, tenants) })
+	v.config.ForTenant = func(ctx context.Context, tenant string) (*belay.Agent, error) {
+		if tenant == "" {
+			return v.config.Agent, nil
+		}
+		warn()
+		return open(ctx, tenant, v.config.Agent.Config().Store)
+	}
+	return v, nil
+}
+
+// warnOfTenancy waits for the first named tenant, since it concerns no server of one person's.
+func warnOfTenancy(ctx context.Context, s *settings.Settings, tenants *settings.Tenants) {
+	if tenants.Withheld != nil {
+		slog.Warn("belay: these apply only to the nameless tenant, since others would meet there", "flags", strings.Join(tenants.Withheld, ", "))
+	}
+	switch report, _ := checkSandbox(ctx, s.Sandbox); report.Tier { // an error stops the tenant's agent too
+	case sandbox.Off:
+		slog.Warn("belay: with --sandbox off, each tenant's commands can reach every other's files")
+	case sandbox.Landlock:
+		slog.Warn("belay: in the landlock tier, tenants can see each other's command lines and change the modes of each other's files: belay doctor has the rest")
+	}
+}
+
+// settleUnasked applies --approve all and none.
+func settleUnasked(approve settings.Approve) func(context.Context, *belay.Session, belay.Approval) {
+	if approve == settings.ApproveAsk {
+		return nil
+	}
+	return func(ctx context.Context, s *belay.Session, a belay.Approval) {
+		d := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(approve), Approved: approve == settings.ApproveAll}
+		if !d.Approved {
+			d.Reason = "nobody is there to approve it"
+		}
+		if err := s.Settle(ctx, d); err != nil && !errors.Is(err, belay.ErrSettled) {
+			slog.Warn("belay: a call is left waiting", "session", s.ID(), "error", err)
+		}
+	}
+}
+
+// skills returns those that a tenant's agent is offered. That agent must have been
+// asked for, as [host.Host.Agent] does.
+func (v *service) skills(_ context.Context, tenant string) (skill.Set, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if a := v.tenants[tenant]; a != nil {
+		return a.skillSet, nil
+	}
+	return skill.Set{}, belay.ErrNotFound
+}
+
+// Close closes the store last.
+func (v *service) Close() (err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for tenant, a := range v.tenants {
+		if tenant != "" {
+			err = errors.Join(err, a.Close())
+		}
+	}
+	return errors.Join(err, v.tenants[""].Close())
+}

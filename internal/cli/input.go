@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/media"
+	"github.com/belay/belay/internal/schema"
+	"github.com/belay/belay/internal/text/textfile"
+)
+
+type inputOptions struct {
+	attach   []string
+	schema   string
+	language string
+}
+
+const maxPipedSize = 8 << 20
+
+func (o *inputOptions) input(ctx context.Context, args []string) (in belay.Input, err error) {
+	in.Language = o.language
+	if o.schema != "" {
+		if in.Schema, err = textfile.Read(o.schema, schema.MaxSize); err != nil {
+			return in, fmt.Errorf("--schema: %w", err)
+		}
+	}
+	for _, path := range o.attach {
+		data, err := readAttachment(path)
+		if err != nil {
+			return in, fmt.Errorf("--attach: %w", err)
+		}
+		in.Attachments = append(in.Attachments, belay.Attachment{Name: filepath.Base(path), Data: data})
+	}
+	piped, err := readPiped(ctx)
+	if err != nil {
+		return in, err
+	}
+	if in.Text = strings.Join(args, " "); in.Text == "" || in.Text == "-" {
+		in.Text = piped
+	} else if strings.TrimSpace(piped) != "" {
+		in.Text += "\n\n" + piped
+	}
+	if strings.TrimSpace(in.Text) == "" && in.Attachments == nil {
+		return in, errors.New(`there is no prompt: give one as in belay run "Explain this project", or pipe it in`)
+	}
+	return in, nil
+}
+
+// readAttachment reads just enough past the limit for the agent to refuse the file.
+func readAttachment(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, media.MaxSize+1))
+}
+
+// readPiped reads standard input, unless that is a terminal.
+func readPiped(ctx context.Context) (string, error) {
+	if info, err := os.Stdin.Stat(); err != nil || info.Mode()&os.ModeCharDevice != 0 {
+		return "", nil
+	}
+	slow := time.AfterFunc(3*time.Second, func() {
+		console.New(os.Stderr).Line(console.Dim, "belay: waiting for the end of standard input; if there is none, add </dev/null")
+	})
+	defer slow.Stop()
+	data, err := console.Interruptibly(ctx, func() ([]byte, error) { return textfile.ReadFrom(os.Stdin, "the piped input", maxPipedSize) })
+	if err != nil && ctx.Err() == nil {
+		return "", fmt.Errorf("%w: put it in the workspace for the model to read, or use --attach", err)
+	}
+	return string(data), err
+}

@@ -1,0 +1,242 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/mcp"
+)
+
+func mcpCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mcp",
+		Short: "Serve the workspace's tools over MCP, or trust a project's MCP servers",
+	}
+	cmd.AddCommand(mcpServeCommand(), mcpTrustCommand())
+	return cmd
+}
+
+func mcpTrustCommand() *cobra.Command {
+	var workspace string
+	var revoke bool
+	cmd := &cobra.Command{
+		Use:   "trust [FILE]",
+		Short: "Let the workspace's .mcp.json start its servers",
+		Long: `A project's .mcp.json arrives with its repository, and starts nothing until you
+trust it. Once you do, each run in that workspace starts its programs, unconfined
+unless --mcp-sandbox names them. Trust ends when the file changes.
+
+FILE, relative to the workspace, is for another file that the mcp setting names.`,
+		Args: arguments(0, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			home, err := settings.FindHome()
+			if err != nil {
+				return err
+			}
+			out, name := console.New(os.Stdout), append(args, settings.ProjectMCPFile)[0]
+			if revoke {
+				file, err := home.DistrustMCP(workspace, name)
+				if err == nil {
+					out.Line(console.Plain, "%s is not trusted.", file)
+				}
+				return err
+			}
+			file, text, err := home.TrustMCP(workspace, name, func(path, workspace string) error {
+				if _, err := mcp.Load(path, workspace); err != nil {
+					return fmt.Errorf("%w. Put that right, and trust it then", err)
+				}
+				return nil
+			})
+			if err == nil {
+				out.Write(console.Dim, string(text)).Line(console.Plain, "%s is trusted, as above, until it changes. To check its servers: belay doctor", file)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&workspace, "workspace", "", "the project's `DIR` (default: the current folder)")
+	cmd.Flags().BoolVar(&revoke, "revoke", false, "take the trust back")
+	return cmd
+}
+
+// mcpConfig reads the servers that may be started. Of two with one name, the later file's stands.
+func mcpConfig(s *settings.Settings) (config mcp.Config, warnings []string, _ error) {
+	files, warnings := s.MCPFiles()
+	config = mcp.Config{Allow: s.AllowedTools(), Sandbox: s.Sandbox}
+	// Commands could plant code in their own cache, and a server holds secrets.
+	config.Sandbox.Cache += "-mcp"
+	sources := map[string]string{}
+	for _, file := range files {
+		servers, err := loadServers(s, file)
+		if err != nil {
+			return config, nil, fmt.Errorf("a file of MCP servers cannot be used: %w", err)
+		} else if len(servers) == 0 {
+			warnings = append(warnings, file+" has no MCP server that is enabled")
+		}
+		for _, server := range servers {
+			sources[server.Name] = file
+			config.Servers = append(slices.DeleteFunc(config.Servers, func(old mcp.Server) bool { return old.Name == server.Name }), server)
+		}
+	}
+	// named returns the servers that a setting's value selects.
+	named := func(glob string) (servers []*mcp.Server) {
+		for i := range config.Servers {
+			// To path.Match a slash would end the name.
+			flatten := func(s string) string { return strings.ReplaceAll(strings.ToLower(s), "/", "_") }
+			if ok, _ := path.Match(flatten(glob), flatten(config.Servers[i].Name)); ok {
+				servers = append(servers, &config.Servers[i])
+			}
+		}
+		return servers
+	}
+	for _, glob := range s.MCP.Trusted {
+		for _, server := range named(glob) {
+			server.Trusted = true
+		}
+	}
+	for _, glob := range s.MCP.Confined {
+		if len(named(glob)) == 0 && len(config.Servers) > 0 {
+			warnings = append(warnings, fmt.Sprintf("--mcp-sandbox %s confines nothing, since no server has that name", glob))
+		}
+		for _, server := range named(glob) {
+			server.Confined = true
+		}
+	}
+	for _, server := range named("*") {
+		server.Confined = server.Confined || s.Sandbox.Guest // it starts among files that the guest wrote
+		server.Timeout = cmp.Or(server.Timeout, s.MCP.Timeout)
+		launchOutside(server, s.Workspace, filepath.Dir(sources[server.Name]), config.Sandbox.Cache)
+	}
+	return config, warnings, nil
+}
+
+// loadServers reads no envFile from a guest's workspace, where it could be a link to
+// anyone's. The file is loaded for a folder that does not exist, and then moved.
+func loadServers(s *settings.Settings, file string) ([]mcp.Server, error) {
+	if !s.Sandbox.Guest {
+		return mcp.Load(file, s.Workspace)
+	}
+	absent := filepath.Join(s.Home.Dir, "a-tenant's-envFile-is-never-read", filepath.Base(s.Workspace))
+	servers, err := mcp.Load(file, absent)
+	move := strings.NewReplacer(absent, s.Workspace).Replace
+	for i := range servers {
+		server := &servers[i]
+		server.Dir, server.URL = move(server.Dir), move(server.URL)
+		for j, arg := range server.Command {
+			server.Command[j] = move(arg)
+		}
+		for _, values := range []map[string]string{server.Env, server.Headers} {
+			for name, value := range values {
+				values[name] = move(value)
+			}
+		}
+	}
+	return servers, err
+}
+
+// launchOutside moves a package launcher of the user's own file to that file's
+// folder, or if it is confined to its cache. In the workspace it would run the
+// project's node_modules or Python files in place of the package, with the server's secrets.
+func launchOutside(server *mcp.Server, workspace, folder, cache string) {
+	if resolved, err := filepath.EvalSymlinks(folder); err == nil {
+		folder = resolved
+	}
+	if inside, _ := filepath.Rel(workspace, folder); len(server.Command) == 0 || server.Dir != "" || filepath.IsLocal(inside) {
+		return
+	}
+	program := filepath.Base(server.Command[0])
+	if !slices.Contains([]string{"npx", "pnpx", "bunx", "uvx"}, program) && (!strings.HasPrefix(program, "python") || !slices.Contains(server.Command, "-m")) {
+		return
+	}
+	if server.Dir = folder; server.Confined {
+		server.Dir = cache
+	}
+	for i, arg := range server.Command {
+		if first, _, _ := strings.Cut(arg, "/"); first == "." || first == ".." || i == 0 && arg != program && !filepath.IsAbs(arg) {
+			server.Command[i] = filepath.Join(workspace, arg)
+		}
+	}
+}
+
+func (a *assembly) addMCP(ctx context.Context) error {
+	if a.MCP.Off {
+		return nil
+	}
+	warn := func(format string, args ...any) {
+		console.New(os.Stderr).Line(console.Yellow, "belay: "+format, args...)
+	}
+	config, warnings, err := mcpConfig(a.Settings)
+	for _, warning := range warnings {
+		warn("%s", warning)
+	}
+	if err != nil || len(config.Servers) == 0 {
+		return err
+	}
+	client, err := mcp.Connect(ctx, config)
+	if err != nil {
+		return err
+	}
+	for _, server := range client.Status() {
+		if server.Err != nil {
+			warn("going on without the MCP server %q: %v", server.Name, server.Err)
+		}
+		for _, note := range server.Notes {
+			warn("MCP server %q: %s", server.Name, note)
+		}
+	}
+	a.config.Tools, a.closers = append(a.config.Tools, client.Tools()...), append(a.closers, client)
+	a.ready = append(a.ready, func(agent *belay.Agent) {
+		if err := client.Attach(agent); err != nil {
+			warn("changes to the tools of MCP servers will be missed: %v", err)
+		}
+	})
+	return nil
+}
+
+func examineMCP(ctx context.Context, s *settings.Settings) (findings []finding) {
+	config, warnings, err := mcpConfig(s)
+	if err != nil {
+		return []finding{found("mcp", "", err)}
+	}
+	own := filepath.Join(s.Workspace, settings.ProjectMCPFile)
+	if _, err := os.Lstat(own); err == nil {
+		if files, refused := s.MCPFiles(); len(refused) == 0 && !slices.Contains(files, own) {
+			warnings = append(warnings, own+" is not used. Read it, then run: belay mcp trust")
+		}
+	}
+	for _, warning := range warnings {
+		findings = append(findings, finding{Part: "mcp", State: "unset", Detail: warning})
+	}
+	client, err := mcp.Connect(ctx, config)
+	if err != nil {
+		return append(findings, found("mcp", "", err))
+	}
+	defer client.Close()
+	for _, server := range client.Status() {
+		detail := fmt.Sprintf("protocol %s, tools: %d", server.Protocol, len(server.Tools))
+		if server.Sandbox != "" {
+			detail += ", sandbox " + string(server.Sandbox)
+		}
+		f := found("mcp "+clip.Line(server.Name, 64), detail, server.Err)
+		if len(server.Tools) > 0 {
+			f.Notes = []string{strings.Join(server.Tools, ", ")}
+		}
+		f.Notes = append(f.Notes, server.Notes...)
+		findings = append(findings, f)
+	}
+	if findings == nil {
+		return []finding{{Part: "mcp", State: "unset", Detail: "no servers: name a file of them with --mcp"}}
+	}
+	return findings
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/mcp"
+)
+
+func mcpServeCommand() *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Offer the confined tools, the skills and the agent to an MCP client on stdio",
+		Long: `Offer the workspace's confined tools and its skills to an MCP client, on stdin and
+stdout. Where a model is set, the agent itself is offered too, as run_agent.
+Each call passes the policy, and is kept in a session whose id starts with "mcp-".`,
+		Example: `  {"mcpServers": {"belay": {"command": "belay", "args": ["mcp", "serve", "--workspace", "/path/to/project"]}}}`,
+		Args:    arguments(0, 0),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return o.serveMCP(cmd.Context()) },
+	}
+	o.addFlags(cmd, func(key *settings.Key) bool { return !strings.HasPrefix(key.Name, "mcp") })
+	return cmd
+}
+
+func (o *options) serveMCP(ctx context.Context) error {
+	s, err := o.load()
+	if err != nil {
+		return err
+	}
+	if err := refuseBlockingReview(s, "an MCP client"); err != nil {
+		return err
+	}
+	// A file of servers that is shared with an editor may well name this very command.
+	s.MCP.Off = true
+	// Each of a client's calls is a run, and would look at the whole tree twice.
+	s.NoSnapshots = true
+	models, err := s.Models()
+	if err != nil && !errors.Is(err, settings.ErrNoModel) {
+		return err
+	}
+	agent, parts, err := assemble(ctx, s, nil, models)
+	if err != nil {
+		return err
+	}
+	defer parts.Close()
+	if err := agent.Update(func(c *belay.Config) { c.Hooks = append(c.Hooks, belay.Hook{Call: refuseBackground}) }); err != nil {
+		return err
+	}
+	service := mcp.ServeConfig{
+		Agent: agent, Caller: o.caller(s), Tools: []string{"read", "write", "edit", "grep", "glob", "shell"},
+		Instructions: "These tools work in the folder " + s.Workspace + ". Commands cannot run in the background.\n\n" + parts.skills.Instructions,
+	}
+	for _, tool := range parts.skills.Tools {
+		service.Tools = append(service.Tools, tool.Name)
+	}
+	if s.Approve != settings.ApproveAsk {
+		service.Decide = func(context.Context, belay.Approval) belay.Decision {
+			if s.Approve == settings.ApproveAll {
+				return belay.Decision{Approved: true, By: "--approve all"}
+			}
+			return belay.Decision{By: "--approve none", Reason: "nobody is there to approve it"}
+		}
+	}
+	return sessionError(mcp.Serve(ctx, service, os.Stdin, os.Stdout))
+}
+
+// refuseBackground is for the client's own calls. Each is a run, whose jobs end with it.
+func refuseBackground(ctx context.Context, call *belay.ToolCall) belay.Verdict {
+	var args struct{ Background bool }
+	if call.Name == "shell" && strings.HasPrefix(belay.CallFrom(ctx).Session, "mcp-") && json.Unmarshal(call.Args, &args) == nil && args.Background {
+		return belay.Block("Over MCP a job would end with the call that starts it. Run the command without background.")
+	}
+	return belay.Verdict{}
+}

@@ -1,0 +1,112 @@
+//go:build linux
+
+package cli
+
+import (
+	"encoding/pem"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/testing/mockllm"
+)
+
+func TestTheModelGetsThePromptTheGuideAndTheAttachments(t *testing.T) {
+	d, server := newDesk(t), mockllm.New(t, mockllm.Say("no JSON"), mockllm.Say(`{"ok": true}`))
+	d.env = append(d.env, "OPENAI_MODEL=m", "OPENAI_BASE_URL="+mockllm.Chat.BaseURL(server.Start()), "OPENAI_API_KEY=the-key")
+	server.Key = "the-key"
+	d.write(filepath.Join(d.dir, "agents.md"), "\xef\xbb\xbfUse tabs.\r\nAlways.\r\n")
+	d.write(filepath.Join(d.dir, "notes.txt"), "the notes")
+	d.write(filepath.Join(d.dir, "schema.json"), "\xef\xbb\xbf{\r\n\"required\": [\"ok\"]}")
+
+	cmd := d.command("run", "--attach", "notes.txt", "--schema", "schema.json", "--language", "Welsh", "--instructions", "Be brief.", "Sum", "up")
+	cmd.Stdin = strings.NewReader("the piped text\n")
+	if out, err := cmd.Output(); err != nil || string(out) != `{"ok": true}`+"\n" {
+		t.Fatalf("got %q, %v", out, err)
+	}
+	req := server.Requests()[0]
+	sent := req.Instructions + req.Last().Text
+	for _, want := range []string{"The workspace is " + d.dir, "no network", "Be brief.", "\n\nUse tabs.\nAlways.", "Sum up\n\nthe piped text", "the notes", "Reply in Welsh", `{"required":["ok"]}`} {
+		if !strings.Contains(sent, want) {
+			t.Errorf("%q is missing from:\n%s", want, sent)
+		}
+	}
+}
+
+func TestAKeyAppearsNowhere(t *testing.T) {
+	const key = "sk-ant-the-very-secret-key"
+	d, server := newDesk(t), mockllm.New(t,
+		mockllm.Use("shell", `{"command":"env; cat /proc/[0-9]*/environ | tr '\\0' '\\n'; echo end"}`),
+		mockllm.Reply{Status: http.StatusUnauthorized, Text: "the key " + key + " has been revoked"})
+	d.env = append(d.env, "ANTHROPIC_API_KEY="+key)
+	flags := []string{"--model", "anthropic/m", "--base-url", server.Start()}
+	stdout, stderr := d.exits(1, append([]string{"run", "--json", "--record", filepath.Join(d.home, "recording"), "Go"}, flags...)...)
+	if result := d.events(stdout, belay.EventToolResult)[0].Result; !strings.Contains(result.Text, "PATH=") || !strings.Contains(stdout, "has been revoked") {
+		t.Fatalf("the command or the error did not come through:\n%s", stdout)
+	}
+	diagnosis, _ := d.exits(0, append([]string{"doctor"}, flags...)...)
+	everything := stdout + stderr + diagnosis + string(server.Requests()[1].Body)
+	err := filepath.WalkDir(d.home, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			data, _ := os.ReadFile(path)
+			everything += string(data)
+		}
+		return err
+	})
+	if err != nil || strings.Contains(everything, key) {
+		t.Errorf("the key was written somewhere, or the state was not read: %v", err)
+	}
+}
+
+func TestANamedProviderInAzuresShapeWithAKeyThatExpires(t *testing.T) {
+	d, server := newDesk(t), mockllm.New(t, mockllm.Say("hello"))
+	server.Key, server.ExpectRefusals = "key-2", true
+	tls := httptest.NewTLSServer(server)
+	defer tls.Close()
+	ca, counter := filepath.Join(d.home, "ca.pem"), filepath.Join(d.home, "count")
+	d.write(ca, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: tls.Certificate().Raw})))
+	d.write(filepath.Join(d.home, "config.toml"), fmt.Sprintf(`
+model = "work/gpt"
+temperature = 0
+
+[providers.work]
+wire = "chat"
+url = "%s/openai/v1"
+query = { api-version = "2026-06-01" }
+headers = { X-Team = "climbers" }
+ca_file = %q
+key_header = "api-key"
+key_command = ["sh", "-c", "echo >>$0; echo key-$(wc -l <$0)", %q]
+extra_body = { top_p = 0.5 }
+
+[models."work/gpt"]
+prices = { input = 0, output = 1_000_000 }
+`, tls.URL, ca, counter))
+
+	stdout, _ := d.exits(0, "run", "--json", "--max-cost", "100", "Hi")
+	if o := d.events(stdout, belay.EventRunFinished)[0].Outcome; o.Text != "hello" || o.Usage.Cost != mockllm.OutputTokens {
+		t.Errorf("got %#v", o)
+	}
+	req := server.Requests()[1]
+	got := fmt.Sprint(req.URL, " ", req.Header.Get("X-Team"), " ", req.Header.Get("Api-Key"))
+	if got != "/openai/v1/chat/completions?api-version=2026-06-01 climbers key-2" ||
+		!strings.Contains(string(req.Body), `"top_p":0.5`) || !strings.Contains(string(req.Body), `"temperature":0`) {
+		t.Errorf("got %s with %s", got, req.Body)
+	}
+}
+
+func TestStdoutHasOnlyTheAnswerWhateverWasRetried(t *testing.T) {
+	first := mockllm.Use("glob", `{"pattern":"*"}`)
+	first.Text = "Let me look."
+	d, server := newDesk(t), mockllm.New(t, first, mockllm.Reply{Text: "a cut ans", End: mockllm.EOF}, mockllm.Say("the answer"))
+	stdout, stderr := d.exits(0, "run", "--model", "compat/m", "--base-url", mockllm.Chat.BaseURL(server.Start()), "Go")
+	if stdout != "the answer\n" || !strings.Contains(stderr, "Let me look.") || !strings.Contains(stderr, "Trying again in") {
+		t.Errorf("got %q on stdout, and on stderr:\n%s", stdout, stderr)
+	}
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/settings"
+)
+
+// options are the flags that commands share.
+type options struct {
+	settings.Request
+	json  bool
+	check checkOptions
+	// recalled and store are set where a turn is resumed.
+	recalled recollection
+	store    belay.Store
+}
+
+// addFlags gives a command the settings that it has a use for.
+func (o *options) addFlags(cmd *cobra.Command, use func(*settings.Key) bool) {
+	cmd.Flags().StringVar(&o.Workspace, "workspace", "", "the `DIR` to work in (default: the current folder)")
+	cmd.Flags().StringVar(&o.Config, "config", "", "a config `FILE` in place of your own")
+	o.addSettings(cmd, use)
+}
+
+func (o *options) addSettings(cmd *cobra.Command, use func(*settings.Key) bool) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	for _, key := range settings.Keys() {
+		if !use(key) {
+			continue
+		}
+		usage := key.Usage
+		if key.Repeatable {
+			usage += "; repeatable"
+		}
+		if flag := flags.VarPF(settingFlag{o, key}, key.Name, "", usage); key.Arg == "" {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+func everyKey(*settings.Key) bool { return true }
+
+func sandboxKeys(key *settings.Key) bool { return key.Confines }
+
+// load reads the settings, and makes Belay's folder, which the sandbox must hide.
+func (o *options) load() (*settings.Settings, error) {
+	s, err := settings.Load(o.Request)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range s.Warnings {
+		console.New(os.Stderr).Line(console.Yellow, "belay: %s", warning)
+	}
+	return s, s.Home.Make()
+}
+
+// A settingFlag passes its text on, for package settings to read like any other source's.
+type settingFlag struct {
+	o   *options
+	key *settings.Key
+}
+
+func (f settingFlag) Set(text string) error {
+	// A path that is typed starts at the current folder, and must lead to the same
+	// place when the turn is resumed from another.
+	if script, ok := strings.CutPrefix(text, "replay/"); ok && f.key.Name == "model" {
+		text = "replay/" + absolute(script)
+	} else if f.key.IsPath && !strings.HasPrefix(text, "~") {
+		text = absolute(text)
+	}
+	f.o.Flags = append(f.o.Flags, settings.Value{Name: f.key.Name, Text: text})
+	return nil
+}
+
+func (f settingFlag) String() string { return "" }
+
+func (f settingFlag) Type() string {
+	if f.key.Arg == "" {
+		return "bool"
+	}
+	return f.key.Arg
+}
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil && path != "" {
+		return abs
+	}
+	return path
+}

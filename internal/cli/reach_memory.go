@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/memory"
+)
+
+func (a *assembly) addMemory() error {
+	if !a.Reach.Memory {
+		return nil
+	}
+	wiki, err := memory.Open(a.Home.Memory())
+	if err != nil {
+		return err
+	}
+	a.config.Tools = append(a.config.Tools, wiki.Tools()...)
+	if a.Reach.Recall {
+		a.config.Hooks = append(a.config.Hooks, wiki.Recall())
+	}
+	return nil
+}
+
+func memoryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "memory",
+		Short: "Find, search and erase what the model has saved with --memory",
+	}
+	var caller belay.Caller
+	cmd.PersistentFlags().StringVar(&caller.Tenant, "tenant", "", "the `NAME` of the user's tenant")
+	cmd.PersistentFlags().StringVar(&caller.User, "user", "", "the `NAME` of the user (default: yours)")
+	add := func(use, short string, least, most int, run func(context.Context, *memory.Wiki, belay.Caller, []string) error) {
+		cmd.AddCommand(&cobra.Command{Use: use, Short: short, Args: arguments(least, most), RunE: func(cmd *cobra.Command, args []string) error {
+			home, err := settings.FindHome()
+			if err != nil {
+				return err
+			}
+			wiki, err := memory.Open(home.Memory())
+			if err != nil {
+				return err
+			}
+			if !cmd.Flags().Changed("user") {
+				caller.User = userName()
+			}
+			return sessionError(run(cmd.Context(), wiki, caller, args))
+		}})
+	}
+	add("path", "Print the folder of a user's pages", 0, 0, func(_ context.Context, wiki *memory.Wiki, caller belay.Caller, _ []string) error {
+		_, err := fmt.Println(wiki.Dir(caller))
+		return err
+	})
+	add("search WORD...", "Print the sections that match best", 1, 64, searchMemory)
+	add("erase", "Remove all of a user's pages", 0, 0, eraseMemory)
+	return cmd
+}
+
+func searchMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, words []string) error {
+	hits, err := wiki.Search(ctx, caller, strings.Join(words, " "), 20)
+	if err != nil {
+		return err
+	} else if len(hits) == 0 {
+		console.New(os.Stderr).Line(console.Plain, "No match.")
+	}
+	var rows [][]string
+	for _, hit := range hits {
+		rows = append(rows, []string{fmt.Sprintf("%s:%d", hit.Path, hit.Line), clip.Line(hit.Text, 160)})
+	}
+	return printTable(rows)
+}
+
+// eraseMemory fails where there is nothing, so that a mistyped name is not taken for an erasure.
+func eraseMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, _ []string) error {
+	if _, err := os.Stat(wiki.Dir(caller)); os.IsNotExist(err) {
+		return fmt.Errorf("the user %q of the tenant %q has no memory", caller.User, caller.Tenant)
+	}
+	if err := wiki.Erase(ctx, caller); err != nil {
+		return err
+	}
+	console.New(os.Stderr).Line(console.Plain, "Erased. Sessions keep what was written and read in them, until belay sessions rm.")
+	return nil
+}

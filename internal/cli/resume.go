@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+)
+
+func resumeCommand() *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "resume SESSION",
+		Short: "Go on after a crash, an interrupt, a failure or an approval",
+		Long: `Go on with a session's last turn, in its workspace and with the flags that it
+was started with. Only --approve all, --sandbox off and values that may be secret
+must be given again.`,
+		Example: "  belay resume k3xq7w2mfa\n  belay resume k3xq7w2mfa --max-cost 10 --model openai/gpt-6-sol",
+		Args:    arguments(1, 1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return o.resume(cmd.Context(), args[0]) },
+	}
+	cmd.Flags().BoolVar(&o.json, "json", false, "print events, one a line")
+	o.check.addFlags(cmd)
+	o.addFlags(cmd, everyKey)
+	return cmd
+}
+
+func (o *options) resume(ctx context.Context, id string) error {
+	var result error // which has its exit code already
+	err := withSessions(func(a *belay.Agent) error {
+		_, err := o.recall(ctx, a.Session(id))
+		if err == nil {
+			o.store = a.Config().Store
+			result = o.goOn(ctx, id)
+		}
+		return err
+	})
+	return cmp.Or(err, result)
+}
+
+func (o *options) goOn(ctx context.Context, id string) error {
+	last := &o.recalled
+	var script scriptCall
+	switch {
+	case last.called("script") && json.Unmarshal(last.calls[0].Args, &script) == nil && script.File != "":
+		if o.check != (checkOptions{}) {
+			return errors.New("--check is for a model's turn, and this session is a script's")
+		}
+		return o.runScript(ctx, id, script.File, script.Args)
+	// Only the server has that tool, so a resume would close the call and lose the agent's work.
+	case last.byMCPClient(id) && last.called("run_agent"):
+		return fmt.Errorf("session %q is an MCP client's call to run_agent: have that client send the call again", id)
+	}
+	stored := last.check()
+	o.check = checkOptions{Command: cmp.Or(o.check.Command, stored.Command), Tries: cmp.Or(o.check.Tries, stored.Tries)}
+	if err := o.check.validate(); err != nil {
+		return err
+	}
+	s, err := o.load()
+	if err != nil {
+		return err
+	}
+	models, err := s.Models()
+	if err != nil {
+		return err
+	}
+	return o.drive(ctx, s, models, id, func(d *driver) iter.Seq2[belay.Event, error] {
+		for _, call := range last.calls {
+			d.view.Remember(call)
+		}
+		if last.asked {
+			waiting, _ := d.session.Waiting(ctx) // Resume reports what went wrong
+			for _, a := range waiting {
+				d.settle(ctx, a)
+			}
+		}
+		return d.checked(ctx, func(session *belay.Session) iter.Seq2[belay.Event, error] { return session.Resume(ctx) })
+	})
+}

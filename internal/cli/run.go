@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"iter"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/provider/replay"
+)
+
+type runOptions struct {
+	options
+	inputOptions
+	session string
+	record  string
+}
+
+func runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [PROMPT]",
+		Short: "Carry out one task in the workspace",
+		Long: `Carry out one task in the workspace. Piped input is added to the prompt.
+The answer goes to stdout, and progress to stderr.
+
+Exit codes: 0 success, 1 the run failed, 2 bad usage or configuration,
+3 waiting for approval, 130 interrupted.`,
+		Example: `  belay run "Find out why the tests fail, and fix it"
+  belay run --check "go test ./..." "Make the tests pass"
+  git diff | belay run --deny-tool write --deny-tool edit "Review this change"
+  belay run --session release --ask-tool shell "Prepare the changelog"`,
+		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.session, "session", "", "the session's `ID`, made if it is new")
+	flags.BoolVar(&o.json, "json", false, "print events, one a line")
+	flags.StringArrayVar(&o.attach, "attach", nil, "an image, PDF or text `FILE` for the model; repeatable")
+	flags.StringVar(&o.schema, "schema", "", "a JSON Schema `FILE` that the answer must fit")
+	flags.StringVar(&o.language, "language", "", "the `LANGUAGE` of the reply")
+	flags.StringVar(&o.record, "record", "", "write the model's turns to a `FILE` for --model replay/FILE")
+	o.check.addFlags(cmd)
+	o.addFlags(cmd, everyKey)
+	return cmd
+}
+
+func (o *runOptions) run(ctx context.Context, args []string) error {
+	if err := o.check.validate(); err != nil {
+		return err
+	}
+	s, err := o.load()
+	if err != nil {
+		return err
+	}
+	models, err := s.Models()
+	if err != nil {
+		return err
+	}
+	in, err := o.input(ctx, args)
+	if err != nil {
+		return err
+	}
+	if o.record != "" {
+		file, err := os.OpenFile(o.record, os.O_WRONLY|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		recording := &overwriter{file: file}
+		for i := range models {
+			models[i] = replay.Record(models[i], recording)
+		}
+	}
+	if o.session == "" {
+		o.session = newSessionID()
+	}
+	return o.drive(ctx, s, models, o.session, func(d *driver) iter.Seq2[belay.Event, error] {
+		return d.checked(ctx, func(session *belay.Session) iter.Seq2[belay.Event, error] {
+			return session.As(o.caller(s)).Send(ctx, in)
+		})
+	})
+}
+
+// An overwriter empties its file only once there is something to put in it.
+type overwriter struct {
+	file *os.File
+	once sync.Once
+}
+
+func (w *overwriter) Write(p []byte) (int, error) {
+	w.once.Do(func() { _ = w.file.Truncate(0) }) // a pipe cannot be, and need not
+	return w.file.Write(p)
+}
+
+func newSessionID() string { return strings.ToLower(rand.Text()[:10]) }
+
+// drive wires an agent and shows one run of it.
+func (o *options) drive(ctx context.Context, s *settings.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
+	agent, parts, err := assemble(ctx, s, o.store, models)
+	if err != nil {
+		return err
+	}
+	defer parts.Close()
+	d := newDriver(o, s, agent.Session(id))
+	d.agent, d.parts = agent, parts
+	return d.follow(ctx, start(d))
+}

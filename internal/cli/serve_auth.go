@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/tokens"
+	"github.com/belay/belay/server"
+)
+
+// The roles of tokens. Each can do all that the one before it can.
+const (
+	roleViewer   = "viewer"   // reads
+	roleMember   = "member"   // starts, steers, stops and forks
+	roleOperator = "operator" // settles approvals, and deletes
+)
+
+func roleAllows(role string, r *http.Request) bool {
+	switch {
+	case r.Method == http.MethodDelete || r.Pattern == "POST /v1/sessions/{id}/approvals":
+		return role == roleOperator
+	case r.Method == http.MethodPost:
+		return role == roleOperator || role == roleMember
+	}
+	return true
+}
+
+// A door admits the server's owner, and the holders of stored tokens.
+type door struct {
+	owner     belay.Caller
+	ownerSum  [sha256.Size]byte
+	generated string // the owner's token, unless it was given
+	tokens    tokens.Dir
+}
+
+func newDoor(s *settings.Settings, tokensFlag string) (*door, error) {
+	d := &door{owner: belay.Caller{User: userName(), Role: roleOperator}, tokens: tokensDir(s.Home, tokensFlag)}
+	secret := strings.TrimSpace(os.Getenv("BELAY_TOKEN"))
+	if secret == "" {
+		secret = tokens.NewSecret()
+		d.generated = secret
+	}
+	d.ownerSum = sha256.Sum256([]byte(secret))
+	if tokensFlag != "" {
+		if err := guardTokens(s, string(d.tokens)); err != nil {
+			return nil, err
+		}
+	}
+	return d, os.Unsetenv("BELAY_TOKEN") // or a command that inherited it could approve its own calls
+}
+
+// guardTokens keeps a folder outside Belay's home from models, which could make themselves a token there.
+func guardTokens(s *settings.Settings, dir string) error {
+	resolved, err := fspath.Resolve(s.Workspace, dir)
+	if err != nil {
+		return err
+	}
+	for _, open := range append([]string{s.Workspace}, s.Sandbox.Write...) {
+		if root, err := fspath.Resolve(s.Workspace, open); err == nil && fspath.Covers([]string{root}, resolved) {
+			return fmt.Errorf("--tokens %s lies in %s, where a model can write: keep the tokens elsewhere", dir, root)
+		}
+	}
+	s.Sandbox.Hide = append(s.Sandbox.Hide, resolved)
+	return os.MkdirAll(resolved, 0o700)
+}
+
+func (d *door) authenticate(r *http.Request) (belay.Caller, error) {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
+		return belay.Caller{}, errors.New(`a token is needed: send the header "Authorization: Bearer TOKEN"`)
+	}
+	if sum := sha256.Sum256([]byte(secret)); subtle.ConstantTimeCompare(sum[:], d.ownerSum[:]) == 1 {
+		return d.owner, nil
+	}
+	t, err := d.tokens.Find(secret)
+	switch {
+	case errors.Is(err, tokens.ErrUnknown):
+		return belay.Caller{}, err
+	case err != nil:
+		return belay.Caller{}, fmt.Errorf("%w: %w", server.ErrUnavailable, err)
+	case !roleAllows(t.Role, r):
+		return belay.Caller{}, fmt.Errorf("%w: a token with the role %s cannot do this", server.ErrForbidden, t.Role)
+	}
+	return belay.Caller{Tenant: t.Tenant, User: t.User, Role: t.Role}, nil
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/settings"
+)
+
+func sessionsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:        "sessions",
+		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "redo", "history", "log"},
+		Short:      "List, show, diff, undo, fork and delete stored sessions",
+	}
+	cmd.AddCommand(listCommand(), waitingCommand(), showCommand(), diffCommand(), undoCommand(), redoCommand(), exportCommand(), artifactCommand(),
+		sessionCommand("fork SESSION [NEW]", "Copy a session, and print the copy's id", 1, 2, fork),
+		sessionCommand("reset SESSION", "Make the model forget a session; its log stays", 1, 1,
+			func(ctx context.Context, s *belay.Session, _ []string) error { return s.Reset(ctx) }),
+		sessionCommand("interrupt SESSION", "Stop a session that another process is running", 1, 1,
+			func(ctx context.Context, s *belay.Session, _ []string) error { return s.Interrupt(ctx) }),
+		removeCommand())
+	return cmd
+}
+
+// sessionCommand makes a command whose first argument is a session. f gets the rest.
+func sessionCommand(use, short string, least, most int, f func(context.Context, *belay.Session, []string) error) *cobra.Command {
+	var owner belay.Caller
+	cmd := &cobra.Command{Use: use, Short: short, Args: arguments(least, most)}
+	addTenantFlag(cmd, &owner.Tenant)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return withSessions(func(a *belay.Agent) error { return f(cmd.Context(), a.Session(args[0]).As(owner), args[1:]) })
+	}
+	return cmd
+}
+
+func addTenantFlag(cmd *cobra.Command, tenant *string) {
+	cmd.Flags().StringVar(tenant, "tenant", "", "the `NAME` of a server's tenant, for its sessions in place of your own")
+}
+
+func fork(ctx context.Context, s *belay.Session, args []string) error {
+	fork, err := s.Fork(ctx, append(args, newSessionID())[0])
+	if err == nil {
+		_, err = fmt.Println(fork.ID())
+	}
+	return err
+}
+
+func addFilterFlags(cmd *cobra.Command, f *belay.Filter) {
+	addTenantFlag(cmd, &f.Tenant)
+	cmd.Flags().StringVar(&f.User, "user", "", "only the sessions of this user `NAME`")
+	cmd.Flags().Func("older-than", "only those with no event for a `DURATION`, such as 30d", func(text string) error {
+		age, err := settings.ParseDuration(text)
+		f.UpdatedBefore = time.Now().Add(-age)
+		return err
+	})
+}
+
+func listCommand() *cobra.Command {
+	var filter belay.Filter
+	var asJSON, all bool
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions, newest first", Args: arguments(0, 0)}
+	addFilterFlags(cmd, &filter)
+	cmd.Flags().StringVar(&filter.Parent, "parent", "", "the children of a `SESSION`")
+	cmd.Flags().BoolVar(&all, "all", false, "children too")
+	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "at most `N` sessions")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return withSessions(func(agent *belay.Agent) error {
+			filter.TopLevel = !all && filter.Parent == ""
+			list, err := agent.Sessions(cmd.Context(), filter)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(append([]belay.SessionInfo{}, list...))
+			}
+			rows := [][]string{{"SESSION", "STATUS", "UPDATED", "USER", "TITLE"}}
+			for _, s := range list {
+				if s.Claimed {
+					s.Status = "running"
+				}
+				rows = append(rows, []string{s.ID, string(s.Status), s.Updated.Local().Format("2006-01-02 15:04"), s.User, s.Title})
+			}
+			return printTable(rows)
+		})
+	}
+	return cmd
+}
+
+func waitingCommand() *cobra.Command {
+	var filter belay.Filter
+	var asJSON bool
+	cmd := &cobra.Command{Use: "waiting", Short: "List the calls that wait for approval, in all sessions", Args: arguments(0, 0)}
+	addTenantFlag(cmd, &filter.Tenant)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return withSessions(func(agent *belay.Agent) error {
+			calls, err := agent.Waiting(cmd.Context(), filter)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(append([]belay.Approval{}, calls...))
+			}
+			out := console.New(os.Stdout)
+			for _, a := range calls {
+				out.Line(console.Bold, "session %s", a.Session)
+				out.Approval(a)
+			}
+			if len(calls) == 0 {
+				console.New(os.Stderr).Line(console.Dim, "No call is waiting for approval.")
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+func removeCommand() *cobra.Command {
+	var filter belay.Filter
+	cmd := &cobra.Command{
+		Use: "rm [SESSION...]", Aliases: []string{"remove"}, Short: "Delete sessions, with their children, artifacts and snapshots", Args: arguments(0, math.MaxInt),
+		Example: "  belay sessions rm k3xq7w2mfa\n  belay sessions rm --older-than 30d",
+	}
+	addFilterFlags(cmd, &filter)
+	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
+		if (len(ids) > 0) == (filter != belay.Filter{Tenant: filter.Tenant}) {
+			return errors.New("name the sessions to delete, or else select them with --user or --older-than")
+		}
+		return withArchive(func(agent *belay.Agent, _ changes.Archive) (err error) {
+			for _, id := range ids {
+				err = errors.Join(err, agent.Session(id).As(belay.Caller{Tenant: filter.Tenant}).Delete(cmd.Context()))
+			}
+			if len(ids) == 0 {
+				var deleted []belay.SessionInfo
+				deleted, err = agent.DeleteSessions(cmd.Context(), filter)
+				console.New(os.Stderr).Line(console.Plain, "Sessions deleted: %d", len(deleted))
+			}
+			return err
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/console"
+)
+
+func settleCommand(approve bool) *cobra.Command {
+	d := belay.Decision{Approved: approve}
+	cmd := &cobra.Command{Args: arguments(2, 2)}
+	done := "Denied"
+	if approve {
+		cmd.Use, cmd.Short, done = "approve SESSION CALL_ID", "Let a waiting call run when its session is resumed", "Approved"
+		cmd.Flags().BoolVar(&d.Always, "always", false, "allow the tool for the rest of the session")
+	} else {
+		cmd.Use, cmd.Short = "deny SESSION CALL_ID", "Refuse a waiting call"
+		cmd.Flags().StringVar(&d.Reason, "reason", "", "`TEXT` for the model")
+	}
+	cmd.Flags().StringVar(&d.By, "by", "", "the `NAME` to record (default: your user name)")
+	cmd.Flags().StringVar(&d.Digest, "digest", "", "settle the call only if its request has this `DIGEST`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return withSessions(func(agent *belay.Agent) error {
+			d.CallID = args[1]
+			if err := agent.Session(args[0]).As(belay.Caller{User: userName()}).Settle(cmd.Context(), d); err != nil {
+				return err
+			}
+			next, err := nextStep(cmd.Context(), agent, args[0])
+			console.New(os.Stderr).Line(console.Plain, "%s %s. %s", done, d.CallID, next)
+			return err
+		})
+	}
+	return cmd
+}
+
+// nextStep says who goes on with a session whose call has been settled.
+func nextStep(ctx context.Context, agent *belay.Agent, id string) (string, error) {
+	last, err := recollect(ctx, agent.Session(id))
+	switch {
+	case err != nil:
+		return "", err
+	case last.Parent != "":
+		return nextStep(ctx, agent, last.Parent)
+	case last.Detached:
+		return "Its server goes on with it.", nil
+	case last.byMCPClient(id):
+		return "To go on, have the MCP client send the same call again.", nil
+	case last.called("run_skill"):
+		return fmt.Sprintf("To go on, repeat belay skills run with --session %s", console.Quote(id)), nil
+	}
+	return "To go on: belay resume " + console.Quote(id), nil
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/skill"
+)
+
+type installOptions struct {
+	options
+	source      skill.Source
+	user, force bool
+}
+
+func (o *installOptions) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&o.user, "user", false, "your own skills, for every workspace, in place of this workspace's")
+	cmd.Flags().BoolVar(&o.force, "force", false, "even if the skill's folder has changes of its own")
+	o.options.addFlags(cmd, func(key *settings.Key) bool { return cmd.Name() == "install" && key.Name == "skill-require-hash" })
+}
+
+func (o *installOptions) installer() (skill.Installer, error) {
+	s, err := o.load()
+	if err != nil {
+		return skill.Installer{}, err
+	}
+	// An install may start git, which needs most of the environment and no model's key.
+	for _, name := range s.KeyVariables() {
+		_ = os.Unsetenv(name)
+	}
+	in := skill.Installer{Dir: filepath.Join(s.Workspace, ".belay"), Cache: skillCache(s, settings.SkillSources{Skills: s.Skills}), Force: o.force}
+	if o.user {
+		in.Dir, err = filepath.EvalSymlinks(s.Home.Dir)
+	}
+	return in, err
+}
+
+func skillsInstallCommand() *cobra.Command {
+	var o installOptions
+	cmd := &cobra.Command{
+		Use:   "install [SOURCE]",
+		Short: "Install skills, or all that the lock file lists",
+		Long: `Install the skills of a folder, zip, tar.gz, URL, site index or git repository
+into .belay/skills, and record their hashes in .belay/skills.lock. With no source,
+install exactly what that file lists. Nothing of a skill's is run.`,
+		Example: `  belay skills install ./csv-profile.zip
+  belay skills install https://skills.example.com --only-skill csv-profile
+  belay skills install git+https://example.com/team/skills#v2
+  belay skills install`,
+		Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error { return o.install(cmd.Context(), args) },
+	}
+	cmd.Flags().StringArrayVar(&o.source.Only, "only-skill", nil, "the `NAME` of a skill to take from a source that has several; repeatable")
+	cmd.Flags().StringVar(&o.source.Hash, "sha256", "", "the `HASH` that the file must have")
+	cmd.Flags().BoolVar(&o.json, "json", false, "print an array of {name, source, hash}")
+	o.addFlags(cmd)
+	return cmd
+}
+
+func (o *installOptions) install(ctx context.Context, args []string) error {
+	in, err := o.installer()
+	if err != nil {
+		return err
+	}
+	var installed []skill.Installed
+	switch _, missing := os.Lstat(filepath.Join(in.Dir, "skills.lock")); {
+	case len(args) == 1:
+		var problems []skill.Problem
+		o.source.Address = args[0]
+		installed, problems, err = in.Install(ctx, o.source)
+		showProblems(problems)
+	case o.source.Only != nil || o.source.Hash != "":
+		return errors.New("--only-skill and --sha256 need a SOURCE")
+	case errors.Is(missing, fs.ErrNotExist):
+		return fmt.Errorf("%s has no skills.lock: name a folder, an archive, a URL or a git repository to install from", in.Dir)
+	default:
+		installed, err = in.Restore(ctx)
+	}
+	out := console.New(os.Stdout)
+	switch {
+	case o.json:
+		err = errors.Join(err, printJSON(append([]skill.Installed{}, installed...)))
+	case len(installed) == 0 && err == nil:
+		out.Line(console.Plain, "Every skill of the lock file is in place.")
+	default:
+		for _, s := range installed {
+			out.Line(console.Plain, "Installed %s in %s (%s)", s.Name, filepath.Join(in.Dir, "skills"), s.Hash)
+		}
+	}
+	return skillFailure(ctx, err)
+}
+
+func skillFailure(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return &exitError{exitFailed, err}
+}
+
+func skillsRemoveCommand() *cobra.Command {
+	var o installOptions
+	cmd := &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Remove an installed skill",
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			in, err := o.installer()
+			if err != nil {
+				return err
+			}
+			return skillFailure(cmd.Context(), in.Remove(cmd.Context(), args[0]))
+		},
+	}
+	o.addFlags(cmd)
+	return cmd
+}
+
+func skillsPackCommand() *cobra.Command {
+	var output string
+	cmd := &cobra.Command{
+		Use:   "pack DIR",
+		Short: "Pack a skill's folder as a zip, and print its hash",
+		Long:  "Pack a skill's folder as a zip, and print its hash. The same files give the same\nbytes. .git, .belay, .env, .env.local and caches are left out.",
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return skillFailure(cmd.Context(), pack(args[0], output))
+		},
+	}
+	cmd.Flags().StringVarP(&output, "output", "o", "", "the zip `FILE` (default: named after the folder, in the current one)")
+	return cmd
+}
+
+func pack(dir, output string) error {
+	data, hash, err := skill.Pack(dir)
+	if err != nil {
+		return err
+	}
+	inside := func(path string) bool {
+		folder, _ := fspath.Resolve(absolute("."), dir)
+		path, _ = fspath.Resolve(absolute("."), path)
+		return fspath.Within(folder, path)
+	}
+	switch name := filepath.Base(absolute(dir)) + ".zip"; {
+	case output == "" && inside(name):
+		output = filepath.Join(filepath.Dir(absolute(dir)), name)
+	case output == "":
+		output = name
+	case inside(output):
+		return fmt.Errorf("%s would be packed into the next zip: put it outside the skill's folder", output)
+	case strings.HasSuffix(output, "gz") || strings.HasSuffix(output, ".tar"):
+		return fmt.Errorf("a package is a zip, so %s is no name for it", output)
+	}
+	if err := errors.Join(os.MkdirAll(filepath.Dir(output), 0o777), os.WriteFile(output, data, 0o666)); err != nil {
+		return err
+	}
+	console.New(os.Stdout).Line(console.Plain, "%s  %s", hash, output)
+	return nil
+}

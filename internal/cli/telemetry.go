@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"os"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/telemetry"
+)
+
+func (a *assembly) addTelemetry(context.Context) error {
+	export := startExport()
+	if export == nil {
+		return nil
+	}
+	report := telemetry.Trace(export.Config)
+	caller := propagation.MapCarrier{"traceparent": os.Getenv("TRACEPARENT"), "tracestate": os.Getenv("TRACESTATE")}
+	a.config.Trace = func(ctx context.Context, e belay.Event) context.Context {
+		if e.Type == belay.EventRunStarted && !trace.SpanContextFromContext(ctx).IsValid() {
+			ctx = propagation.TraceContext{}.Extract(ctx, caller)
+		}
+		return report(ctx, e)
+	}
+	return nil
+}
+
+// underCallersTrace puts the runs that a request starts under its traceparent header.
+func underCallersTrace(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(w, r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))))
+	})
+}
+
+// keepingTrace stores a request's trace with its caller, for the runs that go on later or elsewhere.
+func keepingTrace(authenticate func(*http.Request) (belay.Caller, error)) func(*http.Request) (belay.Caller, error) {
+	return func(r *http.Request) (belay.Caller, error) {
+		caller, err := authenticate(r)
+		parent := propagation.MapCarrier{}
+		if (propagation.TraceContext{}).Inject(r.Context(), parent); len(parent) > 0 {
+			maps.Copy(parent, caller.Metadata)
+			caller.Metadata = parent
+		}
+		return caller, err
+	}
+}

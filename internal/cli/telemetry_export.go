@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"golang.org/x/time/rate"
+
+	"github.com/belay/belay/telemetry"
+)
+
+// An export sends the process's telemetry to a collector, in the background.
+type export struct {
+	telemetry.Config
+	// instance keeps this process's running totals apart from those of other workers.
+	instance  string
+	shutdowns []func(context.Context) error
+	warnings  rate.Sometimes
+}
+
+// The process has one export, however many agents it assembles.
+var exporting struct {
+	once sync.Once
+	*export
+}
+
+// startExport returns nil unless the environment asks for telemetry. What is wrong
+// with that is a warning: the variables may have been set for other programs.
+func startExport() *export {
+	exporting.once.Do(func() {
+		x := &export{instance: rand.Text(), warnings: rate.Sometimes{Interval: time.Minute}}
+		tracesErr := x.addSignal("TRACES", x.addTraces)
+		if err := cmp.Or(tracesErr, x.addSignal("METRICS", x.addMetrics)); err != nil {
+			x.warn(err)
+		}
+		if len(x.shutdowns) > 0 {
+			exporting.export = x
+		}
+	})
+	return exporting.export
+}
+
+func (x *export) warn(err error) {
+	x.warnings.Do(func() { slog.Warn("belay: telemetry is not sent", "error", err) })
+}
+
+func (x *export) addSignal(signal string, add func(r *resource.Resource, local bool) error) error {
+	on, local, err := readSignal(signal, os.Getenv)
+	if !on {
+		return err
+	}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(x.warn))
+	// A provider lets the environment add to this resource, but not overrule it.
+	r, err := resource.New(context.Background(), resource.WithTelemetrySDK(),
+		resource.WithAttributes(attribute.String("service.name", "belay"), attribute.String("service.version", release()),
+			attribute.String("service.instance.id", x.instance)), resource.WithFromEnv())
+	return errors.Join(err, add(r, local))
+}
+
+// readSignal reports whether the environment asks for a signal, and whether it leaves
+// the collector at its usual place on this machine. The exporters read the rest.
+func readSignal(signal string, getenv func(string) string) (on, local bool, _ error) {
+	word := func(name string) string { return strings.ToLower(strings.TrimSpace(getenv(name))) }
+	otlp := func(setting string) string {
+		if own := "OTEL_EXPORTER_OTLP_" + signal + "_" + setting; word(own) != "" {
+			return own
+		}
+		return "OTEL_EXPORTER_OTLP_" + setting
+	}
+	exporter, endpoint, protocol := "OTEL_"+signal+"_EXPORTER", otlp("ENDPOINT"), otlp("PROTOCOL")
+	if word("OTEL_SDK_DISABLED") == "true" || word(exporter) == "none" || word(exporter)+word(endpoint) == "" {
+		return false, false, nil
+	}
+	if e := word(exporter); e != "" && !strings.Contains(","+strings.ReplaceAll(e, " ", "")+",", ",otlp,") {
+		return false, false, fmt.Errorf("%s is %s: Belay has only otlp and none", exporter, e)
+	}
+	if p := word(protocol); p != "" && p != "http/protobuf" && p != "http/json" {
+		return false, false, fmt.Errorf("%s is %s, which Belay does not speak: set it to http/protobuf, and the endpoint to the collector's HTTP port, usually 4318", protocol, p)
+	}
+	if word(endpoint) == "" {
+		return true, true, nil
+	}
+	// An exporter would pass over a bad URL, and send to its default.
+	if u, err := url.Parse(word(endpoint)); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return false, false, fmt.Errorf("%s is not a URL such as http://collector:4318", endpoint)
+	}
+	return true, false, nil
+}
+
+func (x *export) addTraces(r *resource.Resource, local bool) error {
+	var options []otlptracehttp.Option
+	if local {
+		options = append(options, otlptracehttp.WithInsecure()) // the specification's default, though not this exporter's
+	}
+	exporter, err := otlptracehttp.New(context.Background(), options...)
+	if err == nil {
+		p := sdktrace.NewTracerProvider(sdktrace.WithResource(r), sdktrace.WithBatcher(exporter))
+		x.TracerProvider, x.shutdowns = p, append(x.shutdowns, p.Shutdown)
+	}
+	return err
+}
+
+func (x *export) addMetrics(r *resource.Resource, local bool) error {
+	var options []otlpmetrichttp.Option
+	if local {
+		options = append(options, otlpmetrichttp.WithInsecure())
+	}
+	exporter, err := otlpmetrichttp.New(context.Background(), options...)
+	if err == nil {
+		p := sdkmetric.NewMeterProvider(sdkmetric.WithResource(r), sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
+		x.MeterProvider, x.shutdowns = p, append(x.shutdowns, p.Shutdown)
+	}
+	return err
+}
+
+// flushWait is enough for a collector nearby, and little to lose to one that hangs.
+const flushWait = 300 * time.Millisecond
+
+// flushTelemetry sends what is left, as the process ends.
+func flushTelemetry() {
+	exporting.once.Do(func() {}) // waits for a start in progress, and forestalls a later one
+	x := exporting.export
+	if x == nil {
+		return
+	}
+	wait := flushWait
+	if ms, err := strconv.ParseInt(strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_TIMEOUT")), 10, 32); err == nil && ms > 0 {
+		wait = time.Duration(ms) * time.Millisecond
+	}
+	// An exporter that is in the middle of a request can outlast a context, so none is relied on.
+	ended := make(chan error, len(x.shutdowns))
+	for _, shutdown := range x.shutdowns {
+		go func() { ended <- shutdown(context.Background()) }()
+	}
+	deadline := time.After(wait)
+	for range x.shutdowns {
+		select {
+		case err := <-ended:
+			if err != nil {
+				x.warn(err)
+			}
+		case <-deadline:
+			x.warn(fmt.Errorf("the collector did not take it within %v: set OTEL_EXPORTER_OTLP_TIMEOUT, in milliseconds, to wait longer", wait))
+			return
+		}
+	}
+}
