@@ -12,9 +12,9 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/remedy"
-	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/skill"
 	"github.com/belay/belay/workspace"
@@ -24,7 +24,7 @@ func init() { remedy.ByFlags = true }
 
 // An assembly is an agent being put together from the settings.
 type assembly struct {
-	*settings.Settings
+	*config.Settings
 	config    belay.Config
 	workspace workspace.Config
 	skillSet  skill.Set
@@ -37,7 +37,7 @@ type assembly struct {
 
 // assemble returns the agent of the settings, which must be closed. With no
 // models it can only be called on for its tools, and with no store it opens the user's.
-func assemble(ctx context.Context, s *settings.Settings, store belay.Store, models []belay.Model) (*belay.Agent, *assembly, error) {
+func assemble(ctx context.Context, s *config.Settings, store belay.Store, models []belay.Model) (*belay.Agent, *assembly, error) {
 	a := &assembly{Settings: s, config: belay.Config{Store: store}}
 	agent, err := a.build(ctx, models)
 	return agent, a, err
@@ -140,7 +140,7 @@ func (a *assembly) warnOfIdleRules() {
 	}
 	for _, rule := range slices.Concat(a.Rules.DenyTools, a.Rules.AskTools) {
 		if !strings.ContainsAny(rule, "*?[{") && !slices.Contains(stepTools, rule) && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, rule) }) {
-			console.New(os.Stderr).Line(console.Yellow, "belay: a rule names the tool %q, and there is none. The tools are: %s", rule, strings.Join(names, ", "))
+			term.New(os.Stderr).Line(term.Yellow, "belay: a rule names the tool %q, and there is none. The tools are: %s", rule, strings.Join(names, ", "))
 		}
 	}
 }
@@ -153,8 +153,8 @@ func (a *assembly) Close() (err error) {
 	return err
 }
 
-func checkSandbox(ctx context.Context, config sandbox.Config) (sandbox.Report, error) {
-	box, err := sandbox.New(config)
+func checkSandbox(ctx context.Context, cfg sandbox.Config) (sandbox.Report, error) {
+	box, err := sandbox.New(cfg)
 	if err != nil {
 		return sandbox.Report{}, err
 	}

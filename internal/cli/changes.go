@@ -12,11 +12,11 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changes"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 )
 
-func archive(home settings.Home) changes.Archive {
+func archive(home config.Home) changes.Archive {
 	return changes.Archive(filepath.Join(home.Dir, "changes"))
 }
 
@@ -62,7 +62,7 @@ func moveError(err error, way changes.Direction, remedy string) error {
 
 // withArchive is withSessions with the snapshots, which that agent deletes with their sessions.
 func withArchive(f func(*belay.Agent, changes.Archive) error) error {
-	home, err := settings.FindHome()
+	home, err := config.FindHome()
 	if err != nil {
 		return err
 	}
@@ -94,13 +94,13 @@ If the patch lacks anything else, stderr says what, and the exit code is 1.`,
 			if err != nil {
 				return err
 			}
-			if out := console.New(os.Stdout); out.IsTerminal() {
+			if out := term.New(os.Stdout); out.IsTerminal() {
 				out.Patch(d.Patch)
 			} else if _, err := os.Stdout.WriteString(d.Patch); err != nil {
 				return &exitError{exitFailed, err}
 			}
 			for _, remark := range diffRemarks(d) {
-				console.New(os.Stderr).Line(console.Yellow, "%s", remark)
+				term.New(os.Stderr).Line(term.Yellow, "%s", remark)
 			}
 			if len(d.Missing) > 0 {
 				return &exitError{code: exitFailed}
@@ -138,11 +138,11 @@ func moveCommand(way changes.Direction) *cobra.Command {
 			return withArchive(func(agent *belay.Agent, archive changes.Archive) error {
 				summary, err := archive.Move(cmd.Context(), agent.Config().Store, agent.Session(args[0]).As(owner), way, skip)
 				if err == nil {
-					console.New(os.Stdout).Line(console.Plain, "%s", summary)
+					term.New(os.Stdout).Line(term.Plain, "%s", summary)
 				}
-				skipping := cmd.CommandPath() + " --skip " + console.Quote(args[0])
+				skipping := cmd.CommandPath() + " --skip " + term.Quote(args[0])
 				if owner.Tenant != "" {
-					skipping += " --tenant " + console.Quote(owner.Tenant)
+					skipping += " --tenant " + term.Quote(owner.Tenant)
 				}
 				return moveError(err, way, skipping)
 			})

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
+	xterm "golang.org/x/term"
 
-	"github.com/belay/belay/internal/chat"
+	"github.com/belay/belay/internal/cli/tui"
 )
 
 // addChat makes the bare command a chat.
@@ -41,12 +41,12 @@ func refuseArguments(root *cobra.Command, args []string) error {
 
 func (o *runOptions) chat(ctx context.Context) error {
 	switch {
-	case !term.IsTerminal(int(os.Stdin.Fd())):
+	case !xterm.IsTerminal(int(os.Stdin.Fd())):
 		return o.run(ctx, nil)
-	case !term.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb":
+	case !xterm.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb":
 		return errors.New(`the chat needs a terminal to draw on. For a pipe or a file: belay run "PROMPT"`)
 	}
-	err := chat.Run(ctx, &chatHost{typed: o.options}, o.session)
+	err := tui.Run(ctx, &chatHost{typed: o.options}, o.session)
 	if errors.Is(err, context.Canceled) {
 		return &exitError{code: exitInterrupted}
 	}

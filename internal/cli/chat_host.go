@@ -11,9 +11,9 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changes"
-	"github.com/belay/belay/internal/chat"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
+	"github.com/belay/belay/internal/cli/tui"
 )
 
 // A chatHost wires an agent for each session of a chat, as resume would.
@@ -29,7 +29,7 @@ type chatHost struct {
 	session  *belay.Session
 }
 
-func (h *chatHost) Open(ctx context.Context, id string) (chat.Scene, error) {
+func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
 	recalled := h.typed
 	if id != "" {
 		err := withSessions(func(a *belay.Agent) error {
@@ -39,24 +39,24 @@ func (h *chatHost) Open(ctx context.Context, id string) (chat.Scene, error) {
 			return nil
 		})
 		if err != nil {
-			return chat.Scene{}, err
+			return tui.Scene{}, err
 		}
 	}
 	o := withModel(recalled, h.model)
 	s, models, err := o.loadModels()
 	if err != nil {
-		return chat.Scene{}, err
+		return tui.Scene{}, err
 	}
 	agent, parts, err := assemble(ctx, s, nil, models)
 	if err != nil {
-		return chat.Scene{}, err
+		return tui.Scene{}, err
 	}
 	_ = h.Close() // the new session is no worse for it
 	h.recalled, h.agent, h.parts = recalled, agent, parts
 	return h.scene(cmp.Or(id, newSessionID()), o, s, models[0]), nil
 }
 
-func (o *options) loadModels() (*settings.Settings, []belay.Model, error) {
+func (o *options) loadModels() (*config.Settings, []belay.Model, error) {
 	s, err := o.load()
 	if err != nil {
 		return nil, nil, err
@@ -65,19 +65,19 @@ func (o *options) loadModels() (*settings.Settings, []belay.Model, error) {
 	return s, models, err
 }
 
-func (h *chatHost) scene(id string, o options, s *settings.Settings, model belay.Model) chat.Scene {
+func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.Model) tui.Scene {
 	// A turn stores the flags that came with the session too, or its resume would lack them.
-	recalled := slices.DeleteFunc(slices.Clone(o.Remembered), func(v settings.Value) bool {
+	recalled := slices.DeleteFunc(slices.Clone(o.Remembered), func(v config.Value) bool {
 		return slices.Contains(o.Flags, v) || v.Name == "base-url" && v.Text != s.BaseURL || v.Name == "model" && v.Text != s.Model
 	})
 	var words []string
 	for _, v := range recalled {
-		words = append(words, "--"+v.Name+"="+console.Quote(v.Text))
+		words = append(words, "--"+v.Name+"="+term.Quote(v.Text))
 	}
 	o.Flags = append(recalled, o.Flags...)
 	session := h.agent.Session(id).As(o.caller(s))
 	h.session = session
-	return chat.Scene{
+	return tui.Scene{
 		Session: session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),
 		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: filepath.Join(s.Home.Dir, "history"),
 		Diff: func(ctx context.Context) (string, error) { return remarkedPatch(ctx, archive(s.Home), session) },
@@ -90,9 +90,9 @@ func withModel(o options, name string) options {
 	if name == "" {
 		return o
 	}
-	first, _ := settings.Load(o.Request) // what is wrong is reported when the result is loaded
+	first, _ := config.Load(o.Request) // what is wrong is reported when the result is loaded
 	provider := func(model string) string { prefix, _, _ := strings.Cut(model, "/"); return prefix }
-	stale := func(v settings.Value) bool {
+	stale := func(v config.Value) bool {
 		switch v.Name {
 		case "base-url":
 			return first == nil || provider(first.Model) != provider(name)
@@ -102,18 +102,18 @@ func withModel(o options, name string) options {
 		return v.Name == "model"
 	}
 	o.Flags, o.Remembered = slices.DeleteFunc(slices.Clone(o.Flags), stale), slices.DeleteFunc(slices.Clone(o.Remembered), stale)
-	_ = settingFlag{&o, &settings.Key{Name: "model"}}.Set(name) // which never fails
+	_ = settingFlag{&o, &config.Key{Name: "model"}}.Set(name) // which never fails
 	return o
 }
 
-func (h *chatHost) UseModel(_ context.Context, name string) (chat.Scene, error) {
+func (h *chatHost) UseModel(_ context.Context, name string) (tui.Scene, error) {
 	o := withModel(h.recalled, name)
 	s, models, err := o.loadModels()
 	if err == nil {
 		err = h.agent.Update(func(c *belay.Config) { c.Model, c.Fallbacks = models[0], models[1:] })
 	}
 	if err != nil {
-		return chat.Scene{}, err
+		return tui.Scene{}, err
 	}
 	h.model = name
 	return h.scene(h.session.ID(), o, s, models[0]), nil

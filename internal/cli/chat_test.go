@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/internal/testing/testenv"
 )
@@ -254,9 +254,9 @@ func TestChatWithNoModelOrNoTerminal(t *testing.T) {
 func TestAKeyDoesNotFollowABaseURLToAnotherProvider(t *testing.T) {
 	t.Setenv("BELAY_HOME", t.TempDir())
 	var o options
-	o.Workspace, o.Flags = t.TempDir(), []settings.Value{{Name: "model", Text: "compat/a"}, {Name: "base-url", Text: "http://127.0.0.1:1/v1"}}
+	o.Workspace, o.Flags = t.TempDir(), []config.Value{{Name: "model", Text: "compat/a"}, {Name: "base-url", Text: "http://127.0.0.1:1/v1"}}
 	for name, want := range map[string]string{"compat/b": "http://127.0.0.1:1/v1", "openai/b": ""} {
-		if s, err := settings.Load(withModel(o, name).Request); err != nil || s.Model != name || s.BaseURL != want {
+		if s, err := config.Load(withModel(o, name).Request); err != nil || s.Model != name || s.BaseURL != want {
 			t.Errorf("%s: %+v, %v", name, s, err)
 		}
 	}

@@ -235,9 +235,9 @@ func (r *checkedRun) withinBudget(spent belay.Usage) *belay.Agent {
 // checker returns an agent whose one tool is the shell, under another name. The
 // command is the user's own, so no policy judges it. The sandbox is the model's.
 func (a *assembly) checker() (*belay.Agent, error) {
-	config := a.workspace
-	config.RequireOutputs = false
-	tools, err := workspace.Tools(config)
+	cfg := a.workspace
+	cfg.RequireOutputs = false
+	tools, err := workspace.Tools(cfg)
 	if err != nil {
 		return nil, err
 	}

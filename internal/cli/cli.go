@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/suggest"
 )
 
@@ -43,7 +43,7 @@ func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	stderr := console.New(os.Stderr)
+	stderr := term.New(os.Stderr)
 	slog.SetDefault(stderr.Logger())
 	defer flushTelemetry()
 
@@ -64,7 +64,7 @@ func Main(args []string) int {
 		}
 	}
 	if exit.cause != nil {
-		stderr.Line(console.Plain, "belay: %s", strings.TrimPrefix(exit.cause.Error(), "belay: "))
+		stderr.Line(term.Plain, "belay: %s", strings.TrimPrefix(exit.cause.Error(), "belay: "))
 	}
 	return exit.code
 }

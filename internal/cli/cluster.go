@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/cluster"
 	"github.com/belay/belay/host"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
 )
 
 func clusterCommands() []*cobra.Command {
@@ -38,7 +38,7 @@ func (c *clusterOptions) addFlags(cmd *cobra.Command) {
 
 // connect sets config.Schedule if Temporal is named. Turns are stored while it is
 // down, so that is no reason not to start.
-func (c *clusterOptions) connect(ctx context.Context, s *settings.Settings, config *host.Config) (disconnect func(), err error) {
+func (c *clusterOptions) connect(ctx context.Context, s *config.Settings, cfg *host.Config) (disconnect func(), err error) {
 	address := cmp.Or(c.temporal, os.Getenv("BELAY_TEMPORAL"))
 	switch {
 	case address == "" && len(c.pools) > 0:
@@ -62,8 +62,8 @@ func (c *clusterOptions) connect(ctx context.Context, s *settings.Settings, conf
 		temporal.Close()
 		return nil, err
 	}
-	scheduler := &cluster.Scheduler{Client: temporal.Client, Store: config.Agent.Config().Store, Pool: pool}
-	config.Schedule = scheduler.Schedule
+	scheduler := &cluster.Scheduler{Client: temporal.Client, Store: cfg.Agent.Config().Store, Pool: pool}
+	cfg.Schedule = scheduler.Schedule
 	return temporal.Close, nil
 }
 

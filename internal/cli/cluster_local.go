@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/devserver"
 	"github.com/belay/belay/store/postgres"
 )
@@ -64,8 +64,8 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 	if pool.Close(); err != nil {
 		return &exitError{exitFailed, err}
 	}
-	stderr := console.New(os.Stderr)
-	stderr.Line(console.Plain, "To join or inspect this cluster: export BELAY_TEMPORAL=%s BELAY_STORE='%s'", temporal.Address, database.URL)
+	stderr := term.New(os.Stderr)
+	stderr.Line(term.Plain, "To join or inspect this cluster: export BELAY_TEMPORAL=%s BELAY_STORE='%s'", temporal.Address, database.URL)
 
 	// The user's own Temporal settings are for another server.
 	env := append(os.Environ(), "BELAY_STORE="+database.URL, "BELAY_TEMPORAL="+temporal.Address,
@@ -89,7 +89,7 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 	for a, b := members[1].Done, members[2].Done; a != nil || b != nil; {
 		select {
 		case <-ctx.Done():
-			stderr.Line(console.Plain, "Stopping, and deleting the sessions. Ctrl-C again cuts the steps in progress short.")
+			stderr.Line(term.Plain, "Stopping, and deleting the sessions. Ctrl-C again cuts the steps in progress short.")
 			return nil
 		case <-members[0].Done:
 			return &exitError{exitFailed, errors.New("the server has ended, so the cluster stops")}
@@ -98,7 +98,7 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 		case <-b:
 			b = nil
 		}
-		stderr.Line(console.Yellow, "A worker has ended. Any other takes its sessions within 10 seconds.")
+		stderr.Line(term.Yellow, "A worker has ended. Any other takes its sessions within 10 seconds.")
 	}
 	return &exitError{exitFailed, errors.New("both workers have ended, so the cluster stops")}
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/cluster"
 	"github.com/belay/belay/host"
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/devserver"
-	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/internal/testing/pgtest"
 	"github.com/belay/belay/internal/testing/temporaltest"
@@ -48,7 +48,7 @@ func newSite(t testing.TB) *site {
 	s.database, s.temporal = pgtest.Start(t), temporaltest.Start(t)
 	s.env = append(s.env, "BELAY_STORE="+s.database.URL, "BELAY_TEMPORAL="+s.temporal.Address)
 	<-s.start(nil, "migrate").Done
-	store, err := openStore(t.Context(), settings.Home{Postgres: s.database.URL})
+	store, err := openStore(t.Context(), config.Home{Postgres: s.database.URL})
 	s.check(err)
 	t.Cleanup(func() { store.Close() })
 	s.store = store

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/clip"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
 )
 
 // A Tab must be quick and have no effects, so completions contact no skill
@@ -76,7 +76,7 @@ func complete(cmd *cobra.Command, value string, args []string, typed string) (of
 	case "CALL_ID":
 		for _, a := range waitingCalls(cmd.Context()) {
 			if a.Session == args[0] {
-				offers = append(offers, offer(a.CallID, a.Tool+" "+console.Brief(a.Args, 60)))
+				offers = append(offers, offer(a.CallID, a.Tool+" "+term.Brief(a.Args, 60)))
 			}
 		}
 	case "SKILL":
@@ -100,7 +100,7 @@ func complete(cmd *cobra.Command, value string, args []string, typed string) (of
 // offer is empty for a word that a shell could read as more than text: bash's
 // completion expands what it is given.
 func offer(word, about string) string {
-	if console.Quote(word) != word {
+	if term.Quote(word) != word {
 		return ""
 	}
 	plain := func(r rune) rune {
@@ -114,7 +114,7 @@ func offer(word, about string) string {
 
 // withExistingSessions does nothing where there is no store yet, or it cannot be read.
 func withExistingSessions(f func(*belay.Agent)) {
-	if home, err := settings.FindHome(); err == nil {
+	if home, err := config.FindHome(); err == nil {
 		if _, err := os.Stat(home.Store()); err == nil || home.Postgres != "" {
 			_ = withSessions(func(a *belay.Agent) error { f(a); return nil })
 		}
@@ -145,11 +145,11 @@ func sessionOffers(ctx context.Context, onlyWaiting bool, named []string, typed 
 }
 
 func skillOffers(cmd *cobra.Command) (offers []string) {
-	var request settings.Request
+	var request config.Request
 	if f := cmd.Flags().Lookup("skills"); f != nil {
 		request = f.Value.(settingFlag).o.Request
 	}
-	s, err := settings.Load(request)
+	s, err := config.Load(request)
 	if err != nil {
 		return nil
 	}
@@ -164,7 +164,7 @@ func skillOffers(cmd *cobra.Command) (offers []string) {
 // modelPrefixes are the presets, which a test holds to package provider's, and the user's own.
 func modelPrefixes() (offers []string) {
 	prefixes := strings.Fields("openai anthropic gemini compat deepseek openrouter groq mistral xai ollama llamacpp replay")
-	if s, err := settings.Load(settings.Request{}); err == nil {
+	if s, err := config.Load(config.Request{}); err == nil {
 		prefixes = append(prefixes, s.Providers()...)
 	}
 	slices.Sort(prefixes)

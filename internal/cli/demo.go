@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/provider/replay"
 )
 
@@ -61,7 +61,7 @@ func demoCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return o.demo(cmd.Context()) },
 	}
 	cmd.Flags().BoolVar(&o.json, "json", false, "print events, one a line")
-	o.addSettings(cmd, func(key *settings.Key) bool { return key.Name == "sandbox" })
+	o.addSettings(cmd, func(key *config.Key) bool { return key.Name == "sandbox" })
 	return cmd
 }
 
@@ -82,9 +82,9 @@ func (o *options) demo(ctx context.Context) (err error) {
 	}
 	s.Sandbox.Cache = ""
 
-	stderr, id := console.New(os.Stderr), "demo-"+newSessionID()[:5]
-	stderr.Line(console.Yellow, "This model is scripted. The loop, the tools, the sandbox and the log are real.")
-	stderr.Line(console.Bold, "> %s", demoTask)
+	stderr, id := term.New(os.Stderr), "demo-"+newSessionID()[:5]
+	stderr.Line(term.Yellow, "This model is scripted. The loop, the tools, the sandbox and the log are real.")
+	stderr.Line(term.Bold, "> %s", demoTask)
 	passed := false
 	err = o.drive(ctx, s, []belay.Model{demoModel()}, id, func(d *driver) iter.Seq2[belay.Event, error] {
 		return func(yield func(belay.Event, error) bool) {
@@ -105,6 +105,6 @@ func (o *options) demo(ctx context.Context) (err error) {
 	if !passed {
 		return &exitError{exitFailed, errors.New("the scripted answer is wrong: the check did not pass")}
 	}
-	stderr.Line(console.Plain, "\nEvery step was stored. To see them: belay sessions show %s", id)
+	stderr.Line(term.Plain, "\nEvery step was stored. To see them: belay sessions show %s", id)
 	return nil
 }

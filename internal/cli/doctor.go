@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 )
 
 // A finding is what doctor has to say of one part.
@@ -46,8 +46,8 @@ func (o *options) doctor(ctx context.Context) error {
 	findings = slices.Concat(findings, examineSkills(ctx, s), examineMCP(ctx, s), examineReach(ctx, s))
 	if o.json {
 		err = printJSON(struct {
-			Settings []settings.Line `json:"settings"`
-			Checks   []finding       `json:"checks"`
+			Settings []config.Line `json:"settings"`
+			Checks   []finding     `json:"checks"`
 		}{s.Lines(), findings})
 	} else {
 		err = printDiagnosis(s, findings)
@@ -60,7 +60,7 @@ func (o *options) doctor(ctx context.Context) error {
 	return err
 }
 
-func printDiagnosis(s *settings.Settings, findings []finding) error {
+func printDiagnosis(s *config.Settings, findings []finding) error {
 	rows := [][]string{{"version", version()}, {"workspace", s.Workspace}, {"state", s.Home.Dir}, {"config", s.Home.Config}}
 	if _, err := os.Stat(s.Home.Config); err != nil {
 		rows[len(rows)-1][1] += "  (no such file)"
@@ -71,21 +71,21 @@ func printDiagnosis(s *settings.Settings, findings []finding) error {
 	if err := printTable(append(rows, nil)); err != nil {
 		return err
 	}
-	out := console.New(os.Stdout)
+	out := term.New(os.Stdout)
 	for _, f := range findings {
 		switch f.State {
 		case "ok":
-			out.Write(console.Green, "✓ ")
+			out.Write(term.Green, "✓ ")
 		case "unset":
-			out.Write(console.Yellow, "- ")
+			out.Write(term.Yellow, "- ")
 		default:
-			out.Write(console.Red, "✗ ")
+			out.Write(term.Red, "✗ ")
 		}
 		detail, more, _ := strings.Cut(f.Detail, "\n")
-		out.Write(console.Bold, f.Part+": ").Write(console.Plain, detail).EndLine()
+		out.Write(term.Bold, f.Part+": ").Write(term.Plain, detail).EndLine()
 		for line := range strings.Lines(more + "\n" + strings.Join(f.Notes, "\n")) {
 			if line != "\n" {
-				out.Write(console.Plain, "    "+line).EndLine()
+				out.Write(term.Plain, "    "+line).EndLine()
 			}
 		}
 	}
@@ -99,7 +99,7 @@ func found(part, detail string, err error) finding {
 	return finding{Part: part, State: "ok", Detail: detail}
 }
 
-func examineSandbox(ctx context.Context, s *settings.Settings) finding {
+func examineSandbox(ctx context.Context, s *config.Settings) finding {
 	report, err := checkSandbox(ctx, s.Sandbox)
 	f := found("sandbox", string(report.Tier), err)
 	if report.Skipped != "" {
@@ -109,7 +109,7 @@ func examineSandbox(ctx context.Context, s *settings.Settings) finding {
 	return f
 }
 
-func examineStore(ctx context.Context, s *settings.Settings) finding {
+func examineStore(ctx context.Context, s *config.Settings) finding {
 	var list []belay.SessionInfo
 	err := withSessions(func(a *belay.Agent) (err error) {
 		list, err = a.Sessions(ctx, belay.Filter{AllTenants: true})
@@ -118,19 +118,19 @@ func examineStore(ctx context.Context, s *settings.Settings) finding {
 	return found("store", fmt.Sprintf("%s (sessions: %d)", storeName(s.Home), len(list)), err)
 }
 
-func examinePolicy(s *settings.Settings) finding {
+func examinePolicy(s *config.Settings) finding {
 	_, err := s.Policy()
 	return found("policy", "its rules are sound", err)
 }
 
-func examineModels(s *settings.Settings) finding {
+func examineModels(s *config.Settings) finding {
 	models, err := s.Models()
 	var names []string
 	for _, m := range models {
 		names = append(names, m.Info().Name)
 	}
 	f := found("model", strings.Join(names, ", then ")+" (not contacted)", err)
-	if errors.Is(err, settings.ErrNoModel) {
+	if errors.Is(err, config.ErrNoModel) {
 		f.State = "unset"
 	}
 	return f

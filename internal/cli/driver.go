@@ -9,17 +9,17 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 )
 
 // A driver shows a run, and answers for the user where the run asks.
 type driver struct {
 	*options
 	session *belay.Session
-	approve settings.Approve
-	stdout  *console.Console
-	view    *console.View
+	approve config.Approve
+	stdout  *term.Console
+	view    *term.View
 	started time.Time
 	named   bool // the session has been
 	// agent and parts are set by drive.
@@ -27,8 +27,8 @@ type driver struct {
 	parts *assembly
 }
 
-func newDriver(o *options, s *settings.Settings, session *belay.Session) *driver {
-	d := &driver{options: o, session: session, approve: s.Approve, stdout: console.New(os.Stdout), view: &console.View{Console: console.New(os.Stderr)}}
+func newDriver(o *options, s *config.Settings, session *belay.Session) *driver {
+	d := &driver{options: o, session: session, approve: s.Approve, stdout: term.New(os.Stdout), view: &term.View{Console: term.New(os.Stderr)}}
 	// Text streams only to a terminal. What is piped must never be taken back.
 	d.view.Stream, d.started = d.view.IsTerminal(), time.Now()
 	return d
@@ -62,7 +62,7 @@ func (d *driver) refused(ctx context.Context, err error) error {
 		return sessionError(err)
 	}
 	waiting, _ := d.session.Waiting(ctx) // without them, a resume names the calls
-	d.view.Line(console.Plain, "belay: the prompt was not sent, since the session's last turn is waiting for approval.")
+	d.view.Line(term.Plain, "belay: the prompt was not sent, since the session's last turn is waiting for approval.")
 	for _, a := range waiting {
 		d.view.Approval(a)
 	}
@@ -94,7 +94,7 @@ func (d *driver) show(e belay.Event) error {
 	}
 	if e.Type == belay.EventRunStarted && !d.named {
 		d.named = true
-		d.view.Line(console.Dim, "session %s", e.Session)
+		d.view.Line(term.Dim, "session %s", e.Session)
 	}
 	d.view.Show(e)
 	return nil
@@ -104,9 +104,9 @@ func (d *driver) show(e belay.Event) error {
 func (d *driver) settle(ctx context.Context, a belay.Approval) {
 	decision := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(d.approve)}
 	switch d.approve {
-	case settings.ApproveAll:
+	case config.ApproveAll:
 		decision.Approved = true
-	case settings.ApproveNone:
+	case config.ApproveNone:
 		decision.Reason = "nobody is there to approve it"
 	default:
 		asking, stop := context.WithCancel(ctx)
@@ -119,7 +119,7 @@ func (d *driver) settle(ctx context.Context, a belay.Approval) {
 		}
 	}
 	if err := d.session.Settle(ctx, decision); err != nil && !errors.Is(err, context.Canceled) {
-		d.view.Line(console.Yellow, "belay: %v", err)
+		d.view.Line(term.Yellow, "belay: %v", err)
 	}
 }
 
@@ -165,7 +165,7 @@ func (d *driver) printAnswer(text string) (err error) {
 	case !d.stdout.IsTerminal():
 		_, err = os.Stdout.WriteString(strings.TrimSuffix(text, "\n") + "\n")
 	case d.view.Said != text:
-		d.stdout.Write(console.Plain, text).EndLine()
+		d.stdout.Write(term.Plain, text).EndLine()
 	}
 	return err
 }
@@ -175,20 +175,20 @@ func (d *driver) advise(o *belay.Outcome) {
 	if o.Status == belay.RunSuccess {
 		return
 	}
-	id := console.Quote(d.session.ID())
-	d.view.Line(console.Plain, "To go on%s:", condition(o.ErrorCode))
+	id := term.Quote(d.session.ID())
+	d.view.Line(term.Plain, "To go on%s:", condition(o.ErrorCode))
 	for _, a := range o.Waiting {
-		d.view.Line(console.Bold, "  belay approve %[1]s %[2]s    # or: belay deny %[1]s %[2]s", id, console.Quote(a.CallID))
+		d.view.Line(term.Bold, "  belay approve %[1]s %[2]s    # or: belay deny %[1]s %[2]s", id, term.Quote(a.CallID))
 	}
 	resume := "belay resume " + id
-	_, retyped := settings.Remember(d.Flags)
+	_, retyped := config.Remember(d.Flags)
 	for _, flag := range retyped {
-		resume += " --" + flag.Name + " " + console.Quote(flag.Text)
+		resume += " --" + flag.Name + " " + term.Quote(flag.Text)
 	}
 	if stored := d.recalled.check(); d.store != nil && d.check.Command != stored.Command { // given to this resume
-		resume += " --check " + console.Quote(d.check.Command)
+		resume += " --check " + term.Quote(d.check.Command)
 	}
-	d.view.Line(console.Bold, "  %s", resume)
+	d.view.Line(term.Bold, "  %s", resume)
 }
 
 // condition is for the failures after which the same resume would fail again.

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/capture"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -44,7 +44,7 @@ the workspace, read the system and its toolchains, and reach no network.`,
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().BoolVar(&o.json, "json", false, "print a tool_result in place of the command's output")
 	cmd.Flags().Func("timeout", "kill the command after a `DURATION`", func(text string) (err error) {
-		o.timeout, err = settings.ParseDuration(text)
+		o.timeout, err = config.ParseDuration(text)
 		return err
 	})
 	o.addFlags(cmd, sandboxKeys)
@@ -62,7 +62,7 @@ func (o *execOptions) exec(ctx context.Context, args []string) error {
 	}
 	defer box.Close()
 
-	stderr := console.New(os.Stderr)
+	stderr := term.New(os.Stderr)
 	command, out := o.command(args, stderr.IsTerminal())
 	bounded, cancel := ctx, func() {}
 	if o.timeout > 0 {
@@ -99,10 +99,10 @@ func (o *execOptions) exec(ctx context.Context, args []string) error {
 		return exit
 	}
 	for _, hint := range hints {
-		stderr.Line(console.Yellow, "belay: %s", hint)
+		stderr.Line(term.Yellow, "belay: %s", hint)
 	}
 	if hints == nil && stderr.IsTerminal() && result.Code == belay.CodeNonZeroExit && process.Sandbox != string(sandbox.Off) {
-		stderr.Line(console.Dim, "belay: if the sandbox was the cause, --allow-read, --allow-write or --allow-net can open it")
+		stderr.Line(term.Dim, "belay: if the sandbox was the cause, --allow-read, --allow-write or --allow-net can open it")
 	}
 	return exit
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
+	xterm "golang.org/x/term"
 )
 
 // helpCommand, unlike cobra's, fails on a command that there is not.
@@ -71,7 +71,7 @@ func (all *sections) add(heading, name, meaning string) {
 
 func writeHelp(cmd *cobra.Command, _ []string) {
 	out, width := cmd.OutOrStdout(), 100
-	if columns, _, err := term.GetSize(int(os.Stdout.Fd())); err == nil {
+	if columns, _, err := xterm.GetSize(int(os.Stdout.Fd())); err == nil {
 		width = min(max(columns, 60), 120)
 	}
 	fmt.Fprintf(out, "%s\n\nUsage:\n", cmp.Or(cmd.Long, cmd.Short))

@@ -11,7 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/host"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/skill"
 )
@@ -33,7 +33,7 @@ func (o *options) addServiceFlags(cmd *cobra.Command) {
 
 // newService assembles the nameless tenant's agent now, so that bad settings are
 // found at the start, and each other's when it is first needed.
-func newService(ctx context.Context, s *settings.Settings) (*service, error) {
+func newService(ctx context.Context, s *config.Settings) (*service, error) {
 	models, err := s.Models()
 	if err != nil {
 		return nil, err
@@ -72,7 +72,7 @@ func newService(ctx context.Context, s *settings.Settings) (*service, error) {
 }
 
 // warnOfTenancy waits for the first named tenant, since it concerns no server of one person's.
-func warnOfTenancy(ctx context.Context, s *settings.Settings, tenants *settings.Tenants) {
+func warnOfTenancy(ctx context.Context, s *config.Settings, tenants *config.Tenants) {
 	if tenants.Withheld != nil {
 		slog.Warn("belay: these apply only to the nameless tenant, since others would meet there", "flags", strings.Join(tenants.Withheld, ", "))
 	}
@@ -85,12 +85,12 @@ func warnOfTenancy(ctx context.Context, s *settings.Settings, tenants *settings.
 }
 
 // settleUnasked applies --approve all and none.
-func settleUnasked(approve settings.Approve) func(context.Context, *belay.Session, belay.Approval) {
-	if approve == settings.ApproveAsk {
+func settleUnasked(approve config.Approve) func(context.Context, *belay.Session, belay.Approval) {
+	if approve == config.ApproveAsk {
 		return nil
 	}
 	return func(ctx context.Context, s *belay.Session, a belay.Approval) {
-		d := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(approve), Approved: approve == settings.ApproveAll}
+		d := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(approve), Approved: approve == config.ApproveAll}
 		if !d.Approved {
 			d.Reason = "nobody is there to approve it"
 		}

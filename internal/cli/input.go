@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/media"
 	"github.com/belay/belay/internal/schema"
 	"github.com/belay/belay/internal/text/textfile"
@@ -70,10 +70,10 @@ func readPiped(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	slow := time.AfterFunc(3*time.Second, func() {
-		console.New(os.Stderr).Line(console.Dim, "belay: waiting for the end of standard input; if there is none, add </dev/null")
+		term.New(os.Stderr).Line(term.Dim, "belay: waiting for the end of standard input; if there is none, add </dev/null")
 	})
 	defer slow.Stop()
-	data, err := console.Interruptibly(ctx, func() ([]byte, error) { return textfile.ReadFrom(os.Stdin, "the piped input", maxPipedSize) })
+	data, err := term.Interruptibly(ctx, func() ([]byte, error) { return textfile.ReadFrom(os.Stdin, "the piped input", maxPipedSize) })
 	if err != nil && ctx.Err() == nil {
 		return "", fmt.Errorf("%w: put it in the workspace for the model to read, or use --attach", err)
 	}

@@ -8,9 +8,9 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/clip"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -30,7 +30,7 @@ const (
 	maxGuideText = 64 << 10
 )
 
-func instructions(s *settings.Settings) string {
+func instructions(s *config.Settings) string {
 	place := fmt.Sprintf("The workspace is %s, on %s.", s.Workspace, runtime.GOOS)
 	switch {
 	case s.Sandbox.Tier == sandbox.Off:
@@ -47,8 +47,8 @@ func instructions(s *settings.Settings) string {
 }
 
 // projectGuide returns AGENTS.md. Trouble with it is no reason not to work.
-func projectGuide(s *settings.Settings) string {
-	path, data, err := settings.ReadProjectFile(s.Workspace, "AGENTS.md", maxGuideFile)
+func projectGuide(s *config.Settings) string {
+	path, data, err := config.ReadProjectFile(s.Workspace, "AGENTS.md", maxGuideFile)
 	if err == nil && s.Hidden()(path) {
 		data, err = nil, fmt.Errorf("%s is a link to a hidden file, so it is not used", path)
 	}
@@ -58,7 +58,7 @@ func projectGuide(s *settings.Settings) string {
 		err = fmt.Errorf("the model is given only the first %d KiB of %s", maxGuideText>>10, path)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		console.New(os.Stderr).Line(console.Yellow, "belay: %v", err)
+		term.New(os.Stderr).Line(term.Yellow, "belay: %v", err)
 	}
 	return guide
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/testing/manual"
 	"github.com/belay/belay/internal/testing/pinned"
 	"github.com/belay/belay/natural/script"
@@ -29,7 +29,7 @@ func eachCommand(visit func(*cobra.Command)) {
 
 func TestCommandsArePinned(t *testing.T) {
 	var lines []string
-	for _, key := range settings.Keys() {
+	for _, key := range config.Keys() {
 		lines = append(lines, "setting "+key.Name+" "+key.Variable()+" "+key.FileKey())
 	}
 	eachCommand(func(cmd *cobra.Command) {
@@ -68,7 +68,7 @@ func TestManualsExamples(t *testing.T) {
 		case "toml":
 			path := filepath.Join(t.TempDir(), "config.toml")
 			if err = os.WriteFile(path, []byte(b.Text), 0o600); err == nil {
-				_, err = settings.Load(settings.Request{Config: path, Workspace: t.TempDir()})
+				_, err = config.Load(config.Request{Config: path, Workspace: t.TempDir()})
 			}
 		}
 		if err != nil {

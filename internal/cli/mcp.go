@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/clip"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/mcp"
 )
 
@@ -41,15 +41,15 @@ unless --mcp-sandbox names them. Trust ends when the file changes.
 FILE, relative to the workspace, is for another file that the mcp setting names.`,
 		Args: arguments(0, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			home, err := settings.FindHome()
+			home, err := config.FindHome()
 			if err != nil {
 				return err
 			}
-			out, name := console.New(os.Stdout), append(args, settings.ProjectMCPFile)[0]
+			out, name := term.New(os.Stdout), append(args, config.ProjectMCPFile)[0]
 			if revoke {
 				file, err := home.DistrustMCP(workspace, name)
 				if err == nil {
-					out.Line(console.Plain, "%s is not trusted.", file)
+					out.Line(term.Plain, "%s is not trusted.", file)
 				}
 				return err
 			}
@@ -60,7 +60,7 @@ FILE, relative to the workspace, is for another file that the mcp setting names.
 				return nil
 			})
 			if err == nil {
-				out.Write(console.Dim, string(text)).Line(console.Plain, "%s is trusted, as above, until it changes. To check its servers: belay doctor", file)
+				out.Write(term.Dim, string(text)).Line(term.Plain, "%s is trusted, as above, until it changes. To check its servers: belay doctor", file)
 			}
 			return err
 		},
@@ -71,31 +71,31 @@ FILE, relative to the workspace, is for another file that the mcp setting names.
 }
 
 // mcpConfig reads the servers that may be started. Of two with one name, the later file's stands.
-func mcpConfig(s *settings.Settings) (config mcp.Config, warnings []string, _ error) {
+func mcpConfig(s *config.Settings) (cfg mcp.Config, warnings []string, _ error) {
 	files, warnings := s.MCPFiles()
-	config = mcp.Config{Allow: s.AllowedTools(), Sandbox: s.Sandbox}
+	cfg = mcp.Config{Allow: s.AllowedTools(), Sandbox: s.Sandbox}
 	// Commands could plant code in their own cache, and a server holds secrets.
-	config.Sandbox.Cache += "-mcp"
+	cfg.Sandbox.Cache += "-mcp"
 	sources := map[string]string{}
 	for _, file := range files {
 		servers, err := loadServers(s, file)
 		if err != nil {
-			return config, nil, fmt.Errorf("a file of MCP servers cannot be used: %w", err)
+			return cfg, nil, fmt.Errorf("a file of MCP servers cannot be used: %w", err)
 		} else if len(servers) == 0 {
 			warnings = append(warnings, file+" has no MCP server that is enabled")
 		}
 		for _, server := range servers {
 			sources[server.Name] = file
-			config.Servers = append(slices.DeleteFunc(config.Servers, func(old mcp.Server) bool { return old.Name == server.Name }), server)
+			cfg.Servers = append(slices.DeleteFunc(cfg.Servers, func(old mcp.Server) bool { return old.Name == server.Name }), server)
 		}
 	}
 	// named returns the servers that a setting's value selects.
 	named := func(glob string) (servers []*mcp.Server) {
-		for i := range config.Servers {
+		for i := range cfg.Servers {
 			// To path.Match a slash would end the name.
 			flatten := func(s string) string { return strings.ReplaceAll(strings.ToLower(s), "/", "_") }
-			if ok, _ := path.Match(flatten(glob), flatten(config.Servers[i].Name)); ok {
-				servers = append(servers, &config.Servers[i])
+			if ok, _ := path.Match(flatten(glob), flatten(cfg.Servers[i].Name)); ok {
+				servers = append(servers, &cfg.Servers[i])
 			}
 		}
 		return servers
@@ -106,7 +106,7 @@ func mcpConfig(s *settings.Settings) (config mcp.Config, warnings []string, _ er
 		}
 	}
 	for _, glob := range s.MCP.Confined {
-		if len(named(glob)) == 0 && len(config.Servers) > 0 {
+		if len(named(glob)) == 0 && len(cfg.Servers) > 0 {
 			warnings = append(warnings, fmt.Sprintf("--mcp-sandbox %s confines nothing, since no server has that name", glob))
 		}
 		for _, server := range named(glob) {
@@ -116,14 +116,14 @@ func mcpConfig(s *settings.Settings) (config mcp.Config, warnings []string, _ er
 	for _, server := range named("*") {
 		server.Confined = server.Confined || s.Sandbox.Guest // it starts among files that the guest wrote
 		server.Timeout = cmp.Or(server.Timeout, s.MCP.Timeout)
-		launchOutside(server, s.Workspace, filepath.Dir(sources[server.Name]), config.Sandbox.Cache)
+		launchOutside(server, s.Workspace, filepath.Dir(sources[server.Name]), cfg.Sandbox.Cache)
 	}
-	return config, warnings, nil
+	return cfg, warnings, nil
 }
 
 // loadServers reads no envFile from a guest's workspace, where it could be a link to
 // anyone's. The file is loaded for a folder that does not exist, and then moved.
-func loadServers(s *settings.Settings, file string) ([]mcp.Server, error) {
+func loadServers(s *config.Settings, file string) ([]mcp.Server, error) {
 	if !s.Sandbox.Guest {
 		return mcp.Load(file, s.Workspace)
 	}
@@ -174,16 +174,16 @@ func (a *assembly) addMCP(ctx context.Context) error {
 		return nil
 	}
 	warn := func(format string, args ...any) {
-		console.New(os.Stderr).Line(console.Yellow, "belay: "+format, args...)
+		term.New(os.Stderr).Line(term.Yellow, "belay: "+format, args...)
 	}
-	config, warnings, err := mcpConfig(a.Settings)
+	cfg, warnings, err := mcpConfig(a.Settings)
 	for _, warning := range warnings {
 		warn("%s", warning)
 	}
-	if err != nil || len(config.Servers) == 0 {
+	if err != nil || len(cfg.Servers) == 0 {
 		return err
 	}
-	client, err := mcp.Connect(ctx, config)
+	client, err := mcp.Connect(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -204,12 +204,12 @@ func (a *assembly) addMCP(ctx context.Context) error {
 	return nil
 }
 
-func examineMCP(ctx context.Context, s *settings.Settings) (findings []finding) {
-	config, warnings, err := mcpConfig(s)
+func examineMCP(ctx context.Context, s *config.Settings) (findings []finding) {
+	cfg, warnings, err := mcpConfig(s)
 	if err != nil {
 		return []finding{found("mcp", "", err)}
 	}
-	own := filepath.Join(s.Workspace, settings.ProjectMCPFile)
+	own := filepath.Join(s.Workspace, config.ProjectMCPFile)
 	if _, err := os.Lstat(own); err == nil {
 		if files, refused := s.MCPFiles(); len(refused) == 0 && !slices.Contains(files, own) {
 			warnings = append(warnings, own+" is not used. Read it, then run: belay mcp trust")
@@ -218,7 +218,7 @@ func examineMCP(ctx context.Context, s *settings.Settings) (findings []finding) 
 	for _, warning := range warnings {
 		findings = append(findings, finding{Part: "mcp", State: "unset", Detail: warning})
 	}
-	client, err := mcp.Connect(ctx, config)
+	client, err := mcp.Connect(ctx, cfg)
 	if err != nil {
 		return append(findings, found("mcp", "", err))
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/mcp"
 )
 
@@ -26,7 +26,7 @@ Each call passes the policy, and is kept in a session whose id starts with "mcp-
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return o.serveMCP(cmd.Context()) },
 	}
-	o.addFlags(cmd, func(key *settings.Key) bool { return !strings.HasPrefix(key.Name, "mcp") })
+	o.addFlags(cmd, func(key *config.Key) bool { return !strings.HasPrefix(key.Name, "mcp") })
 	return cmd
 }
 
@@ -43,7 +43,7 @@ func (o *options) serveMCP(ctx context.Context) error {
 	// Each of a client's calls is a run, and would look at the whole tree twice.
 	s.NoSnapshots = true
 	models, err := s.Models()
-	if err != nil && !errors.Is(err, settings.ErrNoModel) {
+	if err != nil && !errors.Is(err, config.ErrNoModel) {
 		return err
 	}
 	agent, parts, err := assemble(ctx, s, nil, models)
@@ -61,9 +61,9 @@ func (o *options) serveMCP(ctx context.Context) error {
 	for _, tool := range parts.skills.Tools {
 		service.Tools = append(service.Tools, tool.Name)
 	}
-	if s.Approve != settings.ApproveAsk {
+	if s.Approve != config.ApproveAsk {
 		service.Decide = func(context.Context, belay.Approval) belay.Decision {
-			if s.Approve == settings.ApproveAll {
+			if s.Approve == config.ApproveAll {
 				return belay.Decision{Approved: true, By: "--approve all"}
 			}
 			return belay.Decision{By: "--approve none", Reason: "nobody is there to approve it"}

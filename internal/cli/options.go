@@ -8,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 )
 
 // options are the flags that commands share.
 type options struct {
-	settings.Request
+	config.Request
 	json  bool
 	check checkOptions
 	// recalled and store are set where a turn is resumed.
@@ -23,16 +23,16 @@ type options struct {
 }
 
 // addFlags gives a command the settings that it has a use for.
-func (o *options) addFlags(cmd *cobra.Command, use func(*settings.Key) bool) {
+func (o *options) addFlags(cmd *cobra.Command, use func(*config.Key) bool) {
 	cmd.Flags().StringVar(&o.Workspace, "workspace", "", "the `DIR` to work in (default: the current folder)")
 	cmd.Flags().StringVar(&o.Config, "config", "", "a config `FILE` in place of your own")
 	o.addSettings(cmd, use)
 }
 
-func (o *options) addSettings(cmd *cobra.Command, use func(*settings.Key) bool) {
+func (o *options) addSettings(cmd *cobra.Command, use func(*config.Key) bool) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	for _, key := range settings.Keys() {
+	for _, key := range config.Keys() {
 		if !use(key) {
 			continue
 		}
@@ -46,18 +46,18 @@ func (o *options) addSettings(cmd *cobra.Command, use func(*settings.Key) bool) 
 	}
 }
 
-func everyKey(*settings.Key) bool { return true }
+func everyKey(*config.Key) bool { return true }
 
-func sandboxKeys(key *settings.Key) bool { return key.Confines }
+func sandboxKeys(key *config.Key) bool { return key.Confines }
 
 // load reads the settings, and makes Belay's folder, which the sandbox must hide.
-func (o *options) load() (*settings.Settings, error) {
-	s, err := settings.Load(o.Request)
+func (o *options) load() (*config.Settings, error) {
+	s, err := config.Load(o.Request)
 	if err != nil {
 		return nil, err
 	}
 	for _, warning := range s.Warnings {
-		console.New(os.Stderr).Line(console.Yellow, "belay: %s", warning)
+		term.New(os.Stderr).Line(term.Yellow, "belay: %s", warning)
 	}
 	return s, s.Home.Make()
 }
@@ -65,7 +65,7 @@ func (o *options) load() (*settings.Settings, error) {
 // A settingFlag passes its text on, for package settings to read like any other source's.
 type settingFlag struct {
 	o   *options
-	key *settings.Key
+	key *config.Key
 }
 
 func (f settingFlag) Set(text string) error {
@@ -76,7 +76,7 @@ func (f settingFlag) Set(text string) error {
 	} else if f.key.IsPath && !strings.HasPrefix(text, "~") {
 		text = absolute(text)
 	}
-	f.o.Flags = append(f.o.Flags, settings.Value{Name: f.key.Name, Text: text})
+	f.o.Flags = append(f.o.Flags, config.Value{Name: f.key.Name, Text: text})
 	return nil
 }
 

@@ -7,7 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/jsonx"
 )
 
@@ -30,7 +30,7 @@ func printJSON[T any](v T) error {
 func printTable(rows [][]string) error {
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		if _, err := io.WriteString(w, console.Safe(strings.Join(row, "\t"))+"\n"); err != nil {
+		if _, err := io.WriteString(w, term.Safe(strings.Join(row, "\t"))+"\n"); err != nil {
 			return err
 		}
 	}

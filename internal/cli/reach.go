@@ -15,8 +15,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/browser"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/review"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/subagent"
@@ -42,12 +42,12 @@ func (a *assembly) addBrowser() error {
 	return err
 }
 
-func browserTools(box sandbox.Config, s *settings.Settings) ([]*belay.Tool, error) {
+func browserTools(box sandbox.Config, s *config.Settings) ([]*belay.Tool, error) {
 	return browser.Tools(browser.Config{Sandbox: box, Program: s.Reach.BrowserProgram})
 }
 
 // examineBrowser really starts it, since whether it runs depends on the tier and on how it was installed.
-func examineBrowser(ctx context.Context, s *settings.Settings) error {
+func examineBrowser(ctx context.Context, s *config.Settings) error {
 	tools, err := browserTools(s.Sandbox, s)
 	if err != nil {
 		return errors.Unwrap(err)
@@ -70,15 +70,15 @@ func (a *assembly) addReview() error {
 	if a.config.Model == nil {
 		return nil // so there is nobody to make a plan
 	}
-	config, err := a.Review()
-	if config == nil {
+	cfg, err := a.Review()
+	if cfg == nil {
 		return err
 	}
-	return review.Add(&a.config, *config)
+	return review.Add(&a.config, *cfg)
 }
 
 // refuseBlockingReview is for callers whose calls are spread over many sessions. A review belongs to one.
-func refuseBlockingReview(s *settings.Settings, caller string) error {
+func refuseBlockingReview(s *config.Settings, caller string) error {
 	if s.Reach.Review != "blocking" {
 		return nil
 	}
@@ -111,29 +111,29 @@ func (a *assembly) warnOfUnknownTools() {
 				return ok
 			}
 			if !strings.Contains(pattern, "__") && !slices.ContainsFunc(a.config.Tools, matches) {
-				console.New(os.Stderr).Line(console.Yellow, "belay: [agents.%s] lists %q, and there is no such tool", name, pattern)
+				term.New(os.Stderr).Line(term.Yellow, "belay: [agents.%s] lists %q, and there is no such tool", name, pattern)
 			}
 		}
 	}
 }
 
-func subagentTools(s *settings.Settings) ([]*belay.Tool, error) {
-	config, err := s.Subagents()
+func subagentTools(s *config.Settings) ([]*belay.Tool, error) {
+	cfg, err := s.Subagents()
 	if err != nil {
 		return nil, err
 	}
-	return subagent.Tools(config)
+	return subagent.Tools(cfg)
 }
 
-func examineReach(ctx context.Context, s *settings.Settings) (findings []finding) {
+func examineReach(ctx context.Context, s *config.Settings) (findings []finding) {
 	if len(s.Reach.Agents) > 0 {
 		_, err := subagentTools(s)
 		findings = append(findings, found("subagents", strings.Join(slices.Sorted(maps.Keys(s.Reach.Agents)), ", "), err))
 	}
-	if config, err := s.Review(); err != nil {
+	if cfg, err := s.Review(); err != nil {
 		findings = append(findings, found("review", "", err))
-	} else if config != nil {
-		findings = append(findings, found("review", s.Reach.Review, review.Add(new(belay.Config), *config)))
+	} else if cfg != nil {
+		findings = append(findings, found("review", s.Reach.Review, review.Add(new(belay.Config), *cfg)))
 	} else if len(s.Reach.Reviewers) > 0 {
 		findings = append(findings, finding{Part: "review", State: "unset", Detail: "it is off, so the reviewers are idle: pass --review advisory or --review blocking"})
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/clip"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/memory"
 )
 
@@ -40,7 +40,7 @@ func memoryCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVar(&caller.User, "user", "", "the `NAME` of the user (default: yours)")
 	add := func(use, short string, least, most int, run func(context.Context, *memory.Wiki, belay.Caller, []string) error) {
 		cmd.AddCommand(&cobra.Command{Use: use, Short: short, Args: arguments(least, most), RunE: func(cmd *cobra.Command, args []string) error {
-			home, err := settings.FindHome()
+			home, err := config.FindHome()
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func searchMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, w
 	if err != nil {
 		return err
 	} else if len(hits) == 0 {
-		console.New(os.Stderr).Line(console.Plain, "No match.")
+		term.New(os.Stderr).Line(term.Plain, "No match.")
 	}
 	var rows [][]string
 	for _, hit := range hits {
@@ -85,6 +85,6 @@ func eraseMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, _ 
 	if err := wiki.Erase(ctx, caller); err != nil {
 		return err
 	}
-	console.New(os.Stderr).Line(console.Plain, "Erased. Sessions keep what was written and read in them, until belay sessions rm.")
+	term.New(os.Stderr).Line(term.Plain, "Erased. Sessions keep what was written and read in them, until belay sessions rm.")
 	return nil
 }

@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
 )
 
 // caller carries what a resume from another folder, days later, has to know.
-func (o *options) caller(s *settings.Settings) belay.Caller {
-	stored, _ := settings.Remember(o.Flags)
+func (o *options) caller(s *config.Settings) belay.Caller {
+	stored, _ := config.Remember(o.Flags)
 	// A turn that follows a resumed one keeps that one's flags too.
-	earlier := slices.DeleteFunc(slices.Clone(o.Remembered), func(v settings.Value) bool { return settings.Overridden(v, o.Flags) })
+	earlier := slices.DeleteFunc(slices.Clone(o.Remembered), func(v config.Value) bool { return config.Overridden(v, o.Flags) })
 	metadata := map[string]string{"workspace": s.Workspace}
 	if all := slices.Concat(earlier, stored); len(all) > 0 {
 		flags, _ := json.Marshal(all)

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/provider/replay"
 )
 
@@ -101,7 +101,7 @@ func (w *overwriter) Write(p []byte) (int, error) {
 func newSessionID() string { return strings.ToLower(rand.Text()[:10]) }
 
 // drive wires an agent and shows one run of it.
-func (o *options) drive(ctx context.Context, s *settings.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
+func (o *options) drive(ctx context.Context, s *config.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
 	agent, parts, err := assemble(ctx, s, o.store, models)
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changes"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/natural/script"
 )
@@ -67,7 +67,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 		return err
 	}
 	for _, warning := range program.Warnings {
-		console.New(os.Stderr).Line(console.Yellow, "belay: %s", warning)
+		term.New(os.Stderr).Line(term.Yellow, "belay: %s", warning)
 	}
 	s, err := o.load()
 	if err != nil {
@@ -114,7 +114,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 		},
 	})
 	if err := changed.Close(); err != nil {
-		v.view.Line(console.Yellow, "belay: the script's changes were not recorded: %v", err)
+		v.view.Line(term.Yellow, "belay: the script's changes were not recorded: %v", err)
 	}
 	return v.end(outcome, err)
 }

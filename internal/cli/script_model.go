@@ -8,20 +8,20 @@ import (
 	"sync/atomic"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/provider/replay"
 )
 
 // scriptModels opens the models of a script.
 type scriptModels struct {
-	settings *settings.Settings
+	settings *config.Settings
 	byName   map[string]belay.Model
 
 	mu        sync.Mutex
 	playlists []*playlist
 }
 
-func (m *scriptModels) of(s *settings.Settings) ([]belay.Model, error) {
+func (m *scriptModels) of(s *config.Settings) ([]belay.Model, error) {
 	models, err := s.Models()
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/jsonx"
 )
 
@@ -43,7 +43,7 @@ func (v *scriptView) observe(e belay.Event) {
 	case v.json:
 		v.fail(printEvent(os.Stdout, e))
 	case own && e.Type == belay.EventRunStarted:
-		v.view.Line(console.Dim, "session %s", e.Session)
+		v.view.Line(term.Dim, "session %s", e.Session)
 	case own && e.Type == "script.progress":
 		var p struct {
 			Map                 string
@@ -54,7 +54,7 @@ func (v *scriptView) observe(e belay.Event) {
 		if p.Failed > 0 {
 			line += fmt.Sprintf(", %d failed or waiting", p.Failed)
 		}
-		v.view.Line(console.Dim, "%s", line)
+		v.view.Line(term.Dim, "%s", line)
 	case own, e.Type == belay.EventMessage:
 	case e.Call != nil:
 		v.showCall(e)
@@ -114,12 +114,12 @@ func (v *scriptView) end(outcome belay.Outcome, err error) error {
 		return &exitError{exitFailed, v.err}
 	case errors.Is(err, belay.ErrMismatch):
 		return &exitError{exitFailed, fmt.Errorf("%w\nSession %s has another script or input in it: undo the change, or use a new --session",
-			err, console.Quote(v.session.ID()))}
+			err, term.Quote(v.session.ID()))}
 	case outcome.Status == "":
 		return sessionError(err)
 	case outcome.Status == belay.RunFailed && !v.json:
 		// The script's own line says more than the code of the turn around it.
-		v.view.EndLine().Write(console.Red, err.Error()).EndLine()
+		v.view.EndLine().Write(term.Red, err.Error()).EndLine()
 		v.advise(&outcome)
 		return &exitError{code: exitFailed}
 	}
@@ -134,7 +134,7 @@ func (v *scriptView) print(line string) {
 		body := fmt.Appendf(nil, `{"text":%s}`, jsonx.Quote(line))
 		v.fail(printEvent(os.Stdout, belay.Event{Type: "script.print", Session: v.session.ID(), Data: body}))
 	case v.stdout.IsTerminal():
-		v.stdout.Write(console.Plain, line+"\n")
+		v.stdout.Write(term.Plain, line+"\n")
 	default:
 		_, err := os.Stdout.WriteString(line + "\n")
 		v.fail(err)

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/host"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/server"
 	"github.com/belay/belay/skill"
 )
@@ -65,7 +65,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	if min(o.maxRuns, o.server.MaxStreams, o.server.MaxRate) < 1 || o.maxTenantRuns < 0 {
 		return errors.New("--max-runs, --max-tenant-runs, --max-streams and --max-rate must be at least 1")
 	}
-	maxBody, err := settings.ParseSize(o.maxBody)
+	maxBody, err := config.ParseSize(o.maxBody)
 	if err != nil {
 		return fmt.Errorf("--max-body: %w", err)
 	}
@@ -134,12 +134,12 @@ func (o *serveOptions) listen(ctx context.Context, listener net.Listener, handle
 	case <-ctx.Done():
 	}
 
-	stderr := console.New(os.Stderr)
-	stderr.Line(console.Dim, "Draining, for up to %s. The next server goes on with what is unfinished.", o.drainTime)
+	stderr := term.New(os.Stderr)
+	stderr.Line(term.Dim, "Draining, for up to %s. The next server goes on with what is unfinished.", o.drainTime)
 	draining, cancel := context.WithTimeout(context.Background(), o.drainTime)
 	defer cancel()
 	if handler.Drain(draining) != nil {
-		stderr.Line(console.Yellow, "belay: some runs were still in a step after --drain-timeout, and were cut short")
+		stderr.Line(term.Yellow, "belay: some runs were still in a step after --drain-timeout, and were cut short")
 	}
 	closing, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
@@ -147,22 +147,22 @@ func (o *serveOptions) listen(ctx context.Context, listener net.Listener, handle
 	return err
 }
 
-func announce(addr *net.TCPAddr, s *settings.Settings, d *door) {
+func announce(addr *net.TCPAddr, s *config.Settings, d *door) {
 	if !addr.IP.IsLoopback() {
-		console.New(os.Stderr).Line(console.Yellow, "belay: other machines can reach %s, and tokens cross it in the clear: put a proxy with TLS in front", addr)
+		term.New(os.Stderr).Line(term.Yellow, "belay: other machines can reach %s, and tokens cross it in the clear: put a proxy with TLS in front", addr)
 	}
 	base := url.URL{Scheme: "http", Host: addr.String()}
 	if addr.IP.IsUnspecified() {
 		base.Host = fmt.Sprint("127.0.0.1:", addr.Port)
 	}
-	out := console.New(os.Stdout)
-	out.Line(console.Plain, "Listening on %s", &base)
-	out.Line(console.Plain, "Workspace: %s", s.Workspace)
+	out := term.New(os.Stdout)
+	out.Line(term.Plain, "Listening on %s", &base)
+	out.Line(term.Plain, "Workspace: %s", s.Workspace)
 	if d.generated == "" {
-		out.Line(console.Plain, "Console:   %s/ (sign in with BELAY_TOKEN)", &base)
+		out.Line(term.Plain, "Console:   %s/ (sign in with BELAY_TOKEN)", &base)
 		return
 	}
-	out.Line(console.Plain, "Token:     %s", d.generated)
+	out.Line(term.Plain, "Token:     %s", d.generated)
 	// A fragment is sent to no server, and so is in no proxy's log.
-	out.Line(console.Plain, "Console:   %s/#token=%s", &base, d.generated)
+	out.Line(term.Plain, "Console:   %s/#token=%s", &base, d.generated)
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/tokens"
 	"github.com/belay/belay/internal/safefs/fspath"
-	"github.com/belay/belay/internal/settings"
-	"github.com/belay/belay/internal/tokens"
 	"github.com/belay/belay/server"
 )
 
@@ -41,7 +41,7 @@ type door struct {
 	tokens    tokens.Dir
 }
 
-func newDoor(s *settings.Settings, tokensFlag string) (*door, error) {
+func newDoor(s *config.Settings, tokensFlag string) (*door, error) {
 	d := &door{owner: belay.Caller{User: userName(), Role: roleOperator}, tokens: tokensDir(s.Home, tokensFlag)}
 	secret := strings.TrimSpace(os.Getenv("BELAY_TOKEN"))
 	if secret == "" {
@@ -58,7 +58,7 @@ func newDoor(s *settings.Settings, tokensFlag string) (*door, error) {
 }
 
 // guardTokens keeps a folder outside Belay's home from models, which could make themselves a token there.
-func guardTokens(s *settings.Settings, dir string) error {
+func guardTokens(s *config.Settings, dir string) error {
 	resolved, err := fspath.Resolve(s.Workspace, dir)
 	if err != nil {
 		return err

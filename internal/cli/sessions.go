@@ -12,8 +12,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changes"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 )
 
 func sessionsCommand() *cobra.Command {
@@ -59,7 +59,7 @@ func addFilterFlags(cmd *cobra.Command, f *belay.Filter) {
 	addTenantFlag(cmd, &f.Tenant)
 	cmd.Flags().StringVar(&f.User, "user", "", "only the sessions of this user `NAME`")
 	cmd.Flags().Func("older-than", "only those with no event for a `DURATION`, such as 30d", func(text string) error {
-		age, err := settings.ParseDuration(text)
+		age, err := config.ParseDuration(text)
 		f.UpdatedBefore = time.Now().Add(-age)
 		return err
 	})
@@ -112,13 +112,13 @@ func waitingCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(append([]belay.Approval{}, calls...))
 			}
-			out := console.New(os.Stdout)
+			out := term.New(os.Stdout)
 			for _, a := range calls {
-				out.Line(console.Bold, "session %s", a.Session)
+				out.Line(term.Bold, "session %s", a.Session)
 				out.Approval(a)
 			}
 			if len(calls) == 0 {
-				console.New(os.Stderr).Line(console.Dim, "No call is waiting for approval.")
+				term.New(os.Stderr).Line(term.Dim, "No call is waiting for approval.")
 			}
 			return nil
 		})
@@ -144,7 +144,7 @@ func removeCommand() *cobra.Command {
 			if len(ids) == 0 {
 				var deleted []belay.SessionInfo
 				deleted, err = agent.DeleteSessions(cmd.Context(), filter)
-				console.New(os.Stderr).Line(console.Plain, "Sessions deleted: %d", len(deleted))
+				term.New(os.Stderr).Line(term.Plain, "Sessions deleted: %d", len(deleted))
 			}
 			return err
 		})

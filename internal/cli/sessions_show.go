@@ -14,14 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/textfile"
 )
 
 func showCommand() *cobra.Command {
 	var asJSON, follow bool
 	cmd := sessionCommand("show SESSION", "Show what happened in a session", 1, 1, func(ctx context.Context, s *belay.Session, _ []string) error {
-		events, view := s.Events, &console.View{Console: console.New(os.Stdout), Whole: true}
+		events, view := s.Events, &term.View{Console: term.New(os.Stdout), Whole: true}
 		if follow {
 			events = s.Follow
 		}
@@ -105,7 +105,7 @@ func artifactCommand() *cobra.Command {
 					return printBlob(ctx, s, a)
 				}
 			}
-			return &belay.Error{Code: belay.InputInvalid, Reason: fmt.Sprintf("there is no artifact %q: see belay sessions artifact %s", args[0], console.Quote(s.ID()))}
+			return &belay.Error{Code: belay.InputInvalid, Reason: fmt.Sprintf("there is no artifact %q: see belay sessions artifact %s", args[0], term.Quote(s.ID()))}
 		})
 }
 
@@ -115,7 +115,7 @@ func printBlob(ctx context.Context, s *belay.Session, a belay.Artifact) error {
 		return err
 	}
 	defer blob.Close()
-	out := console.New(os.Stdout)
+	out := term.New(os.Stdout)
 	if !out.IsTerminal() {
 		_, err = io.Copy(os.Stdout, blob)
 		return err
@@ -124,6 +124,6 @@ func printBlob(ctx context.Context, s *belay.Session, a belay.Artifact) error {
 	if err != nil {
 		return fmt.Errorf("%w: redirect it to a file", err)
 	}
-	out.Write(console.Plain, string(text)).EndLine()
+	out.Write(term.Plain, string(text)).EndLine()
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 )
 
 func settleCommand(approve bool) *cobra.Command {
@@ -31,7 +31,7 @@ func settleCommand(approve bool) *cobra.Command {
 				return err
 			}
 			next, err := nextStep(cmd.Context(), agent, args[0])
-			console.New(os.Stderr).Line(console.Plain, "%s %s. %s", done, d.CallID, next)
+			term.New(os.Stderr).Line(term.Plain, "%s %s. %s", done, d.CallID, next)
 			return err
 		})
 	}
@@ -51,7 +51,7 @@ func nextStep(ctx context.Context, agent *belay.Agent, id string) (string, error
 	case last.byMCPClient(id):
 		return "To go on, have the MCP client send the same call again.", nil
 	case last.called("run_skill"):
-		return fmt.Sprintf("To go on, repeat belay skills run with --session %s", console.Quote(id)), nil
+		return fmt.Sprintf("To go on, repeat belay skills run with --session %s", term.Quote(id)), nil
 	}
-	return "To go on: belay resume " + console.Quote(id), nil
+	return "To go on: belay resume " + term.Quote(id), nil
 }

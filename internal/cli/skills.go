@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/skill"
 )
 
@@ -42,7 +42,7 @@ func (a *assembly) addSkills(ctx context.Context) error {
 }
 
 // findSkills returns the skills of the settings, and the prompt of their request file.
-func findSkills(ctx context.Context, s *settings.Settings, k settings.SkillSources) (set skill.Set, prompt string, err error) {
+func findSkills(ctx context.Context, s *config.Settings, k config.SkillSources) (set skill.Set, prompt string, err error) {
 	request, err := readSkillRequest(k.Request)
 	if err != nil {
 		return set, "", err
@@ -61,7 +61,7 @@ func findSkills(ctx context.Context, s *settings.Settings, k settings.SkillSourc
 }
 
 // localSkills fixes their precedence.
-func localSkills(s *settings.Settings, k settings.SkillSources) skill.Set {
+func localSkills(s *config.Settings, k config.SkillSources) skill.Set {
 	var sets []skill.Set
 	optional := func(dir string) {
 		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
@@ -92,7 +92,7 @@ func sameFolder(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-func remoteSkills(ctx context.Context, k settings.SkillSources, cache skill.Cache) skill.Set {
+func remoteSkills(ctx context.Context, k config.SkillSources, cache skill.Cache) skill.Set {
 	ctx, cancel := context.WithTimeout(ctx, listingTime)
 	defer cancel()
 	var sets []skill.Set
@@ -114,11 +114,11 @@ func remoteSkills(ctx context.Context, k settings.SkillSources, cache skill.Cach
 	return skill.Join(sets...)
 }
 
-func skillCache(s *settings.Settings, k settings.SkillSources) skill.Cache {
+func skillCache(s *config.Settings, k config.SkillSources) skill.Cache {
 	return skill.Cache{Dir: filepath.Join(s.Home.Dir, "skill-cache"), RequireHash: k.RequireHash, AllowHashMismatch: k.AllowHashMismatch}
 }
 
-func skillConfig(s *settings.Settings, k settings.SkillSources) skill.Config {
+func skillConfig(s *config.Settings, k config.SkillSources) skill.Config {
 	// What --env passes is often a secret, and a skill must not poison the workspace's build caches.
 	box := s.Sandbox
 	box.Env, box.Cache = k.Env, ""
@@ -130,12 +130,12 @@ func skillConfig(s *settings.Settings, k settings.SkillSources) skill.Config {
 
 func showProblems(problems []skill.Problem) {
 	for _, p := range problems {
-		console.New(os.Stderr).Line(console.Yellow, "belay: skills: %s", strings.ReplaceAll(p.Error(), "\n", "; "))
+		term.New(os.Stderr).Line(term.Yellow, "belay: skills: %s", strings.ReplaceAll(p.Error(), "\n", "; "))
 	}
 }
 
 // examineSkills looks only at the disk, since the doctor asks no server.
-func examineSkills(_ context.Context, s *settings.Settings) []finding {
+func examineSkills(_ context.Context, s *config.Settings) []finding {
 	k, err := s.SkillSources()
 	if err != nil {
 		return []finding{{Part: "skills", State: "failed", Detail: err.Error()}}

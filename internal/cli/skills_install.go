@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/safefs/fspath"
-	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/skill"
 )
 
@@ -26,7 +26,7 @@ type installOptions struct {
 func (o *installOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.user, "user", false, "your own skills, for every workspace, in place of this workspace's")
 	cmd.Flags().BoolVar(&o.force, "force", false, "even if the skill's folder has changes of its own")
-	o.options.addFlags(cmd, func(key *settings.Key) bool { return cmd.Name() == "install" && key.Name == "skill-require-hash" })
+	o.options.addFlags(cmd, func(key *config.Key) bool { return cmd.Name() == "install" && key.Name == "skill-require-hash" })
 }
 
 func (o *installOptions) installer() (skill.Installer, error) {
@@ -38,7 +38,7 @@ func (o *installOptions) installer() (skill.Installer, error) {
 	for _, name := range s.KeyVariables() {
 		_ = os.Unsetenv(name)
 	}
-	in := skill.Installer{Dir: filepath.Join(s.Workspace, ".belay"), Cache: skillCache(s, settings.SkillSources{Skills: s.Skills}), Force: o.force}
+	in := skill.Installer{Dir: filepath.Join(s.Workspace, ".belay"), Cache: skillCache(s, config.SkillSources{Skills: s.Skills}), Force: o.force}
 	if o.user {
 		in.Dir, err = filepath.EvalSymlinks(s.Home.Dir)
 	}
@@ -86,15 +86,15 @@ func (o *installOptions) install(ctx context.Context, args []string) error {
 	default:
 		installed, err = in.Restore(ctx)
 	}
-	out := console.New(os.Stdout)
+	out := term.New(os.Stdout)
 	switch {
 	case o.json:
 		err = errors.Join(err, printJSON(append([]skill.Installed{}, installed...)))
 	case len(installed) == 0 && err == nil:
-		out.Line(console.Plain, "Every skill of the lock file is in place.")
+		out.Line(term.Plain, "Every skill of the lock file is in place.")
 	default:
 		for _, s := range installed {
-			out.Line(console.Plain, "Installed %s in %s (%s)", s.Name, filepath.Join(in.Dir, "skills"), s.Hash)
+			out.Line(term.Plain, "Installed %s in %s (%s)", s.Name, filepath.Join(in.Dir, "skills"), s.Hash)
 		}
 	}
 	return skillFailure(ctx, err)
@@ -163,6 +163,6 @@ func pack(dir, output string) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(output), 0o777), os.WriteFile(output, data, 0o666)); err != nil {
 		return err
 	}
-	console.New(os.Stdout).Line(console.Plain, "%s  %s", hash, output)
+	term.New(os.Stdout).Line(term.Plain, "%s  %s", hash, output)
 	return nil
 }

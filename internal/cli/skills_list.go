@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/clip"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
 	"github.com/belay/belay/skill"
 )
 
@@ -54,7 +54,7 @@ func skillsListCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&o.json, "json", false, "print an array of {name, description, path}")
 	cmd.Flags().StringVar(&match, "match", "", "only those that a `PROMPT` calls for, best first")
-	o.addFlags(cmd, settings.IsSkillKey)
+	o.addFlags(cmd, config.IsSkillKey)
 	return cmd
 }
 
@@ -75,7 +75,7 @@ func (o *options) listSkills(ctx context.Context, match string) error {
 	listed, rows := []skill.Skill{}, [][]string{{"NAME", "DESCRIPTION"}}
 	for _, s := range skills {
 		for _, warning := range s.Warnings {
-			console.New(os.Stderr).Line(console.Dim, "belay: skills: %s: loaded, but %s", s.Path, warning)
+			term.New(os.Stderr).Line(term.Dim, "belay: skills: %s: loaded, but %s", s.Path, warning)
 		}
 		listed = append(listed, skill.Skill{Name: s.Name, Description: s.Description, Path: s.Path})
 		rows = append(rows, []string{s.Name, clip.Line(s.Description, 100)})
@@ -86,9 +86,9 @@ func (o *options) listSkills(ctx context.Context, match string) error {
 	case len(skills) > 0:
 		return printTable(rows)
 	case match != "":
-		console.New(os.Stderr).Line(console.Plain, "No skill matches.")
+		term.New(os.Stderr).Line(term.Plain, "No skill matches.")
 	default:
-		console.New(os.Stderr).Line(console.Plain, "There are no skills. Add one with belay skills install, or name a folder with --skills.")
+		term.New(os.Stderr).Line(term.Plain, "There are no skills. Add one with belay skills install, or name a folder with --skills.")
 	}
 	return nil
 }
@@ -102,7 +102,7 @@ func skillsShowCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, args []string) error { return o.showSkill(cmd.Context(), args[0]) },
 	}
 	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object")
-	o.addFlags(cmd, settings.IsSkillKey)
+	o.addFlags(cmd, config.IsSkillKey)
 	return cmd
 }
 
@@ -140,7 +140,7 @@ func (o *options) showSkill(ctx context.Context, name string) error {
 		row("warning", warning)
 	}
 	err = printTable(rows)
-	console.New(os.Stdout).Write(console.Plain, "\n"+s.Body).EndLine()
+	term.New(os.Stdout).Write(term.Plain, "\n"+s.Body).EndLine()
 	return err
 }
 
@@ -158,7 +158,7 @@ description, and with --strict if there is any warning.`,
 	}
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	cmd.Flags().BoolVar(&o.json, "json", false, "print an array of {name, path, valid, errors, warnings}")
-	o.addFlags(cmd, settings.IsSkillKey)
+	o.addFlags(cmd, config.IsSkillKey)
 	return cmd
 }
 
@@ -204,16 +204,16 @@ func (o *options) validateSkills(ctx context.Context, args []string, strict bool
 	for _, p := range set.Problems() {
 		verdicts = append(verdicts, skillVerdict{Path: p.Path, Errors: []string{p.Err.Error()}})
 	}
-	out := console.New(os.Stdout)
+	out := term.New(os.Stdout)
 	for _, v := range verdicts {
-		mark, style := "✓", console.Green
+		mark, style := "✓", term.Green
 		if !v.Valid {
-			mark, style, err = "✗", console.Red, &exitError{code: exitFailed}
+			mark, style, err = "✗", term.Red, &exitError{code: exitFailed}
 		}
 		if !o.json {
 			out.Line(style, "%s %s", mark, v.Path)
 			for _, text := range append(v.Errors, v.Warnings...) {
-				out.Line(console.Plain, "    %s", text)
+				out.Line(term.Plain, "    %s", text)
 			}
 		}
 	}
@@ -222,7 +222,7 @@ func (o *options) validateSkills(ctx context.Context, args []string, strict bool
 			return err
 		}
 	} else if len(verdicts) == 0 {
-		out.Line(console.Plain, "There are no skills to check. Name one's folder.")
+		out.Line(term.Plain, "There are no skills to check. Name one's folder.")
 	}
 	return err
 }

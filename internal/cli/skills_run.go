@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/jsonx"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/skill"
 )
 
@@ -48,13 +48,13 @@ configuration, 3 waiting for approval, 130 interrupted.`,
 	flags.StringArrayVar(&o.inputs, "input", nil, "a file or folder to copy in, by its `PATH`; repeatable")
 	flags.StringVarP(&o.out, "output", "o", "", "a `DIR` to put the output files in")
 	flags.Func("timeout", "kill the workflow after a `DURATION` (default 900s)", func(text string) error {
-		o.Flags = append(o.Flags, settings.Value{Name: "skill-timeout", Text: text})
+		o.Flags = append(o.Flags, config.Value{Name: "skill-timeout", Text: text})
 		return nil
 	})
 	flags.BoolVar(&o.events, "events", false, "print events to stderr as they happen, one a line")
 	flags.StringVar(&o.session, "session", "", "the `ID` of the session that records the run, or in which it waits")
-	o.addFlags(cmd, func(key *settings.Key) bool {
-		return key.Confines || settings.IsSkillKey(key) || slices.Contains([]string{"approve", "preset", "allow-tool", "ask-tool", "deny-tool"}, key.Name)
+	o.addFlags(cmd, func(key *config.Key) bool {
+		return key.Confines || config.IsSkillKey(key) || slices.Contains([]string{"approve", "preset", "allow-tool", "ask-tool", "deny-tool"}, key.Name)
 	})
 	return cmd
 }
@@ -126,7 +126,7 @@ func (o *skillRunOptions) call(ctx context.Context, args []string, report *skill
 }
 
 // prepare returns run_skill for the one skill, and its arguments.
-func (o *skillRunOptions) prepare(ctx context.Context, s *settings.Settings, args []string) ([]*belay.Tool, json.RawMessage, error) {
+func (o *skillRunOptions) prepare(ctx context.Context, s *config.Settings, args []string) ([]*belay.Tool, json.RawMessage, error) {
 	k, err := s.SkillSources()
 	if err != nil {
 		return nil, nil, err
@@ -143,11 +143,11 @@ func (o *skillRunOptions) prepare(ctx context.Context, s *settings.Settings, arg
 	if len(args) == 2 {
 		prompt = args[1]
 	}
-	config := skillConfig(s, k)
-	config.JSON = true
+	cfg := skillConfig(s, k)
+	cfg.JSON = true
 	for _, flag := range o.Flags {
 		if flag.Name == "env" { // typed for this very skill, unlike one in a config file
-			config.Sandbox.Env = append(config.Sandbox.Env, flag.Text)
+			cfg.Sandbox.Env = append(cfg.Sandbox.Env, flag.Text)
 		}
 	}
 	for i, path := range o.inputs {
@@ -156,14 +156,14 @@ func (o *skillRunOptions) prepare(ctx context.Context, s *settings.Settings, arg
 		}
 		o.inputs[i] = absolute(path)
 	}
-	config.Inputs = append(config.Inputs, o.inputs...)
+	cfg.Inputs = append(cfg.Inputs, o.inputs...)
 	call, err := json.Marshal(struct {
 		Name   string   `json:"name"`
 		Prompt string   `json:"prompt"`
 		Inputs []string `json:"inputs,omitempty"`
 	}{chosen.Name, prompt, o.inputs})
 	chosen.Hidden = false // it is hidden from models, not from the user
-	return skill.Of(chosen).Offer(config).Tools, call, err
+	return skill.Of(chosen).Offer(cfg).Tools, call, err
 }
 
 // await makes the call, or goes on with the same one where it had to wait.
@@ -191,9 +191,9 @@ func (o *skillRunOptions) await(ctx context.Context, d *driver, call json.RawMes
 		case e.Type == belay.EventToolResult:
 			result = e.Result
 		case e.Outcome != nil && len(e.Outcome.Waiting) > 0:
-			a, id := e.Outcome.Waiting[0], console.Quote(d.session.ID())
+			a, id := e.Outcome.Waiting[0], term.Quote(d.session.ID())
 			return nil, &exitError{exitWaiting, fmt.Errorf("the run needs approval (%s). Pass --approve all, or run belay approve %s %s and repeat this command with --session %[2]s",
-				a.Reason, id, console.Quote(a.CallID))}
+				a.Reason, id, term.Quote(a.CallID))}
 		}
 	}
 	if result == nil {
@@ -267,28 +267,28 @@ func saveArtifact(ctx context.Context, session *belay.Session, a belay.Artifact,
 
 // showReport puts what the skill made on stdout, and the rest on stderr.
 func showReport(r *skill.Report) {
-	stdout, stderr := console.New(os.Stdout), console.New(os.Stderr)
+	stdout, stderr := term.New(os.Stdout), term.New(os.Stderr)
 	text := r.Instructions + r.OutputText
 	for _, c := range r.Commands {
 		if r.OutputText == "" {
 			text += c.Stdout
 		} else {
-			stderr.Write(console.Dim, c.Stdout).EndLine()
+			stderr.Write(term.Dim, c.Stdout).EndLine()
 		}
-		stderr.Write(console.Dim, c.Stderr).EndLine()
+		stderr.Write(term.Dim, c.Stderr).EndLine()
 	}
 	if stdout.IsTerminal() {
-		stdout.Write(console.Plain, text).EndLine()
+		stdout.Write(term.Plain, text).EndLine()
 	} else if text != "" {
 		_, _ = os.Stdout.WriteString(strings.TrimSuffix(text, "\n") + "\n")
 	}
 	if r.OutputTextTruncated {
-		stderr.Line(console.Yellow, "belay: that is only the start of the text")
+		stderr.Line(term.Yellow, "belay: that is only the start of the text")
 	}
 	for _, path := range r.OutputFiles {
-		stderr.Line(console.Plain, "output: %s", path)
+		stderr.Line(term.Plain, "output: %s", path)
 	}
 	for _, warning := range r.Warnings {
-		stderr.Line(console.Yellow, "belay: %s", warning)
+		stderr.Line(term.Yellow, "belay: %s", warning)
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/store/postgres"
 	"github.com/belay/belay/store/sqlite"
 )
@@ -25,7 +25,7 @@ type closableStore interface {
 }
 
 // openStore opens PostgreSQL where the home names it, and otherwise SQLite.
-func openStore(ctx context.Context, home settings.Home) (closableStore, error) {
+func openStore(ctx context.Context, home config.Home) (closableStore, error) {
 	if home.Postgres == "" {
 		return sqlite.Open(home.Store())
 	}
@@ -53,12 +53,12 @@ func (s pooledStore) Close() error {
 
 // openPool also returns the schema, which is the first of the URL's search_path.
 func openPool(ctx context.Context, url string) (*pgxpool.Pool, string, error) {
-	config, err := pgxpool.ParseConfig(url)
+	cfg, err := pgxpool.ParseConfig(url)
 	if err != nil || !strings.Contains(url, "://") && !strings.Contains(url, "=") { // its error can repeat a password
 		return nil, "", errors.New("--store or BELAY_STORE is no PostgreSQL URL, such as postgres://USER:PASSWORD@HOST/DATABASE. Leave it out for SQLite, which lives in BELAY_HOME")
 	}
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	return pool, firstSchema(config.ConnConfig.RuntimeParams["search_path"]), err
+	pool, err := pgxpool.NewWithConfig(ctx, cfg)
+	return pool, firstSchema(cfg.ConnConfig.RuntimeParams["search_path"]), err
 }
 
 // firstSchema reads a search_path as PostgreSQL does, which folds names that have no quotes.
@@ -74,16 +74,16 @@ func firstSchema(path string) string {
 }
 
 // storeName describes the store, with no password.
-func storeName(home settings.Home) string {
-	if config, err := pgxpool.ParseConfig(home.Postgres); err == nil && home.Postgres != "" {
-		return fmt.Sprintf("PostgreSQL database %s at %s", config.ConnConfig.Database, config.ConnConfig.Host)
+func storeName(home config.Home) string {
+	if cfg, err := pgxpool.ParseConfig(home.Postgres); err == nil && home.Postgres != "" {
+		return fmt.Sprintf("PostgreSQL database %s at %s", cfg.ConnConfig.Database, cfg.ConnConfig.Host)
 	}
 	return home.Store()
 }
 
 // withSessions calls f with an agent that has the store and no model.
 func withSessions(f func(*belay.Agent) error) error {
-	home, err := settings.FindHome()
+	home, err := config.FindHome()
 	if err == nil {
 		err = home.Make()
 	}
@@ -127,7 +127,7 @@ They go in the schema "belay", or the first that the URL's search_path names.`,
 		if err := postgres.Migrate(cmd.Context(), pool, schema); err != nil {
 			return &exitError{exitFailed, err}
 		}
-		console.New(os.Stderr).Line(console.Plain, "The schema %s is up to date.", schema)
+		term.New(os.Stderr).Line(term.Plain, "The schema %s is up to date.", schema)
 		return nil
 	}
 	return cmd

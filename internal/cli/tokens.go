@@ -15,16 +15,16 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
-	"github.com/belay/belay/internal/tokens"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
+	"github.com/belay/belay/internal/cli/tokens"
 )
 
 func addTokensFlag(flags *pflag.FlagSet, dir *string) {
 	flags.StringVar(dir, "tokens", "", "the `DIR` of tokens, which servers can share (default: tokens in BELAY_HOME)")
 }
 
-func tokensDir(home settings.Home, flag string) tokens.Dir {
+func tokensDir(home config.Home, flag string) tokens.Dir {
 	return tokens.Dir(cmp.Or(absolute(flag), filepath.Join(home.Dir, "tokens")))
 }
 
@@ -45,7 +45,7 @@ func onTokens(cmd *cobra.Command, f func(dir tokens.Dir, args []string) error) *
 	var flag string
 	addTokensFlag(cmd.Flags(), &flag)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		home, err := settings.FindHome()
+		home, err := config.FindHome()
 		if err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ forks; an operator also settles approvals and deletes.`,
 	cmd.Flags().StringVar(&t.User, "user", "", "the `NAME` that its turns and decisions are recorded under")
 	cmd.Flags().StringVar(&t.Role, "role", roleOperator, "the `ROLE`: viewer, member or operator")
 	cmd.Flags().Func("expires", "end it after a `DURATION`, such as 90d (default: never)", func(text string) error {
-		life, err := settings.ParseDuration(text)
+		life, err := config.ParseDuration(text)
 		t.Expires = time.Now().Add(life).UTC().Truncate(time.Second)
 		return err
 	})
@@ -88,7 +88,7 @@ forks; an operator also settles approvals and deletes.`,
 		if err != nil {
 			return &exitError{exitFailed, err}
 		}
-		console.New(os.Stderr).Line(console.Dim, "It cannot be shown again. To end it: belay tokens revoke %s", id)
+		term.New(os.Stderr).Line(term.Dim, "It cannot be shown again. To end it: belay tokens revoke %s", id)
 		_, err = fmt.Println(secret)
 		return err
 	})
@@ -138,7 +138,7 @@ func revokeTokenCommand() *cobra.Command {
 		} else if err != nil {
 			return &exitError{exitFailed, err}
 		}
-		console.New(os.Stderr).Line(console.Plain, "The token %s is revoked.", id)
+		term.New(os.Stderr).Line(term.Plain, "The token %s is revoked.", id)
 		return nil
 	})
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay/internal/console"
-	"github.com/belay/belay/internal/settings"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
 )
 
 func trustCommand() *cobra.Command {
@@ -20,21 +20,21 @@ only narrow. Once you do, it can open paths and hosts, send your keys to another
 server and start programs. Trust ends when the file changes.`,
 		Args: arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			home, err := settings.FindHome()
+			home, err := config.FindHome()
 			if err != nil {
 				return err
 			}
-			out := console.New(os.Stdout)
+			out := term.New(os.Stdout)
 			if revoke {
 				path, err := home.Distrust(workspace)
 				if err == nil {
-					out.Line(console.Plain, "%s is not trusted.", path)
+					out.Line(term.Plain, "%s is not trusted.", path)
 				}
 				return err
 			}
 			path, text, err := home.Trust(workspace)
 			if err == nil {
-				out.Write(console.Dim, string(text)).Line(console.Plain, "%s is trusted, as above, until it changes. To undo: belay trust --revoke", path)
+				out.Write(term.Dim, string(text)).Line(term.Plain, "%s is trusted, as above, until it changes. To undo: belay trust --revoke", path)
 			}
 			return err
 		},

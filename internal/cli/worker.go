@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/belay/belay/cluster"
-	"github.com/belay/belay/internal/console"
+	"github.com/belay/belay/internal/cli/term"
 )
 
 type workerOptions struct {
@@ -88,7 +88,7 @@ func (o *workerOptions) work(ctx context.Context) error {
 	worker.SetStickyWorkflowCacheSize(0)
 	o.worker.Client, o.worker.Host = temporal.Client, service.config
 	o.worker.Host.MaxRuns = o.maxRuns
-	console.New(os.Stderr).Line(console.Plain, "Worker %d runs the sessions of pool %s.", os.Getpid(), o.worker.Pool)
+	term.New(os.Stderr).Line(term.Plain, "Worker %d runs the sessions of pool %s.", os.Getpid(), o.worker.Pool)
 	if err := o.worker.Run(ctx); err != nil {
 		return &exitError{exitFailed, err}
 	}

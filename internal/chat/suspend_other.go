@@ -1,5 +1,0 @@
-//go:build !unix
-
-package chat
-
-func canSuspend() bool { return false }

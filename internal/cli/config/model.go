@@ -1,0 +1,178 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/provider"
+	"github.com/belay/belay/provider/replay"
+)
+
+// A providerSection is [providers.NAME]: a new prefix, or changes to a preset.
+type providerSection struct {
+	Wire        string            `toml:"wire"`
+	URL         string            `toml:"url"`
+	Query       map[string]string `toml:"query"`
+	Headers     map[string]string `toml:"headers"`
+	CAFile      string            `toml:"ca_file"`
+	KeyEnv      string            `toml:"key_env"`
+	KeyCommand  []string          `toml:"key_command"`
+	KeyHeader   string            `toml:"key_header"`
+	IdleTimeout string            `toml:"idle_timeout"`
+	TrustEOF    bool              `toml:"trust_eof"`
+	ExtraBody   map[string]any    `toml:"extra_body"`
+}
+
+// A modelSection is [models."PROVIDER/NAME"].
+type modelSection struct {
+	ContextWindow     int `toml:"context_window"`
+	Concurrent        int `toml:"concurrent"`
+	RequestsPerMinute int `toml:"requests_per_minute"`
+	TokensPerMinute   int `toml:"tokens_per_minute"`
+	Prices            struct {
+		Input      float64 `toml:"input"`
+		Output     float64 `toml:"output"`
+		Cached     float64 `toml:"cached"`
+		CacheWrite float64 `toml:"cache_write"`
+	} `toml:"prices"`
+}
+
+// ErrNoModel shows a line to paste, since Belay picks no model and probes for none.
+var ErrNoModel = errors.New(`no model is set. Paste one of these, or pass --model:
+
+  export BELAY_MODEL=anthropic/claude-sonnet-5 ANTHROPIC_API_KEY=...
+  export BELAY_MODEL=openai/gpt-6-sol OPENAI_API_KEY=...
+  export BELAY_MODEL=ollama/qwen3
+
+To see Belay work with no model and no key, run: belay demo`)
+
+// Models opens the model, and then its fallbacks.
+func (s *Settings) Models() ([]belay.Model, error) {
+	name, main := s.Model, provider.Config{BaseURL: s.BaseURL, ContextWindow: s.ContextWindow}
+	if name == "" {
+		model, url := os.Getenv("OPENAI_MODEL"), os.Getenv("OPENAI_BASE_URL")
+		if model == "" {
+			return nil, ErrNoModel
+		}
+		if name = "openai/" + model; url != "" {
+			name, main.BaseURL = "compat/"+model, cmp.Or(s.BaseURL, url)
+			if os.Getenv("OPENAI_API_KEY") != "" {
+				main.KeyEnv = "OPENAI_API_KEY"
+			}
+		}
+	}
+	var models []belay.Model
+	for i, each := range append([]string{name}, s.Fallbacks...) {
+		config := main
+		if i > 0 {
+			config = provider.Config{}
+			if prefixOf(each) == prefixOf(name) {
+				config.BaseURL, config.KeyEnv = main.BaseURL, main.KeyEnv
+			}
+		}
+		model, err := s.open(each, config)
+		if err != nil {
+			return nil, err
+		}
+		if s.Budget.Cost > 0 && model.Info().Prices == (belay.Prices{}) {
+			return nil, fmt.Errorf("a cost budget needs prices. Add them to %s, in dollars per million tokens:\n\n"+
+				"  [models.%q]\n  prices = { input = 3.0, output = 15.0 }", s.Home.Config, each)
+		}
+		models = append(models, model)
+	}
+	return models, nil
+}
+
+// Providers returns the prefixes that have a [providers] section.
+func (s *Settings) Providers() []string { return slices.Sorted(maps.Keys(s.user.Providers)) }
+
+// KeyVariables returns the names that [providers] sections give for their keys.
+func (s *Settings) KeyVariables() (names []string) {
+	for _, p := range s.user.Providers {
+		if p.KeyEnv != "" {
+			names = append(names, p.KeyEnv)
+		}
+	}
+	return names
+}
+
+func (s *Settings) open(name string, c provider.Config) (belay.Model, error) {
+	m := s.user.Models[name]
+	c.ContextWindow, c.Prices = cmp.Or(c.ContextWindow, m.ContextWindow), belay.Prices(m.Prices)
+	c.Limits = provider.Limits{Concurrent: m.Concurrent, RequestsPerMinute: m.RequestsPerMinute, TokensPerMinute: m.TokensPerMinute}
+	c.Temperature, c.MaxOutputTokens, c.Effort = s.Temperature, s.MaxOutputTokens, provider.Effort(s.Effort)
+	if err := s.user.Providers[prefixOf(name)].configure(&c); err != nil {
+		return nil, fmt.Errorf("[providers.%s]: %w", prefixOf(name), err)
+	}
+	if prefixOf(name) == "compat" && c.BaseURL == "" {
+		return nil, fmt.Errorf("model %s: no base URL: name its server, as in --base-url http://localhost:8000/v1", name)
+	}
+	model, err := c.Open(name)
+	if script, ok := model.(*replay.Model); ok && err == nil {
+		script.ContextWindow, script.Prices = c.ContextWindow, c.Prices
+	}
+	return model, err
+}
+
+func (p providerSection) configure(c *provider.Config) (err error) {
+	c.Wire, c.BaseURL, c.CAFile = provider.Wire(strings.ToLower(p.Wire)), cmp.Or(c.BaseURL, p.URL), p.CAFile
+	c.KeyEnv, c.KeyHeader, c.TrustEOF = cmp.Or(c.KeyEnv, p.KeyEnv), p.KeyHeader, p.TrustEOF
+	c.Query, c.Header = url.Values{}, http.Header{}
+	for name, value := range p.Query {
+		c.Query.Set(name, value)
+	}
+	for name, value := range p.Headers {
+		c.Header.Set(name, value)
+	}
+	if len(p.KeyCommand) > 0 {
+		c.KeyFunc = p.runKeyCommand
+	}
+	if p.IdleTimeout != "" {
+		if c.IdleTimeout, err = ParseDuration(p.IdleTimeout); err != nil {
+			return fmt.Errorf("idle_timeout: %w", err)
+		}
+	}
+	if p.ExtraBody != nil {
+		c.ExtraBody, err = json.Marshal(p.ExtraBody)
+	}
+	return err
+}
+
+const (
+	keyCommandTimeout = time.Minute
+	maxKeySize        = 32 << 10
+)
+
+// runKeyCommand runs the user's own program, unconfined and away from the
+// workspace, whose files must not steer it.
+func (p providerSection) runKeyCommand(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, keyCommandTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, p.KeyCommand[0], p.KeyCommand[1:]...)
+	cmd.Dir, _ = os.UserHomeDir()
+	cmd.WaitDelay = time.Second
+	var stdout, stderr clip.Last
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	err := cmd.Run()
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		return "", fmt.Errorf("key_command %s: %w: %s", p.KeyCommand[0], err, clip.Line(stderr.String(), 500))
+	} else if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return "", fmt.Errorf("key_command: %w", err)
+	} else if len(stdout.String()) > maxKeySize {
+		return "", fmt.Errorf("key_command %s printed over %d KiB: it must print only the key", p.KeyCommand[0], maxKeySize>>10)
+	}
+	return stdout.String(), nil
+}

@@ -1,0 +1,234 @@
+package tui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
+	"github.com/belay/belay/internal/cli/term"
+	"github.com/belay/belay/internal/cli/tui/styled"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/suggest"
+)
+
+type command struct {
+	name, argument, about string
+	run                   func(c *chat, argument string)
+	// anytime commands need not wait for a job.
+	anytime bool
+}
+
+func commands() []command {
+	return []command{
+		{"/model", "[PROVIDER/NAME]", "go on with another model", (*chat).model, false},
+		{"/diff", "", "show what this session has changed", (*chat).diff, true},
+		{"/undo", "[--skip]", "take back the last turn that changed files", (*chat).undo, false},
+		{"/redo", "[--skip]", "bring back what the last undo took away", (*chat).redo, false},
+		{"/compact", "", "summarise the history, to make room", (*chat).compact, false},
+		{"/resume", "", "go on with a turn that was stopped or has failed", (*chat).resume, false},
+		{"/sessions", "[ID]", "take up an earlier session", (*chat).sessions, false},
+		{"/new", "", "start a new session", (*chat).move, false},
+		{"/skills", "", "list the skills", (*chat).skills, true},
+		{"/help", "", "list the commands and keys", (*chat).help, true},
+		{"/quit", "", "leave", (*chat).leave, true},
+	}
+}
+
+func (c command) usage() string { return strings.TrimSpace(c.name + " " + c.argument) }
+
+// isCommand tells a command from a prompt that starts with a path or a comment.
+func isCommand(line string) bool {
+	word, _, _ := strings.Cut(strings.TrimRight(line, " \n"), " ")
+	name, ok := strings.CutPrefix(word, "/")
+	return ok && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz") == ""
+}
+
+// matching returns the commands whose names begin with word.
+func matching(word string) []command {
+	if word = strings.ToLower(word); word == "/exit" {
+		word = "/quit"
+	}
+	return slices.DeleteFunc(commands(), func(c command) bool { return !strings.HasPrefix(c.name, word) })
+}
+
+// menu returns the commands that what is typed could become.
+func (c *chat) menu() []command {
+	if e := &c.editor; c.picker == nil && !e.empty() && e.cells[0].text == "/" {
+		if word, _, _ := strings.Cut(e.text(), " "); isCommand(word) {
+			return matching(word)
+		}
+	}
+	return nil
+}
+
+// command reports whether it ran one. If not, the hint says why.
+func (c *chat) command(line string) bool {
+	word, argument, _ := strings.Cut(line, " ")
+	var problem string
+	switch found := matching(word); {
+	case len(found) == 0:
+		var names []string
+		for _, each := range commands() {
+			names = append(names, each.name)
+		}
+		if problem = "No such command: see /help, or start with a space to send it as text."; suggest.Nearest(word, names) != "" {
+			problem = "No such command. Did you mean " + suggest.Nearest(word, names) + "?"
+		}
+	case len(found) > 1:
+		return false // the menu shows them
+	case argument != "" && found[0].argument == "":
+		problem = found[0].name + " takes nothing after it."
+	case c.job != nil && !found[0].anytime:
+		problem = found[0].name + " has to wait until this ends. Esc interrupts it."
+	default:
+		argument = strings.TrimSpace(argument)
+		c.prompt(found[0].name + " " + argument)
+		found[0].run(c, argument)
+		return true
+	}
+	c.hint = styled.Text(styled.Yellow, problem)
+	return false
+}
+
+func (c *chat) help(string) {
+	var entries [][2]string
+	for _, each := range commands() {
+		entries = append(entries, [2]string{each.usage(), each.about})
+	}
+	c.table(slices.Concat(entries, [][2]string{{}}, keyHelp))
+}
+
+func (c *chat) model(name string) {
+	if name == "" {
+		c.note(styled.Dim, "The model is "+c.Model.Name+". To change it: /model PROVIDER/NAME")
+		return
+	}
+	c.start("Changing the model", func(ctx context.Context) (func(*chat), error) {
+		scene, err := c.host.UseModel(ctx, name)
+		if err != nil {
+			return nil, errors.New(strings.TrimPrefix(err.Error(), "--model: "))
+		}
+		return func(c *chat) {
+			c.Scene = scene
+			c.note(styled.Dim, "The model is now "+c.Model.Name+".")
+		}, nil
+	})
+}
+
+// amend is a job that adds to the log outside a run, and says what it has done.
+func (c *chat) amend(label string, work func(context.Context) error, report func(added []belay.Event) string) {
+	session := c.Session
+	c.start(label, func(ctx context.Context) (func(*chat), error) {
+		last, err := lastSeq(ctx, session)
+		if err != nil {
+			return nil, err
+		}
+		err = work(ctx)
+		added, _ := read(context.WithoutCancel(ctx), session, last) // even a failure can have used tokens
+		return func(c *chat) {
+			for _, e := range added {
+				c.count(e)
+			}
+			if err == nil {
+				c.note(styled.Dim, report(added))
+			}
+		}, err
+	})
+}
+
+func (c *chat) compact(string) {
+	const nothing = "There is nothing to summarise."
+	if !c.stored {
+		c.note(styled.Dim, nothing)
+		return
+	}
+	c.amend("Summarising", c.Session.Compact, func(added []belay.Event) string {
+		if slices.ContainsFunc(added, func(e belay.Event) bool { return e.Type == belay.EventCompacted }) {
+			return summarised
+		}
+		return nothing
+	})
+}
+
+func (c *chat) skills(string) {
+	var entries [][2]string
+	for _, s := range c.Skills {
+		entries = append(entries, [2]string{s.Name, clip.Line(s.Description, 200)})
+	}
+	if c.table(entries); entries == nil {
+		c.note(styled.Dim, "There are no skills. To add one: belay skills install")
+	}
+}
+
+const patchRows = 2000
+
+// withoutBinary puts a line in place of each binary file's bytes, which are for git alone.
+func withoutBinary(patch string) string {
+	const start, next = "\nGIT binary patch\n", "\ndiff --git "
+	parts := strings.Split(patch, start)
+	for i := 1; i < len(parts); i++ {
+		if end := strings.Index(parts[i], next); end >= 0 {
+			parts[i] = parts[i][end:]
+		} else {
+			parts[i] = "\n"
+		}
+	}
+	return strings.Join(parts, "\n(a binary file)")
+}
+
+func (c *chat) diff(string) {
+	scene := c.Scene
+	compare := func(ctx context.Context) (func(*chat), error) {
+		patch, err := scene.Diff(ctx)
+		return func(c *chat) {
+			rows := c.quote(withoutBinary(patch), styled.DiffStyle, patchRows)
+			if c.print(alonePart, rows...); patch == "" && err == nil {
+				c.note(styled.Dim, "This session has changed nothing.")
+			} else if len(rows) > patchRows {
+				c.note(styled.Dim, "For all of it: belay sessions diff "+term.Quote(scene.Session.ID()))
+			}
+		}, err
+	}
+	if c.job == nil {
+		c.start("Comparing", compare)
+		return
+	}
+	go func() {
+		show, err := compare(c.ctx)
+		c.send(action(func(c *chat) tea.Cmd {
+			if show(c); err != nil {
+				c.note(styled.Red, explain(err))
+			}
+			return nil
+		}))
+	}()
+}
+
+func (c *chat) undo(argument string) { c.moveFiles(changes.Undo, argument) }
+
+func (c *chat) redo(argument string) { c.moveFiles(changes.Redo, argument) }
+
+func (c *chat) moveFiles(way changes.Direction, argument string) {
+	skip := argument == "--skip"
+	switch {
+	case argument != "" && !skip:
+		c.note(styled.Yellow, fmt.Sprintf("/%s goes one turn at a time. With --skip it leaves the files that have changed since.", way))
+		return
+	case !c.stored:
+		c.note(styled.Dim, fmt.Sprintf("There is no turn to %s.", way))
+		return
+	}
+	r, summary := runner{c.Scene, c.send}, ""
+	c.amend("Putting files back", func(ctx context.Context) (err error) {
+		if err = r.denyWaiting(ctx, fmt.Sprintf("the user asked to %s instead", way)); err == nil {
+			summary, err = c.host.Move(ctx, way, skip)
+		}
+		return err
+	}, func([]belay.Event) string { return summary })
+}

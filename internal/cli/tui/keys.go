@@ -1,0 +1,140 @@
+package tui
+
+import (
+	"fmt"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/belay/belay/internal/cli/tui/styled"
+)
+
+var keyHelp = [][2]string{
+	{"Enter", "send; during a run, steer it"},
+	{"Alt-Enter, Ctrl-J", `a new line; so is Enter after a \`},
+	{"Up, Down", "earlier prompts"},
+	{"Ctrl-R", "earlier prompts that contain what is typed"},
+	{"Tab", "complete a command or a path; open a paste for editing"},
+	{"Esc, Ctrl-C", "interrupt the run"},
+	{"Ctrl-D", "leave"},
+}
+
+// maxPromptSize is the agent's own limit.
+const maxPromptSize = 8 << 20
+
+func (c *chat) press(msg tea.KeyPressMsg) tea.Cmd {
+	key, e := msg.Keystroke(), &c.editor
+	again := key == c.pressed
+	c.pressed, c.hint = key, nil
+	if e.empty() {
+		if e.answers = nil; c.question != nil && c.question.armed {
+			e.answers = c.question
+		}
+	}
+	if c.picker != nil && c.pick(key) {
+		return nil
+	}
+	switch key {
+	case "enter", "ctrl+m":
+		return c.submit()
+	case "alt+enter", "shift+enter", "ctrl+enter", "ctrl+j":
+		e.insert("\n")
+	case "tab":
+		c.complete()
+	case "up", "ctrl+p":
+		c.climb(-1)
+	case "down", "ctrl+n":
+		c.climb(+1)
+	case "ctrl+r":
+		if !again {
+			c.history.sought, c.history.at = e.text(), len(c.history.entries)
+		}
+		if !c.history.recall(e, -1, c.history.sought) {
+			c.hint = styled.Text(styled.Dim, "No earlier prompt has that.")
+		}
+	case "esc":
+		if c.job != nil {
+			c.interrupt()
+		}
+	case "ctrl+c":
+		c.cancel(again)
+	case "ctrl+z":
+		if !canSuspend() {
+			c.hint = styled.Text(styled.Dim, "There is no shell to go back to.")
+		} else {
+			c.after = tea.Suspend
+		}
+	case "ctrl+l":
+		return c.clearScreen()
+	default:
+		switch {
+		case msg.Text != "":
+			e.insert(msg.Text)
+		case key == "ctrl+d" && e.empty():
+			c.leave("")
+		default:
+			e.edit(key)
+		}
+	}
+	return nil
+}
+
+// cancel is Ctrl-C, which stops one more thing each time.
+func (c *chat) cancel(again bool) {
+	switch {
+	case c.job != nil && !c.job.stopping:
+		c.interrupt()
+		c.pressed = ""
+	case !c.editor.empty():
+		c.history.add(c.editor.text(), false)
+		c.editor.set("")
+		c.pressed = ""
+	case again:
+		c.leave("")
+		c.abandoned = true
+	default:
+		c.hint = styled.Text(styled.Yellow, "Press Ctrl-C again to leave.")
+	}
+}
+
+func (c *chat) leave(string) {
+	if c.leaving = true; c.job != nil {
+		c.interrupt()
+	}
+}
+
+func (c *chat) climb(step int) {
+	if !c.editor.climb(c.width-indent, step) {
+		c.history.recall(&c.editor, step, "")
+	}
+}
+
+func (c *chat) paste(text string) {
+	if c.hint, c.pressed = nil, ""; len(c.editor.text())+len(text) > maxPromptSize {
+		c.hint = styled.Text(styled.Red, fmt.Sprintf("Not pasted: a prompt has at most %d MiB. Put it in a file.", maxPromptSize>>20))
+		return
+	}
+	c.editor.paste(text)
+}
+
+func (c *chat) submit() tea.Cmd {
+	e := &c.editor
+	if e.cursor > 0 && e.cells[e.cursor-1].text == `\` {
+		e.replace(e.cursor-1, e.cursor, cell{text: "\n"})
+		return nil
+	}
+	line := e.text()
+	text := strings.TrimSpace(line)
+	if cmd, ok := c.answer(text); ok || text == "" {
+		e.set("")
+		return cmd
+	}
+	if !isCommand(line) {
+		c.queue = append(c.queue, &prompt{text: strings.Trim(strings.TrimRight(line, " \t\n"), "\n")})
+	} else if !c.command(text) {
+		return nil
+	}
+	c.history.add(line, true)
+	e.set("")
+	return nil
+}

@@ -1,9 +1,0 @@
-package console
-
-import (
-	"os"
-
-	"golang.org/x/sys/windows"
-)
-
-func discardTyped(f *os.File) { _ = windows.FlushConsoleInputBuffer(windows.Handle(f.Fd())) }
