@@ -1,4 +1,4 @@
-# See docs/install.md. The tests in packaging build and install the host's .deb from this file.
+# See docs/guide/install.md. The tests in packaging build and install the host's .deb from this file.
 version: 2
 project_name: belay
 

@@ -76,7 +76,7 @@ type Event struct {
 	// Caller is whom a turn works for, in the run_started that opens it.
 	Caller *Caller
 	// Data is the whole JSON body of an event whose type is marked so, is a tool's
-	// own, or is not known. docs/events.md lists the fields.
+	// own, or is not known. docs/reference/events.md lists the fields.
 	Data json.RawMessage
 }
 

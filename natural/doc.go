@@ -15,5 +15,5 @@
 // finished is replayed.
 //
 // Each step is a turn of the agent, so the agent's hooks, policy, retries,
-// fallbacks and budget apply. docs/natural.md has the syntax of a step's text.
+// fallbacks and budget apply. docs/guide/natural.md has the syntax of a step's text.
 package natural

@@ -90,7 +90,7 @@ func installDeb(t *testing.T, deb string) {
 	doTheMainJob(t, binary)
 
 	for name, part := range map[string]string{
-		"doc/belay/copyright": "MIT License", "doc/belay/LICENSE": "MIT License", "doc/belay/README.md": "# Belay", "doc/belay/docs/install.md": "# Install",
+		"doc/belay/copyright": "MIT License", "doc/belay/LICENSE": "MIT License", "doc/belay/README.md": "# Belay", "doc/belay/docs/guide/install.md": "# Install",
 		"apparmor/extra-profiles/belay": "userns", "zsh/vendor-completions/_belay": "#compdef belay", "fish/vendor_completions.d/belay.fish": "completion fish",
 	} {
 		wantPart(t, read(t, root, "usr/share", name), part)

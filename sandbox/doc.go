@@ -11,5 +11,5 @@
 // The helper takes over while packages are being initialised, so main needs no call for
 // it, but the init functions of packages that come earlier do run in the helper too.
 //
-// docs/sandbox.md has the threat model, and what each tier cannot hold.
+// docs/reference/sandbox.md has the threat model, and what each tier cannot hold.
 package sandbox

@@ -17,7 +17,7 @@ import (
 	"github.com/belay/belay/internal/safefs/nofollow"
 )
 
-// The limits, which docs/cli.md states.
+// The limits, which docs/reference/cli.md states.
 const (
 	maxFileSize = 16 << 20
 	maxTreeSize = 512 << 20

@@ -25,7 +25,7 @@ type workload struct {
 	rounds           int
 }
 
-// BenchmarkCluster gives the figures of docs/cluster.md. An operation is a session of
+// BenchmarkCluster gives the figures of docs/guide/cluster.md. An operation is a session of
 // one turn with a client that streams it. All are live at once, so run it with -benchtime 300x.
 func BenchmarkCluster(b *testing.B) {
 	for _, w := range []workload{

@@ -155,7 +155,7 @@ func TestCompletionsInBash(t *testing.T) {
 }
 
 func TestTheManualListsEveryCommand(t *testing.T) {
-	page, err := os.ReadFile("../../docs/cli.md")
+	page, err := os.ReadFile("../../docs/reference/cli.md")
 	if err != nil {
 		t.Fatal(err)
 	}

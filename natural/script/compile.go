@@ -7,7 +7,7 @@
 //	    """
 //	    return priority
 //
-// It is what "belay script" runs, and docs/natural.md describes the language. A
+// It is what "belay script" runs, and docs/guide/natural.md describes the language. A
 // script is its author's own code and is not bounded; what a model writes is.
 package script
 

@@ -1,4 +1,4 @@
--- Format 1. docs/events.md describes it. {s} stands for the schema's name.
+-- Format 1. docs/reference/events.md describes it. {s} stands for the schema's name.
 
 CREATE TABLE {s}.format (version integer NOT NULL);
 INSERT INTO {s}.format VALUES (1);

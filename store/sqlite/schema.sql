@@ -1,4 +1,4 @@
--- Format 1. docs/events.md describes it. Times are microseconds since 1970, UTC.
+-- Format 1. docs/reference/events.md describes it. Times are microseconds since 1970, UTC.
 
 CREATE TABLE sessions (
 	id      INTEGER PRIMARY KEY,

@@ -277,11 +277,11 @@ func FuzzConfig(f *testing.F) {
 }
 
 func TestTheManualListsEverySettingAndItsExampleLoads(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/cli.md")
+	manual, err := os.ReadFile("../../../docs/reference/cli.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	pages, _ := filepath.Glob("../../../docs/*.md")
+	pages, _ := filepath.Glob("../../../docs/*/*.md")
 	var all string
 	for _, page := range pages {
 		text, _ := os.ReadFile(page)

@@ -15,12 +15,12 @@ import (
 func Pages(t testing.TB, root string) map[string]string {
 	t.Helper()
 	repository := os.DirFS(root)
-	paths, err := fs.Glob(repository, "docs/*.md")
+	paths, err := fs.Glob(repository, "docs/*/*.md")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("%s has no manual: %v", root, err)
 	}
 	pages := map[string]string{}
-	for _, path := range append(paths, "README.md") {
+	for _, path := range append(paths, "README.md", "docs/architecture.md", "docs/performance.md") {
 		text, err := fs.ReadFile(repository, path)
 		if err != nil {
 			t.Fatal(err)
