@@ -1,10 +1,13 @@
 package belay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -193,4 +196,155 @@ func (a *Agent) Run(ctx context.Context, prompt string) (Outcome, error) {
 		outcome, err = Finish(s.Resume(ctx))
 	}
 	return outcome, err
+}
+
+// An edition is a checked configuration. It never changes: [Agent.Update] makes
+// a new one, which each run takes up between two rounds.
+type edition struct {
+	// given is the configuration without its defaults, for the next change to start from.
+	given  Config
+	config Config
+	models []*candidate
+	offers map[string]*offer // by role
+}
+
+// An offer is what the turns of one role work with.
+type offer struct {
+	*edition
+	instructions string
+	tools        *toolbox
+	setup        setup
+	// overhead is the bytes of the instructions and tools, which every request has.
+	overhead int
+	// agent has only this offer, and is nil where there are no roles.
+	agent *Agent
+}
+
+func (c Config) clone() Config {
+	c.Fallbacks, c.Tools, c.Disabled = slices.Clone(c.Fallbacks), slices.Clone(c.Tools), slices.Clone(c.Disabled)
+	c.Hooks, c.Observers, c.RetryOn = slices.Clone(c.Hooks), slices.Clone(c.Observers), slices.Clone(c.RetryOn)
+	c.Roles = maps.Clone(c.Roles)
+	for role, o := range c.Roles {
+		c.Roles[role] = Offer{o.Instructions, slices.Clone(o.Tools)}
+	}
+	return c
+}
+
+// Config returns a copy of the agent's configuration, as it was given but for
+// the store, which is never nil.
+func (a *Agent) Config() Config { return a.edition.Load().given.clone() }
+
+// newEdition keeps the breakers of those earlier models that c still has.
+func (f *family) newEdition(c Config, earlier []*candidate) (*edition, error) {
+	if err := c.check(); err != nil {
+		return nil, fmt.Errorf("belay: %w", err)
+	}
+	if c = c.clone(); c.Store == nil {
+		c.Store = NewMemoryStore()
+	}
+	e := &edition{given: c, offers: map[string]*offer{}}
+	c.MaxRounds = cmp.Or(c.MaxRounds, 100)
+	c.MaxAttempts = cmp.Or(c.MaxAttempts, 5)
+	c.MaxParallel = cmp.Or(c.MaxParallel, 8)
+	c.MaxResultBytes = cmp.Or(c.MaxResultBytes, 32<<10)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	e.config = c
+	for _, m := range c.models() {
+		same := func(old *candidate) bool { return reflect.ValueOf(m).Comparable() && old.Model == m }
+		if i := slices.IndexFunc(earlier, same); i >= 0 {
+			e.models = append(e.models, earlier[i])
+		} else if m != nil {
+			e.models = append(e.models, &candidate{Model: m})
+		}
+	}
+
+	roles := map[string]Offer{"": {Tools: c.Tools}}
+	maps.Copy(roles, c.Roles)
+	for role, given := range roles {
+		o, err := f.newOffer(e, given, roles)
+		if err != nil {
+			return nil, fmt.Errorf("belay: %w", err)
+		}
+		e.offers[role] = o
+	}
+	return e, nil
+}
+
+func (f *family) newOffer(e *edition, given Offer, all map[string]Offer) (*offer, error) {
+	c := &e.config
+	o := &offer{edition: e, instructions: validText(c.Instructions)}
+	if given.Instructions != "" {
+		o.instructions = strings.TrimLeft(o.instructions+"\n\n"+validText(given.Instructions), "\n")
+	}
+	enabled := slices.DeleteFunc(slices.Clone(given.Tools), func(t *Tool) bool { return t != nil && slices.Contains(c.Disabled, t.Name) })
+	var err error
+	if o.tools, err = newToolbox(enabled, c.MaxResultBytes > 0, &f.schemas); err != nil {
+		return nil, err
+	}
+	for _, other := range all {
+		o.tools.withhold(other.Tools, Result{Code: CodePolicyBlocked, Text: "This call was blocked and did not run: the caller's role does not have that tool."})
+	}
+	o.tools.withhold(given.Tools, Result{Code: CodeToolUnavailable, Text: "That tool is disabled at present."})
+	o.overhead = len(o.instructions) + o.tools.bytes
+	if c.Model != nil {
+		o.setup = o.tools.describe(c.Model.Info(), o.instructions)
+	}
+	if c.Roles != nil {
+		alone := *e
+		alone.given.Roles, alone.given.Instructions, alone.given.Tools = nil, o.instructions, given.Tools
+		alone.config.Roles, alone.offers = nil, map[string]*offer{"": o}
+		o.agent = f.newAgent(&alone)
+	}
+	return o, nil
+}
+
+func (e *edition) offerFor(role string) (*offer, error) {
+	if e.config.Roles == nil {
+		role = ""
+	}
+	if o := e.offers[role]; o != nil {
+		return o, nil
+	}
+	return nil, invalidInput("the agent has no role named %q: add it to Config.Roles", role)
+}
+
+// A Budget ends a run with [BudgetExceeded]. A zero field sets no limit.
+//
+// Tokens and Cost cover a whole turn, with its failed attempts, summaries and
+// children. They are checked before each model call, so the last call can
+// overshoot. Time covers one run, and so not the wait after one that ended
+// as waiting.
+type Budget struct {
+	// Tokens counts input and output together.
+	Tokens int
+	// Cost is in US dollars, and needs every model to have [Prices].
+	Cost float64
+	Time time.Duration
+}
+
+func (b Budget) limitTime(ctx context.Context) (context.Context, context.CancelFunc) {
+	if b.Time == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeoutCause(ctx, b.Time, overBudget("the run has used its %v", b.Time))
+}
+
+// checkBudget holds the run to its own budget, and to those of its parents.
+func (r *run) checkBudget() error {
+	var used Usage
+	var b Budget
+	r.log.view(func(s *state) { used, b = s.turn.usage, r.config.Budget })
+	switch {
+	case b.Tokens > 0 && used.tokens() >= b.Tokens:
+		return overBudget("the turn has used %d tokens of %d", used.tokens(), b.Tokens)
+	case b.Cost > 0 && used.Cost >= b.Cost:
+		return overBudget("the turn has cost $%.4g of $%.4g", used.Cost, b.Cost)
+	case r.parent != nil && r.parent.run != nil:
+		return r.parent.run.checkBudget()
+	}
+	return nil
+}
+
+func overBudget(format string, args ...any) error {
+	return &Error{Code: BudgetExceeded, Reason: fmt.Sprintf(format, args...) + ": raise the budget and resume"}
 }

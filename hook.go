@@ -1,6 +1,12 @@
 package belay
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+)
 
 // A Hook can pass, change or block what moves through an agent. Hooks run in
 // order, each seeing the changes of those before it, and the first block ends
@@ -44,3 +50,109 @@ func Block(reason string) Verdict { return Verdict{Code: CodeHookBlocked, Reason
 
 // Ask returns the verdict that makes a call wait for approval.
 func Ask(reason string) Verdict { return Verdict{Ask: true, Reason: reason} }
+
+// This file runs the user's hooks.
+
+// judge calls a hook or a policy. One that panics has passed nothing.
+func (s *Session) judge(f func() Verdict) (v Verdict) {
+	defer func() {
+		if p := recover(); p != nil {
+			s.logPanic(p)
+			v = Block(fmt.Sprint("a check on the host failed: ", p))
+		}
+	}()
+	v = f()
+	if v.Code != "" && v.Code.Status() != StatusBlocked {
+		v.Code = CodeHookBlocked
+	}
+	return v
+}
+
+func (s *Session) logPanic(p any) {
+	s.agent.config().Logger.Error("belay: recovered a panic", "session", s.key.ID, "panic", p, "stack", string(debug.Stack()))
+}
+
+// stops reports whether v stops something that cannot wait for approval.
+func (v Verdict) stops() bool { return v.Code != "" || v.Ask }
+
+func (v Verdict) reason() string { return cmp.Or(validText(v.Reason), "no reason was given") }
+
+// screenInput takes input through the hooks, and checks what comes out.
+func (s *Session) screenInput(ctx context.Context, in *Input) error {
+	ctx = context.WithValue(ctx, callKey{}, &callScope{Call: Call{Agent: s.agent, Session: s.key.ID, Caller: s.caller}})
+	in.Attachments = slices.Clone(in.Attachments)
+	for _, h := range s.agent.config().Hooks {
+		if h.Input == nil {
+			continue
+		}
+		if v := s.judge(func() Verdict { return h.Input(ctx, in) }); v.stops() {
+			return &Error{Code: ContentFiltered, Reason: "a hook blocked the input: " + v.reason()}
+		}
+	}
+	return in.check()
+}
+
+func (r *run) screenText(ctx context.Context, text *string) *Error {
+	for _, h := range r.config.Hooks {
+		if h.Text == nil {
+			continue
+		}
+		if v := r.session.judge(func() Verdict { return h.Text(ctx, text) }); v.stops() {
+			return &Error{Code: ContentFiltered, Reason: "a hook blocked the model's text: " + v.reason()}
+		}
+	}
+	*text = validText(*text)
+	return nil
+}
+
+// screenCall returns the first block, or else the first request for approval.
+func (r *run) screenCall(ctx context.Context, call *ToolCall) (verdict Verdict) {
+	for _, h := range r.config.Hooks {
+		if h.Call == nil {
+			continue
+		}
+		changed := ToolCall{call.ID, call.Name, slices.Clone(call.Args)}
+		v := r.session.judge(func() Verdict { return h.Call(ctx, &changed) })
+		call.Name, call.Args = changed.Name, changed.Args
+		if verdict = verdict.then(v); verdict.Code != "" {
+			break
+		}
+	}
+	return verdict
+}
+
+// then returns the stricter of two verdicts, or the first of equals.
+func (v Verdict) then(next Verdict) Verdict {
+	if v.Code != "" || v.Ask && next.Code == "" {
+		return v
+	}
+	return next
+}
+
+// screenResult lets hooks change what a result says, but not what was measured.
+func (r *run) screenResult(ctx context.Context, call ToolCall, result Result) Result {
+	for _, h := range r.config.Hooks {
+		if h.Result == nil {
+			continue
+		}
+		shown := result
+		shown.Process, shown.Artifacts = result.Process.clone(), slices.Clone(result.Artifacts)
+		if v := r.session.judge(func() Verdict { return h.Result(ctx, call, &shown) }); v.stops() {
+			return Result{Code: CodeResultWithheld, Process: result.Process, Text: fmt.Sprintf(
+				"The call ran and ended as %s, but its result was withheld: %s", result.Code, v.reason())}
+		}
+		result.Text, result.Notes, result.Attachments = shown.Text, shown.Notes, shown.Attachments
+	}
+	return result
+}
+
+func (p *Process) clone() *Process {
+	if p == nil {
+		return nil
+	}
+	c := *p
+	if p.ExitCode != nil {
+		c.ExitCode = new(*p.ExitCode)
+	}
+	return &c
+}

@@ -1,6 +1,20 @@
 package belay
 
-import "encoding/json"
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/media"
+	"github.com/belay/belay/internal/text/clip"
+)
 
 // A MessageRole says who a [Message] is from.
 type MessageRole string
@@ -63,4 +77,146 @@ type Attachment struct {
 	MediaType string `json:"media_type"`
 	Size      int64  `json:"size"`
 	SHA256    string `json:"sha256"`
+}
+
+// argsBody shows arguments as a JSON value, or as a string where they are not
+// JSON. RawArgs has the model's bytes where Args would not give them back.
+type argsBody struct {
+	Args    json.RawMessage `json:"args,omitempty"`
+	RawArgs string          `json:"raw_args,omitempty"`
+}
+
+func newArgsBody(raw []byte) argsBody {
+	if !jsonx.Valid(raw) || !utf8.Valid(raw) {
+		return argsBody{Args: jsonx.Quote(string(raw))}
+	}
+	if raw[0] == '"' || len(bytes.TrimSpace(raw)) < len(raw) || bytes.ContainsAny(raw, "\r\n") {
+		return argsBody{Args: jsonx.Compact(raw), RawArgs: string(raw)}
+	}
+	return argsBody{Args: raw}
+}
+
+func (b argsBody) raw() json.RawMessage {
+	if b.RawArgs != "" {
+		return json.RawMessage(b.RawArgs)
+	}
+	var text string
+	if bytes.HasPrefix(b.Args, []byte(`"`)) && json.Unmarshal(b.Args, &text) == nil {
+		return json.RawMessage(text)
+	}
+	return b.Args
+}
+
+// MarshalJSON writes {id, name, args}, where args is a JSON value, or the raw
+// text as a string if that is not JSON.
+func (c ToolCall) MarshalJSON() ([]byte, error) { return c.appendJSON(nil), nil }
+
+func (c ToolCall) appendJSON(b []byte) []byte {
+	args := newArgsBody(c.Args)
+	b = append(append(b, `{"id":`...), jsonx.Quote(c.ID)...)
+	b = append(append(b, `,"name":`...), jsonx.Quote(c.Name)...)
+	b = append(append(b, `,"args":`...), args.Args...)
+	if args.RawArgs != "" {
+		b = append(append(b, `,"raw_args":`...), jsonx.Quote(args.RawArgs)...)
+	}
+	return append(b, '}')
+}
+
+// UnmarshalJSON reads what [ToolCall.MarshalJSON] writes.
+func (c *ToolCall) UnmarshalJSON(data []byte) error {
+	var b struct {
+		ID   string `json:"id"`
+		Name string `json:"name"`
+		argsBody
+	}
+	err := json.Unmarshal(data, &b)
+	*c = ToolCall{ID: b.ID, Name: b.Name, Args: b.raw()}
+	return err
+}
+
+// callBody is a call in an event about it. Its arguments are valid and compact,
+// or left out.
+type callBody struct {
+	CallID string          `json:"call_id"`
+	Tool   string          `json:"tool"`
+	Args   json.RawMessage `json:"args,omitempty"`
+}
+
+func newCallBody(c ToolCall) callBody { return callBody{c.ID, c.Name, c.Args} }
+
+func (b callBody) toolCall() *ToolCall { return &ToolCall{b.CallID, b.Tool, b.Args} }
+
+const maxAttachments = 32
+
+// keepAll checks and stores attachments, and returns them as the log has them.
+func (r *run) keepAll(ctx context.Context, offered []Attachment) ([]Attachment, error) {
+	if len(offered) > maxAttachments {
+		return nil, invalidInput("there are %d attachments, and the limit is %d", len(offered), maxAttachments)
+	}
+	var kept []Attachment
+	for _, a := range offered {
+		name := clip.Line(validText(a.Name), maxLabelSize)
+		mediaType, data, err := media.Prepare(a.Data)
+		if err != nil {
+			return nil, invalidInput("%q cannot be attached: %v", name, err)
+		}
+		blob, err := r.session.store.PutBlob(ctx, r.session.key, bytes.NewReader(data))
+		if err != nil {
+			return nil, r.session.wrap(err)
+		}
+		kept = append(kept, Attachment{Name: name, MediaType: mediaType, Size: blob.Size, SHA256: blob.SHA256})
+	}
+	return kept, nil
+}
+
+// loadAttachments reads the data of those that are about to be sent for the first time.
+func (r *run) loadAttachments() error {
+	h := &r.state.history
+	for ; h.loaded < len(h.entries); h.loaded++ {
+		e := h.entries[h.loaded]
+		for i, a := range e.message.Attachments {
+			if a.Data != nil {
+				continue
+			}
+			blob, err := r.session.Open(r.log.ctx, a.SHA256)
+			if err != nil {
+				return err
+			}
+			data, err := io.ReadAll(blob)
+			blob.Close()
+			if err != nil {
+				return r.session.wrap(err)
+			}
+			e.message.Attachments[i].Data = data
+		}
+	}
+	return nil
+}
+
+// validText cleans text before it is used, so that what a model reads now is
+// what it reads after a resume.
+func validText(s string) string {
+	if utf8.ValidString(s) {
+		return s
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}
+
+const maxNameSize = 128
+
+// isName reports whether s is safe to show and to type as a command's argument.
+func isName(s string) bool {
+	return s != "" && len(s) <= maxNameSize && s[0] != '-' && !strings.ContainsFunc(s, func(r rune) bool {
+		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+		return !letter && (r < '0' || r > '9') && !strings.ContainsRune("_-.:@+=", r)
+	})
+}
+
+// digest names a list of strings with 128 bits.
+func digest(parts ...string) string {
+	h := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(h, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(h.Sum(nil)[:16])
 }

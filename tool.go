@@ -1,13 +1,22 @@
 package belay
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/schema"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // A Tool is something that a model can call. Make one from a typed function
@@ -101,4 +110,196 @@ func NewTool[In, Out any](name, description string, fn func(context.Context, In)
 		return Result{Text: string(data)}, nil
 	}
 	return t
+}
+
+// A toolbox is a checked set of tools, which never changes.
+type toolbox struct {
+	// sorted is in a fixed order, so that providers' caches hit.
+	sorted []*Tool
+	byName map[string]*boundTool
+	bytes  int
+	// withheld has the answer to a call of a tool that the agent has, but not here.
+	withheld map[string]Result
+}
+
+type boundTool struct {
+	Tool
+	schema func() (*schema.Schema, error)
+}
+
+func newToolbox(tools []*Tool, paged bool, schemas *schema.Cache) (*toolbox, error) {
+	if len(tools) > 0 && paged {
+		tools = append(slices.Clip(tools), pagingTool())
+	}
+	box := &toolbox{byName: map[string]*boundTool{}, withheld: map[string]Result{}}
+	for i, t := range tools {
+		if t == nil {
+			return nil, fmt.Errorf("tool %d is nil", i)
+		}
+		bound, err := bind(*t, schemas)
+		if err == nil && box.byName[t.Name] != nil {
+			err = errors.New("another tool has that name")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("tool %q: %w", t.Name, err)
+		}
+		box.byName[t.Name] = bound
+		box.bytes += len(bound.Name) + len(bound.Description) + len(bound.Schema)
+		box.sorted = append(box.sorted, &bound.Tool)
+	}
+	slices.SortFunc(box.sorted, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
+	return box, nil
+}
+
+func bind(t Tool, schemas *schema.Cache) (*boundTool, error) {
+	switch {
+	case t.err != nil:
+		return nil, fmt.Errorf("no schema can be derived from its input type: %w", t.err)
+	case t.Name == "" || len(t.Name) > maxLabelSize:
+		return nil, fmt.Errorf("a name must have from 1 to %d bytes", maxLabelSize)
+	case t.Handler == nil:
+		return nil, errors.New("it has no Handler")
+	case t.Timeout < 0:
+		return nil, errors.New("its Timeout is negative")
+	case t.Schema == nil:
+		t.Schema = json.RawMessage(`{"type":"object"}`)
+	}
+	t.Schema = jsonx.Compact(t.Schema)
+	t.Repeatable, t.Parallel = t.Repeatable || t.ReadOnly, t.Parallel || t.ReadOnly
+	bound := &boundTool{Tool: t}
+	bound.schema = sync.OnceValues(func() (*schema.Schema, error) { return schemas.Compile(bound.Schema) })
+	// A schema that was derived from a struct is sound, so compiling it can wait for a call.
+	if t.derived == string(t.Schema) && strings.HasPrefix(t.derived, `{"type":"object"`) && len(t.derived) <= schema.MaxSize {
+		return bound, nil
+	}
+	compiled, err := bound.schema()
+	if err != nil {
+		return nil, fmt.Errorf("its schema cannot be used: %w", err)
+	}
+	if !compiled.IsObject() {
+		return nil, errors.New("its arguments must be an object: use a struct as the input type")
+	}
+	return bound, nil
+}
+
+func (b *toolbox) withhold(tools []*Tool, answer Result) {
+	for _, t := range tools {
+		if t != nil && b.byName[t.Name] == nil {
+			b.withheld[t.Name] = answer
+		}
+	}
+}
+
+func (b *toolbox) names() []string {
+	names := make([]string, len(b.sorted))
+	for i, t := range b.sorted {
+		names[i] = t.Name
+	}
+	return names
+}
+
+func (b *toolbox) describe(model ModelInfo, instructions string) setup {
+	parts := []string{instructions}
+	for _, t := range b.sorted {
+		parts = append(parts, t.Name, t.Description, string(t.Schema))
+	}
+	return setup{Model: model.Name, ContextWindow: model.ContextWindow, Instructions: instructions, Tools: b.names(), Digest: digest(parts...)}
+}
+
+const (
+	maxArgsSize     = 16 << 20
+	defaultTimeout  = 360 * time.Second
+	maxAskedTimeout = 1800 * time.Second
+	timeoutArg      = "timeout_sec"
+)
+
+// validate fills in the call's tool and deadline, or says why it cannot run. It
+// repairs nothing: half of a path or of a file is worse than none.
+func (b *toolbox) validate(call *Call) *Result {
+	tool := b.byName[call.Name]
+	if answer, ok := b.withheld[call.Name]; ok {
+		return &answer
+	} else if tool == nil {
+		return &Result{Code: CodeUnknownTool, Text: fmt.Sprintf("There is no tool named %q. The tools are: %s.",
+			clip.Chars(call.Name, 100), cmp.Or(strings.Join(b.names(), ", "), "none"))}
+	}
+	if len(call.Args) > maxArgsSize {
+		return &Result{Code: CodeArgumentsTooLarge, Text: fmt.Sprintf("The arguments are over the limit of %d MiB.", maxArgsSize>>20)}
+	}
+	var args map[string]any
+	if err := json.Unmarshal(call.Args, &args); err != nil || args == nil {
+		return &Result{Code: CodeArgumentError, Text: malformed(call.Args, err)}
+	}
+	rules, err := tool.schema()
+	if err != nil {
+		return &Result{Code: CodeToolError, Text: "The call did not run, because the tool's schema cannot be used: " + err.Error()}
+	}
+	if reason := ambiguous(call.Args, args, rules); reason != "" {
+		return &Result{Code: CodeArgumentError, Text: "The call did not run, because " + reason + "."}
+	}
+
+	call.Tool, call.Timeout = &tool.Tool, cmp.Or(tool.Timeout, defaultTimeout)
+	before := len(args)
+	for name, value := range args {
+		if value == nil && rules.NullMeansAbsent(name) {
+			delete(args, name)
+		}
+	}
+	if asked, ok := args[timeoutArg]; ok && rules.Has(timeoutArg) {
+		if seconds := positive(asked); seconds > 0 {
+			ceiling := max(maxAskedTimeout, call.Timeout)
+			call.Timeout = time.Duration(min(seconds, ceiling.Seconds()) * float64(time.Second))
+		}
+		if number, _ := asked.(float64); number <= 0 {
+			delete(args, timeoutArg)
+		}
+	}
+	if err := rules.Check(args); err != nil {
+		return &Result{Code: CodeArgumentError, Text: "The call did not run, because its arguments do not fit the tool's schema: " +
+			clip.Middle(err.Error(), 1000)}
+	}
+	if len(args) < before {
+		call.Args = jsonx.Without(call.Args, func(name string, _ []byte) bool { _, kept := args[name]; return !kept })
+	}
+	return nil
+}
+
+// ambiguous says why a handler or the log might read arguments otherwise than
+// the validator does.
+func ambiguous(raw []byte, args map[string]any, s *schema.Schema) string {
+	if !jsonx.Valid(raw) {
+		return fmt.Sprintf("its arguments are nested more than %d deep", jsonx.MaxDepth)
+	}
+	if jsonx.RepeatsName(raw, args) {
+		return "a name occurs twice in one object of its arguments"
+	}
+	for name := range args {
+		if proper := s.Respell(name); proper != name { // encoding/json ignores case
+			return fmt.Sprintf("%q must be spelt %q", name, proper)
+		}
+	}
+	return ""
+}
+
+func malformed(args []byte, err error) string {
+	syntax, ok := errors.AsType[*json.SyntaxError](err)
+	switch {
+	case !ok:
+		return "The call did not run, because its arguments are not a JSON object."
+	case syntax.Offset >= int64(len(bytes.TrimRight(args, " \t\r\n"))) && strings.Contains(err.Error(), "unexpected end"):
+		return "The call did not run, because its arguments were cut off. Send it again, whole; if it is long, split the work into smaller calls."
+	}
+	return fmt.Sprintf("The call did not run, because its arguments are not valid JSON: %v, at byte %d.", err, syntax.Offset)
+}
+
+// positive reads a number, or a string that is one. Junk is zero.
+func positive(v any) float64 {
+	number, _ := v.(float64)
+	if text, ok := v.(string); ok {
+		number, _ = strconv.ParseFloat(strings.TrimSpace(text), 64)
+	}
+	if math.IsNaN(number) || math.IsInf(number, 0) {
+		return 0
+	}
+	return max(number, 0)
 }

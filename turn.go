@@ -1,201 +1,182 @@
 package belay
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"time"
+	"strings"
 
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/schema"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/textcall"
 )
 
-// A turnOver is how a turn ended. As an error, it tells drive to repeat that.
-type turnOver struct {
-	digest string
-	after  int64
-	result *Event // of the host's own call
-	end    *Event
+// An Input starts a turn.
+type Input struct {
+	// Text is the prompt, of 8 MiB at most.
+	Text string
+	// Attachments need only Data, of 20 MiB at most, and a Name.
+	Attachments []Attachment
+	// Stored, if not nil, is kept in the log instead of Text: a redacted prompt,
+	// or "" for none. The model reads Text until this run ends, and after that
+	// what was stored.
+	Stored *string
+	// Language names the language of the reply, such as "French".
+	Language string
+	// Schema is a JSON Schema that the answer must fit. An answer that does not
+	// goes back to the model for repair. See also [RunAs].
+	Schema json.RawMessage
+	// Key makes sending idempotent. Input with the key of an earlier turn starts
+	// no second one: that turn goes on, or its outcome is repeated. Other
+	// input under the same key is [ErrMismatch].
+	Key string
 }
 
-func (*turnOver) Error() string { return "the turn is over" }
+// Text returns the input that is just a prompt.
+func Text(prompt string) Input { return Input{Text: prompt} }
 
-var errNoModel = invalidInput("the agent has no model: set Config.Model")
+const (
+	maxPromptSize = 8 << 20
+	maxLabelSize  = 256
+)
 
-// repeatTurn reports whether start has the key of an earlier turn, and if so,
-// takes that turn up.
-func (r *run) repeatTurn(start runStart) (bool, error) {
-	over, ended := r.state.keyed[start.Key]
-	present := start.Key != "" && start.Key == r.state.turn.start.Key
+// check refuses what cannot be sent, and cleans the rest as storing it would.
+func (in *Input) check() error {
+	in.Text = validText(in.Text)
 	switch {
-	case present && start.Digest == r.state.turn.start.Digest:
-		return true, r.resumeTurn()
-	case !present && ended && start.Digest == over.digest:
-		return true, over
-	case present || ended:
-		return true, r.session.wrap(fmt.Errorf("key %q: %w", start.Key, ErrMismatch))
+	case strings.TrimSpace(in.Text) == "" && len(in.Attachments) == 0:
+		return invalidInput("the prompt is empty")
+	case len(in.Text) > maxPromptSize || len(in.storedText()) > maxPromptSize:
+		return invalidInput("the prompt is over the limit of %d MiB: put the text in a file that a tool can read", maxPromptSize>>20)
+	case len(in.Language) > maxLabelSize || len(in.Key) > maxLabelSize:
+		return invalidInput("the language and the key can have at most %d bytes each", maxLabelSize)
 	}
-	return false, nil
-}
-
-// beginTurn stores the prompt with all that must precede it, in one append.
-func (r *run) beginTurn(ctx context.Context, start runStart, in Input) error {
-	if repeated, err := r.repeatTurn(start); repeated {
-		return err
-	}
-	if r.config.Model == nil {
-		return errNoModel
-	}
-	closing, err := r.log.makeWay("a new message came first")
-	if err != nil {
-		return err
-	}
-	configured, err := r.adopt(r.session.caller.Role)
-	if err != nil {
-		return err
-	}
-	if err := r.session.screenInput(ctx, &in); err != nil {
-		return err
-	}
-	attachments, err := r.keepAll(ctx, in.Attachments)
-	if err != nil {
-		return err
-	}
-
-	stored := in.storedText()
-	start.Language, start.Schema, start.Redacted = validText(in.Language), in.Schema, stored != in.Text
-	prompt := Event{Type: EventMessage, Message: &Message{Role: RoleUser, Text: stored, Attachments: attachments}}
-	if err := r.openTurn(closing, start, append(configured, prompt)...); err != nil {
-		return err
-	}
-	if start.Redacted {
-		r.state.history.reveal(start.prompt(in.Text))
+	if in.Schema != nil {
+		if _, err := schema.Compile(in.Schema); err != nil {
+			return invalidInput("the answer's schema cannot be used: %v", err)
+		}
+		in.Schema = jsonx.Compact(in.Schema)
 	}
 	return nil
 }
 
-func (r *run) beginCall(key, tool string, args json.RawMessage) error {
-	if len(args) == 0 {
-		args = json.RawMessage("{}")
+// digest tells keyed input from other input, by no more than may be stored.
+func (in *Input) digest() string {
+	if in.Key == "" {
+		return ""
 	}
-	if !jsonx.Valid(args) || len(args) > maxArgsSize {
-		return invalidInput("the arguments must be JSON, of at most %d MiB", maxArgsSize>>20)
+	parts := []string{in.storedText(), in.Language, string(in.Schema)}
+	for _, a := range in.Attachments {
+		parts = append(parts, string(a.Data))
 	}
-	start := runStart{Key: key}
-	if key != "" {
-		start.Digest = digest(tool, string(jsonx.Canonical(args)))
+	return digest(parts...)
+}
+
+func (in *Input) storedText() string {
+	if in.Stored != nil {
+		return validText(*in.Stored)
 	}
-	if repeated, err := r.repeatTurn(start); repeated {
-		return err
+	return in.Text
+}
+
+func invalidInput(format string, args ...any) *Error {
+	return &Error{Code: InputInvalid, Reason: fmt.Sprintf(format, args...)}
+}
+
+// prompt puts a turn's terms after its text. In the instructions, they would
+// break the prefix at every turn that had others.
+func (t runStart) prompt(text string) string {
+	if t.Redacted {
+		text = cmp.Or(text, "[This prompt was not stored.]")
 	}
-	closing, err := r.log.makeWay("another call came first")
-	if err == nil {
-		_, err = r.adopt(r.session.caller.Role) // which the model is told of in its own next turn
+	if t.Language != "" {
+		text += "\n\nReply in " + t.Language + "."
 	}
+	if t.Schema != nil {
+		text += "\n\nGive your final answer as JSON alone, with no other text. It must fit this JSON Schema:\n" + string(t.Schema)
+	}
+	return text
+}
+
+// title has no NUL, which databases refuse in text.
+func title(prompt string) string {
+	return clip.Line(strings.ReplaceAll(clip.Head(prompt, 4<<10), "\x00", " "), 80)
+}
+
+// RunAs is [Session.Run] for an answer of type T, whose schema is derived as for
+// [NewTool] unless the input has one.
+func RunAs[T any](ctx context.Context, s *Session, in Input) (T, error) {
+	var answer T
+	if in.Schema == nil {
+		var err error
+		if in.Schema, err = schema.For[T](); err != nil {
+			return answer, invalidInput("no schema can be derived from %T: %v", answer, err)
+		}
+	}
+	outcome, err := s.Run(ctx, in)
 	if err != nil {
-		return err
+		return answer, err
 	}
-	call := ToolCall{ID: newCallID(), Name: validText(tool), Args: jsonx.Compact([]byte(validText(string(args))))}
-	request := dataEvent(EventCallRequested, newCallBody(call))
-	request.Call = &call
-	return r.openTurn(closing, start, request)
+	if err := schema.Decode([]byte(outcome.Text), &answer); err != nil {
+		return answer, fmt.Errorf("the answer fits the schema but not %T: %w", answer, err)
+	}
+	return answer, nil
 }
 
-func (r *run) openTurn(closing []Event, start runStart, rest ...Event) error {
-	if parent := r.state.parent; parent != r.session.parent && parent != "" {
-		return invalidInput("session %q is a child of %q: send to that one, or to a fork of this", r.session.key.ID, parent)
-	}
-	start.Caller, start.Parent = r.session.caller, r.session.parent
-	events := append([]Event{dataEvent(EventRunStarted, r.marked(start))}, rest...)
-	events[0].Caller = new(start.Caller)
-	return r.log.append(append(closing, inTurn(newID(16), events)...)...)
-}
-
-func (r *run) resumeTurn() error {
+// conclude ends the turn with its answer, or sends that back to the model.
+func (r *run) conclude() error {
 	t := &r.state.turn
-	switch {
-	case r.state.seq == 0:
-		return r.session.wrap(ErrNotFound)
-	case t.id == "":
-		return invalidInput("session %q has no turn to resume: send it a prompt", r.session.key.ID)
-	case t.end != nil && t.end.Outcome.Status == RunSuccess:
-		return t.over(t.end)
-	case t.start.Parent != "" && r.session.parent == "": // only its parent's tool knows what it was narrowed to
-		return invalidInput("session %q is a child of %q: resume that one", r.session.key.ID, t.start.Parent)
-	case r.config.Model == nil && !t.direct:
-		return errNoModel
+	answer := *t.answer
+	if t.answerer == nil {
+		if t.notices[noticeTextCall] == 0 && !r.atRoundLimit() && textcall.Is(answer, r.tools.names()) {
+			return r.record(noticeEvent(noticeTextCall, "You wrote a tool call as text, so nothing ran. "+
+				"Make the call through the tool-calling interface, or give your answer."))
+		}
+		if t.start.Schema != nil {
+			var err error
+			if answer, err = fitSchema(answer, t.start.Schema); err != nil {
+				return r.repairAnswer(err)
+			}
+		}
 	}
-	configured, err := r.adopt(t.start.Caller.Role)
+	outcome := r.state.outcome(nil)
+	if outcome.Text = answer; t.answerer != nil {
+		outcome.CallID, outcome.Code = t.answerer.ID, t.answerer.result.Code
+	}
+	if t.direct {
+		return r.finish(outcome)
+	}
+	return r.finish(outcome, Event{Type: EventAttemptSucceeded, Attempt: r.state.attempt(AttemptSuccess, t.model)})
+}
+
+func (r *run) repairAnswer(misfit error) error {
+	reason := clip.Middle(misfit.Error(), 1000)
+	if tries := r.state.turn.notices[noticeSchema] + 1; tries >= r.config.MaxAttempts {
+		return &Error{Code: RuntimeUnknown, Reason: fmt.Sprintf(
+			"the answer did not fit its schema in %d tries (%s): simplify the schema, or try another model", tries, reason)}
+	}
+	return r.record(noticeEvent(noticeSchema, "Your answer was not accepted: "+reason+". Answer again with JSON alone that fits the schema."))
+}
+
+// fitSchema returns the JSON of an answer, which models like to put in a code fence.
+func fitSchema(answer string, raw json.RawMessage) (string, error) {
+	answer = strings.TrimSpace(answer)
+	if !json.Valid([]byte(answer)) {
+		if _, fenced, ok := strings.Cut(answer, "```"); ok && strings.Contains(fenced, "```") {
+			fenced = fenced[:strings.LastIndex(fenced, "```")]
+			answer = strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(fenced, "json"), "JSON"))
+		}
+	}
+	var value any
+	if err := json.Unmarshal([]byte(answer), &value); err != nil {
+		return "", errors.New("it is not JSON: " + err.Error())
+	}
+	compiled, err := schema.Compile(raw)
 	if err != nil {
-		return err
+		return "", err
 	}
-	r.repeat(t.result)
-	return r.record(append([]Event{dataEvent(EventRunStarted, r.marked(runStart{Resumed: true}))}, configured...)...)
-}
-
-func (t *turn) over(end *Event) *turnOver { return &turnOver{t.start.Digest, t.after, t.result, end} }
-
-// record appends events to the present turn.
-func (r *run) record(events ...Event) error { return r.log.append(inTurn(r.state.turn.id, events)...) }
-
-func inTurn(id string, events []Event) []Event {
-	for i := range events {
-		events[i].Turn = id
-	}
-	return events
-}
-
-// adopt takes up what the agent now offers a role, and returns the event that
-// says so, if a model would see a difference.
-func (r *run) adopt(role string) ([]Event, error) {
-	r.latest = r.session.agent.edition.Load()
-	o, err := r.latest.offerFor(role)
-	if err != nil {
-		return nil, err
-	}
-	r.log.view(func(*state) { r.offer, r.route = o, route{} })
-	if r.terms != nil && r.terms.Queue {
-		return nil, nil // the process that runs the turn has the setup that counts
-	}
-	if before := r.state.setup; o.config.Model == nil || o.setup.sameModel(before) && o.setup.Digest == before.Digest {
-		return nil, nil
-	}
-	return []Event{dataEvent(EventConfigured, o.setup)}, nil
-}
-
-// takeUpdate adopts a change that was made during the run.
-func (r *run) takeUpdate() error {
-	configured, err := r.adopt(r.state.turn.start.Caller.Role)
-	switch {
-	case err == nil && r.config.Model == nil:
-		return errNoModel
-	case len(configured) > 0:
-		return r.record(configured...)
-	}
-	return err
-}
-
-// makeWay returns the events that close the last turn's open calls, unless that
-// would throw away one that someone is being asked about.
-func (j *journal) makeWay(why string) ([]Event, error) {
-	if waiting := j.state.round.waiting(time.Now()); len(waiting) > 0 {
-		return nil, &waitingError{j.session.key.ID, waiting}
-	}
-	return inTurn(j.state.turn.id, j.state.round.abandon(why)), nil
-}
-
-// closeTurn returns the events that end an unfinished turn and run nothing.
-func (s *state) closeTurn(why string) []Event {
-	events := s.round.abandon(why)
-	if s.turn.unfinished() {
-		events = append(events, s.abandoned(why))
-	}
-	return inTurn(s.turn.id, events)
-}
-
-func (t *turn) unfinished() bool {
-	return t.id != "" && (t.end == nil || t.end.Outcome.Status == RunWaiting)
-}
-
-func (s *state) abandoned(why string) Event {
-	return Event{Type: EventRunFinished, Turn: s.turn.id, Outcome: s.outcome(&Error{Code: ControlInterrupted, Reason: why})}
+	return answer, compiled.Check(value)
 }

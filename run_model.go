@@ -1,0 +1,352 @@
+package belay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/text/clip"
+)
+
+// callModel asks for the next assistant message and stores it.
+func (r *run) callModel(ctx context.Context) error {
+	if err := r.loadAttachments(); err != nil {
+		return err
+	}
+	req := &Request{
+		Session:      r.conversation(),
+		Instructions: r.instructions,
+		Tools:        r.tools.sorted,
+		Messages:     r.state.history.messages(),
+		NoTools:      r.atRoundLimit(),
+	}
+	held := slices.ContainsFunc(r.config.Hooks, func(h Hook) bool { return h.Text != nil })
+	emit := func(d Delta) {
+		r.stream(EventReasoningDelta, d.Reasoning)
+		if !held {
+			r.stream(EventTextDelta, d.Text)
+		}
+	}
+	return r.attempt(ctx, req, emit, func(reply *Reply) ([]Event, *Error) {
+		m := r.tidy(reply)
+		if events, failure := r.refuseReply(req, reply, &m); failure != nil {
+			return events, failure
+		}
+		if held && m.Text != "" {
+			if failure := r.screenText(ctx, &m.Text); failure != nil {
+				return nil, failure
+			}
+			r.stream(EventTextDelta, m.Text)
+		}
+		return append([]Event{{Type: EventMessage, Message: &m, Usage: &reply.Usage}}, r.warnOfTruncation(reply.Usage)...), nil
+	})
+}
+
+// conversation names the session to a provider, which need not learn its id.
+func (r *run) conversation() string { return digest(r.session.key.Tenant, r.session.key.ID) }
+
+func (r *run) stream(t EventType, text string) {
+	if text != "" {
+		e := r.live(t)
+		e.Text = text
+		r.session.agent.observe(e)
+		r.emit(e)
+	}
+}
+
+// tidy returns a reply's message as it will be stored.
+func (r *run) tidy(reply *Reply) Message {
+	from := reply.Message
+	m := Message{Role: RoleAssistant, Model: from.Model, Text: validText(from.Text), Reasoning: validText(from.Reasoning)}
+	if from.Opaque != nil && jsonx.Valid(from.Opaque.Data) {
+		m.Opaque = from.Opaque
+	}
+	for i, c := range from.ToolCalls {
+		if !isName(c.ID) || r.state.callIDs[c.ID] || slices.ContainsFunc(m.ToolCalls, func(d ToolCall) bool { return d.ID == c.ID }) {
+			c.ID = newCallID()
+		}
+		// No arguments means {}, unless the reply was cut before they began.
+		if args := bytes.TrimSpace(c.Args); (len(args) == 0 || string(args) == "null") && (!reply.Cut || i < len(from.ToolCalls)-1) {
+			c.Args = json.RawMessage("{}")
+		}
+		m.ToolCalls = append(m.ToolCalls, ToolCall{c.ID, validText(c.Name), json.RawMessage(validText(string(c.Args)))})
+	}
+	return m
+}
+
+func newCallID() string { return "call_" + newID(12) }
+
+const maxCallsInRound = 1024
+
+// refuseReply fails the attempt for a reply that is neither calls nor a whole answer.
+func (r *run) refuseReply(req *Request, reply *Reply, m *Message) ([]Event, *Error) {
+	empty := strings.TrimSpace(m.Text) == ""
+	if req.NoTools && len(m.ToolCalls) > 0 {
+		if empty {
+			return nil, &Error{Code: ToolLoopGuard, Reason: fmt.Sprintf(
+				"the model used its %d tool rounds and then asked for more instead of answering: raise the round limit and resume", r.config.MaxRounds)}
+		}
+		m.ToolCalls, m.Opaque = nil, nil
+	}
+	switch {
+	case len(m.ToolCalls) > maxCallsInRound:
+		return nil, &Error{Code: ProviderTemporary, Reason: fmt.Sprintf("the model made %d calls at once, and the limit is %d", len(m.ToolCalls), maxCallsInRound)}
+	case len(m.ToolCalls) > 0:
+		return nil, nil
+	case reply.Cut:
+		var events []Event
+		if r.state.turn.notices[noticeCutAnswer] == 0 {
+			events = append(events, noticeEvent(noticeCutAnswer, "Your last reply was cut off at the output limit and has been discarded. Reply again, more briefly."))
+		}
+		return events, &Error{Code: ProviderTemporary, Reason: "the answer was cut off at the output limit: raise that limit, or ask for less"}
+	case empty:
+		return nil, &Error{Code: ProviderTemporary, Reason: "the model's reply was empty"}
+	}
+	return nil, nil
+}
+
+// warnOfTruncation notices a server that drops input without a word, as Ollama
+// does beyond its window. No tokenizer packs ten bytes into a token, and a count
+// in the low hundreds is no window.
+func (r *run) warnOfTruncation(u Usage) []Event {
+	sent := r.requestBytes()
+	if r.state.turn.warned || u.InputTokens < 1000 || u.InputTokens > sent/10 {
+		return nil
+	}
+	return []Event{{Type: EventWarning, Text: fmt.Sprintf(
+		"the provider counted %d input tokens where about %d were sent, so it may be dropping input: raise the server's context length, or state the context window",
+		u.InputTokens, sent/bytesPerToken)}}
+}
+
+var retryableCodes = []ErrorCode{
+	ContextOverflow, ProviderRateLimited, ProviderTemporary, ProviderTimeout, ProviderUnavailable, ToolReplayMismatch,
+}
+
+// attempt makes one model call, and stores either the events that accept makes
+// of the reply, or the failure. It returns an error only if the run must end.
+func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accept func(*Reply) ([]Event, *Error)) error {
+	model := r.route.take(r.models)
+	info := model.Info()
+	reply, err := model.Generate(r.traceModel(ctx, info.Name, req), req, emit)
+
+	var events []Event
+	var failure *Error
+	var usage Usage
+	switch {
+	case err != nil:
+		failure = classify(err)
+		usage = info.Prices.apply(failure.Usage)
+		if ctx.Err() != nil {
+			failure = stopped(ctx)
+		}
+	case reply == nil:
+		failure = &Error{Code: RuntimeUnknown, Reason: info.Name + " returned neither a reply nor an error"}
+	default:
+		usage = info.Prices.apply(reply.Usage)
+		priced := *reply
+		priced.Usage, priced.Message.Model = usage, info.Name
+		events, failure = accept(&priced)
+	}
+	defer r.charge(usage)
+	if failure == nil {
+		r.route.succeeded(model)
+		return r.record(events...)
+	}
+
+	attempt := r.state.attempt(AttemptFailed, info.Name)
+	attempt.ErrorCode, attempt.Reason, attempt.ContextWindow = failure.Code, failure.Reason, failure.ContextWindow
+	wait, again := r.planRetry(model, failure)
+	if again {
+		attempt.Status, attempt.RetryInMS = AttemptRetry, wait.Milliseconds()
+	}
+	if err := r.record(append([]Event{{Type: EventAttemptFailed, Attempt: attempt, Usage: &usage}}, events...)...); err != nil || again {
+		return err
+	}
+	return failure
+}
+
+// attempt describes the attempt that is ending.
+func (s *state) attempt(status AttemptStatus, model string) *Attempt {
+	a := s.turn.attempt
+	return &Attempt{Number: a.failed + 1, Status: status, Model: model, ToolCount: a.tools, Compacted: a.compacted}
+}
+
+// planRetry decides whether another attempt follows a failure, and how soon.
+func (r *run) planRetry(model *candidate, failure *Error) (wait time.Duration, again bool) {
+	allowed := retryableCodes
+	if r.config.RetryOn != nil {
+		allowed = r.config.RetryOn
+	}
+	retryable := slices.Contains(allowed, failure.Code)
+	streak := r.state.turn.attempt.streak + 1
+	next, untried := r.route.failed(r.models, model, failure, retryable && !failure.Final)
+	switch {
+	case streak >= r.config.MaxAttempts:
+		return 0, false
+	case failure.Code == ContextOverflow: // the request will change, so waiting is no help
+		return 0, retryable && r.planSummary(r.state.turn.attempt.overflows+1, failure.ContextWindow) > 0
+	case failure.Code == ToolReplayMismatch:
+		return 0, retryable && r.state.history.hasRounds()
+	case next == nil:
+		return 0, false
+	case untried:
+		return 0, true
+	}
+	return backoff(streak, r.route.failures[next]), true
+}
+
+const (
+	maxBackoff = 30 * time.Second
+	// A provider can ask for an hour, and an unattended run should not vanish for so long.
+	maxHintedWait = 5 * time.Minute
+)
+
+// backoff honours a provider's hint. Without one it doubles from half a second,
+// or for a rate limit triples from one, which lets five attempts outlast most of
+// a one-minute window. Jitter keeps sessions that failed together apart.
+func backoff(streak int, failure pastFailure) time.Duration {
+	if failure.RetryAfter > 0 {
+		wait := max(0, min(failure.RetryAfter, maxHintedWait)-time.Since(failure.at))
+		return wait + time.Millisecond + rand.N(wait/10+1)
+	}
+	wait, factor := 500*time.Millisecond, time.Duration(2)
+	if failure.Code == ProviderRateLimited {
+		wait, factor = time.Second, 3
+	}
+	for range streak - 1 {
+		wait = min(wait*factor, maxBackoff)
+	}
+	return wait + rand.N(wait/2)
+}
+
+const maxReasonChars = 12000
+
+// classify gives any error a code and a reason that can be stored.
+func classify(err error) *Error {
+	failure := Error{Reason: err.Error(), Err: err}
+	if typed, ok := errors.AsType[*Error](err); ok {
+		failure = *typed
+	} else if network, ok := errors.AsType[*net.OpError](err); ok && !network.Timeout() {
+		failure.Code = ProviderUnavailable
+	} else if ok || errors.Is(err, context.DeadlineExceeded) {
+		failure.Code = ProviderTimeout
+	}
+	failure.Code = cmp.Or(failure.Code, RuntimeUnknown)
+	failure.Reason = clip.Chars(validText(failure.Reason), maxReasonChars)
+	return &failure
+}
+
+const (
+	breakerFailures = 3
+	breakerPause    = time.Minute
+)
+
+// A candidate is a model behind a circuit breaker, which all of an agent's
+// sessions share.
+type candidate struct {
+	Model
+
+	mu       sync.Mutex
+	failures int // in a row
+	openTill time.Time
+}
+
+// admit reports whether the breaker lets a call through. After its pause it lets
+// one caller try, and keeps the rest out until that one has succeeded.
+func (c *candidate) admit() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failures < breakerFailures {
+		return true
+	}
+	now := time.Now()
+	if now.Before(c.openTill) {
+		return false
+	}
+	c.openTill = now.Add(breakerPause)
+	return true
+}
+
+// report counts failures against the model. None closes the breaker.
+func (c *candidate) report(failures int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if failures == 0 {
+		c.failures = 0
+	} else if c.failures += failures; c.failures >= breakerFailures {
+		c.openTill = time.Now().Add(breakerPause)
+	}
+}
+
+// A route chooses among an agent's models for one run.
+type route struct {
+	next *candidate
+	// failures holds each model's latest, since any model last succeeded.
+	failures map[*candidate]pastFailure
+}
+
+type pastFailure struct {
+	*Error
+	at        time.Time
+	retryable bool
+}
+
+// take returns the model for the next call. With every breaker open that is the
+// first model, since refusing to try would help nobody.
+func (r *route) take(models []*candidate) *candidate {
+	if next := r.next; next != nil {
+		r.next = nil
+		return next
+	}
+	for _, m := range models {
+		if m.admit() {
+			return m
+		}
+	}
+	return models[0]
+}
+
+func (r *route) succeeded(model *candidate) {
+	model.report(0)
+	r.failures = nil
+}
+
+// failed returns the model to try next, if any: one that has not failed yet, or
+// else the one worth retrying whose failure is oldest.
+func (r *route) failed(models []*candidate, model *candidate, failure *Error, retryable bool) (next *candidate, untried bool) {
+	switch failure.Code {
+	case AuthInvalid, ProviderQuotaExhausted:
+		model.report(breakerFailures)
+	case ProviderRateLimited, ProviderTemporary, ProviderTimeout, ProviderUnavailable:
+		model.report(1)
+	case InputInvalid: // another model may take the request, and this one is not down
+	default: // the fault is not this model's
+		r.next = model
+		return nil, false
+	}
+	if r.failures == nil {
+		r.failures = map[*candidate]pastFailure{}
+	}
+	r.failures[model] = pastFailure{failure, time.Now(), retryable}
+	for _, m := range models {
+		past, tried := r.failures[m]
+		if !tried && m.admit() {
+			r.next = m
+			return m, true
+		}
+		if past.retryable && (r.next == nil || r.next == model || m != model && past.at.Before(r.failures[r.next].at)) {
+			r.next = m
+		}
+	}
+	return r.next, false
+}

@@ -1,0 +1,274 @@
+package belay
+
+import (
+	"bytes"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/text/clip"
+)
+
+// A round is the calls of the newest assistant message, and what became of them.
+type round struct {
+	calls     []*callState
+	approvals []*approvalState
+	// decisions counts settled approvals, so that the loop can tell that one has arrived.
+	decisions int
+}
+
+type callState struct {
+	ToolCall
+	intent *intent
+	result *Result
+}
+
+type approvalState struct {
+	Approval
+	decision *Decision
+	changes  int
+}
+
+func (r *round) open() bool {
+	return slices.ContainsFunc(r.calls, func(c *callState) bool { return c.result == nil })
+}
+
+func (r *round) call(id string) *callState {
+	for _, c := range r.calls {
+		if c.ID == id {
+			return c
+		}
+	}
+	return nil
+}
+
+func (r *round) start(in intent) error {
+	c := r.call(in.CallID)
+	if c == nil {
+		return errOutOfPlace
+	}
+	c.intent = &in
+	// A child that still waits will ask again.
+	r.approvals = slices.DeleteFunc(r.approvals, func(a *approvalState) bool {
+		return strings.HasPrefix(a.CallID, c.ID+childSeparator) || a.CallID == c.ID && a.decision == nil
+	})
+	return nil
+}
+
+func (r *round) approval(callID string) *approvalState {
+	for _, a := range r.approvals {
+		if a.CallID == callID {
+			return a
+		}
+	}
+	return nil
+}
+
+// request replaces any earlier request for the same call, and its decision.
+func (r *round) request(a Approval) {
+	if old := r.approval(a.CallID); old != nil {
+		*old = approvalState{Approval: a, changes: old.changes + 1}
+		return
+	}
+	r.approvals = append(r.approvals, &approvalState{Approval: a})
+}
+
+// settle returns the request that d decides, if there is one.
+func (r *round) settle(d Decision) *approvalState {
+	a := r.approval(d.CallID)
+	if a == nil || a.decision != nil || a.Digest != d.Digest {
+		return nil
+	}
+	a.decision = &d
+	r.decisions++
+	return a
+}
+
+// waiting returns the requests that can still be settled.
+func (r *round) waiting(now time.Time) []Approval {
+	var list []Approval
+	for _, a := range r.approvals {
+		own, _, _ := strings.Cut(a.CallID, childSeparator)
+		if c := r.call(own); c != nil && c.result == nil && a.decision == nil && !a.expired(now) {
+			list = append(list, a.Approval)
+		}
+	}
+	return list
+}
+
+// expiry returns when the last of the waiting requests expires, if they all do.
+func (r *round) expiry() (last time.Time) {
+	for _, a := range r.waiting(time.Now()) {
+		if a.Expires.IsZero() {
+			return time.Time{}
+		} else if a.Expires.After(last) {
+			last = a.Expires
+		}
+	}
+	return last
+}
+
+// message gives the model the results in call order, whatever order they came in.
+func (r *round) message() Message {
+	m := Message{Role: RoleTool, ToolOutputs: make([]ToolOutput, len(r.calls))}
+	for i, c := range r.calls {
+		m.ToolOutputs[i] = ToolOutput{CallID: c.ID, Tool: c.Name, Text: c.result.render(), Failed: c.result.Code.Status() != StatusOK}
+		m.Attachments = append(m.Attachments, c.result.Attachments...)
+	}
+	return m
+}
+
+// abandon returns the events that close the round's open calls without running them.
+func (r *round) abandon(why string) []Event {
+	var events []Event
+	for _, c := range r.calls {
+		if c.result != nil {
+			continue
+		}
+		result := notRun(why)
+		if a := r.approval(c.ID); c.intent != nil {
+			result = mayHaveRun()
+		} else if a != nil && a.decision != nil && !a.decision.Approved {
+			result = a.decision.refusal()
+		}
+		events = append(events, resultEvent(c.ToolCall, result))
+	}
+	return events
+}
+
+func notRun(why string) Result {
+	return Result{Code: CodeInterrupted, Text: "This call did not run: " + why + "."}
+}
+
+func mayHaveRun() Result {
+	return Result{Code: CodeInterrupted, Text: "This call was interrupted and its outcome is unknown. " +
+		"It may have run, in whole or in part, or be running still. Check its effects before you repeat it."}
+}
+
+// failures are a turn's failed calls, in order.
+type failures []failure
+
+type failure struct {
+	call      *callState
+	recovered bool
+}
+
+func (f *failures) observe(c *callState) {
+	if c.result.Code.Status() != StatusOK {
+		*f = append(*f, failure{call: c})
+		return
+	}
+	for i, earlier := range *f {
+		(*f)[i].recovered = earlier.recovered || recovers(c, earlier.call)
+	}
+}
+
+// recovers reports whether a call that succeeded did what a failed one was for.
+func recovers(ok, failed *callState) bool {
+	switch {
+	case failed.result.Code == CodeUnknownTool:
+		return true
+	case failed.result.Code == CodeArgumentError && failed.intent == nil:
+		return ok.Name == failed.Name
+	case ok.intent != nil && failed.intent != nil:
+		a, b := ok.intent.Access, failed.intent.Access
+		switch {
+		case b.Command != "":
+			return a.Command == b.Command && a.Dir == b.Dir
+		case len(b.Writes) > 0:
+			return slices.Equal(a.Writes, b.Writes)
+		case len(b.Reads) > 0:
+			return ok.Name == failed.Name && slices.Equal(a.Reads, b.Reads)
+		}
+	}
+	return ok.Name == failed.Name && bytes.Equal(jsonx.Canonical(ok.Args), jsonx.Canonical(failed.Args))
+}
+
+func (f failures) split() (recovered, unrecovered []string) {
+	for _, one := range f {
+		if one.recovered {
+			recovered = append(recovered, one.call.ID)
+		} else {
+			unrecovered = append(unrecovered, one.call.ID)
+		}
+	}
+	return recovered, unrecovered
+}
+
+const (
+	longestCycle  = 4
+	warnAtRepeats = 3
+	stopAtRepeats = 5
+	stopAtIdle    = 5
+
+	loopWarning = "You keep making the same calls and getting the same results. " +
+		"Try something different, or answer with what you have. If you repeat them further, the run will be stopped."
+)
+
+// A guard sees a turn that gets nowhere.
+type guard struct {
+	// recent holds a hash of each late round's calls and results. Polling that
+	// makes progress has new results, and so new hashes.
+	recent []uint64
+	// idle counts the last rounds in which no call could run.
+	idle int
+	last *callState
+}
+
+var guardSeed = maphash.MakeSeed()
+
+func (g *guard) observe(calls []*callState) {
+	var round uint64
+	g.idle++
+	for _, c := range calls {
+		var h maphash.Hash
+		h.SetSeed(guardSeed)
+		_, _ = h.Write(jsonx.Canonical(c.Args))
+		_, _ = h.WriteString(c.Name + "\x00" + string(c.result.Code))
+		// A cut text names its own call, so only the whole can be compared.
+		if c.result.Full != nil {
+			_, _ = h.WriteString(c.result.Full.SHA256)
+		} else {
+			_, _ = h.WriteString(c.result.Text)
+		}
+		for _, a := range c.result.Attachments {
+			_, _ = h.WriteString(a.SHA256)
+		}
+		round += h.Sum64() // a sum, so that the order of calls does not matter
+		if g.last = c; c.intent != nil {
+			g.idle = 0
+		}
+	}
+	if g.recent = append(g.recent, round); len(g.recent) > longestCycle*stopAtRepeats {
+		g.recent = g.recent[1:]
+	}
+}
+
+// repeats returns how many times in a row the last few rounds have happened.
+func (g *guard) repeats() int {
+	most := 0
+	for period := 1; period <= longestCycle; period++ {
+		same := 0
+		for i := len(g.recent) - 1; i >= period && g.recent[i] == g.recent[i-period]; i-- {
+			same++
+		}
+		most = max(most, 1+same/period)
+	}
+	return most
+}
+
+func (g *guard) check() error {
+	switch {
+	case g.idle >= stopAtIdle:
+		return &Error{Code: ToolExecutionFailed, Reason: fmt.Sprintf("no call could run in %d rounds in a row; the last, to %s, got %s: %s",
+			g.idle, clip.Line(g.last.Name, 100), g.last.result.Code, clip.Line(g.last.result.Text, 300))}
+	case g.repeats() >= stopAtRepeats:
+		return &Error{Code: ToolLoopGuard, Reason: fmt.Sprintf(
+			"the model made the same calls %d times over with the same results, the last to %s, and a warning did not stop it: give it more to go on, or try another model",
+			stopAtRepeats, clip.Line(g.last.Name, 100))}
+	}
+	return nil
+}
