@@ -7,51 +7,54 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/bytelock"
 )
 
 // Callers share a few locks, so that an erased one leaves no file behind. Each is a
-// mutex as well as a file, since some systems lock a file for the whole process.
-var stripes [64]sync.Mutex
+// semaphore as well as a file, since some systems lock a file for the whole process.
+var stripes = sync.OnceValue(func() (all [stripeCount]*semaphore.Weighted) {
+	for i := range all {
+		all[i] = semaphore.NewWeighted(1)
+	}
+	return all
+})
+
+const stripeCount = 64
 
 // lock keeps out every other writer of a caller's pages, in any process, until
 // unlock or this process's death. Readers need none, as a page is replaced whole.
 func (w *Wiki) lock(ctx context.Context, caller belay.Caller) (unlock func(), err error) {
-	stripe := crc32.ChecksumIEEE([]byte(caller.Tenant+"\x00"+caller.User)) % uint32(len(stripes))
+	stripe := crc32.ChecksumIEEE([]byte(caller.Tenant+"\x00"+caller.User)) % stripeCount
 	name := filepath.Join(w.dir, ".locks", fmt.Sprint(stripe))
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return nil, err
 	}
-	for mu := &stripes[stripe]; ; {
-		if mu.TryLock() {
-			file, err := tryFile(name)
-			if file != nil {
-				return func() { _, _ = bytelock.Release(file, 0), file.Close(); mu.Unlock() }, nil
-			}
-			if mu.Unlock(); err != nil {
-				return nil, err
-			}
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = fmt.Errorf("nothing was changed, as another writer holds the wiki: %w", ctx.Err())
 		}
-		select {
-		case <-ctx.Done():
-			return nil, fmt.Errorf("nothing was changed, as another writer holds the wiki: %w", ctx.Err())
-		case <-time.After(2 * time.Millisecond):
-		}
+	}()
+	held := stripes()[stripe]
+	if err := held.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
-}
-
-// tryFile returns a file that it has locked, or nil if someone else holds it.
-func tryFile(name string) (*os.File, error) {
 	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
+		held.Release(1)
 		return nil, err
 	}
-	if held, err := bytelock.Try(file, 0); !held {
+	unlock = func() {
+		_ = bytelock.Release(file, 0)
 		file.Close()
+		held.Release(1)
+	}
+	if err := bytelock.Wait(ctx, file, 0); err != nil {
+		unlock()
 		return nil, err
 	}
-	return file, nil
+	return unlock, nil
 }

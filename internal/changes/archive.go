@@ -87,18 +87,10 @@ func (s shelf) locked(ctx context.Context, f func() error) error {
 	}
 	defer file.Close()
 	sum := sha256.Sum256([]byte(filepath.Base(string(s))))
-	for {
-		if held, err := bytelock.Try(file, int64(binary.BigEndian.Uint32(sum[:])>>1)); err != nil {
-			return err
-		} else if held {
-			return f()
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(10 * time.Millisecond):
-		}
+	if err := bytelock.Wait(ctx, file, int64(binary.BigEndian.Uint32(sum[:])>>1)); err != nil {
+		return err
 	}
+	return f()
 }
 
 // Wrap returns a store that deletes a session's snapshots along with it.

@@ -45,14 +45,15 @@ func (f lockFile) Try(offset int64) (bool, error) { return bytelock.Try(f.File, 
 
 func (f lockFile) Unlock(offset int64) { _ = bytelock.Release(f.File, offset) } // fails only once it is closed
 
-// openingByte is no session's.
+// openingByte is locked while a process opens the store. Sessions' bytes start at 1.
 const openingByte = 0
 
 func (f lockFile) lockOpening() error {
-	for deadline := time.Now().Add(busyTimeoutMS * time.Millisecond); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		if locked, err := f.Try(openingByte); err != nil || locked {
-			return err
-		}
+	ctx, cancel := context.WithTimeout(context.Background(), busyTimeoutMS*time.Millisecond)
+	defer cancel()
+	err := bytelock.Wait(ctx, f.File, openingByte)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errors.New("another process has been opening it for too long")
 	}
-	return errors.New("another process has been opening it for too long")
+	return err
 }

@@ -169,22 +169,11 @@ func (c Cache) Lock(ctx context.Context, name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	for {
-		taken, err := bytelock.Try(lock, offset(name))
-		if taken {
-			return lock, nil
-		}
-		if err == nil {
-			select {
-			case <-time.After(5 * time.Millisecond):
-				continue
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
-		}
+	if err := bytelock.Wait(ctx, lock, offset(name)); err != nil {
 		lock.Close()
 		return nil, err
 	}
+	return lock, nil
 }
 
 // evict removes what dead processes left, and then the entries that were used
