@@ -62,7 +62,7 @@ func (o *options) load() (*config.Settings, error) {
 	return s, s.Home.Make()
 }
 
-// A settingFlag passes its text on, for package settings to read like any other source's.
+// A settingFlag passes its text on, for package config to read like any other source's.
 type settingFlag struct {
 	o   *options
 	key *config.Key
