@@ -70,6 +70,8 @@ type Config struct {
 	// price that the folders above those cannot be listed.
 	Guest  bool
 	Limits Limits
+
+	wording
 }
 
 // Limits bound each command. Zero selects the default, and a negative value no limit.

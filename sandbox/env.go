@@ -7,8 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-
-	"github.com/belay/belay/internal/remedy"
 )
 
 // expandEnv turns NAME into NAME=VALUE, and drops a name that the host has not set.
@@ -17,7 +15,7 @@ func expandEnv(given []string) (env []string, err error) {
 		name, _, hasValue := strings.Cut(v, "=")
 		if name == "" || strings.ContainsAny(name, " \t\r\n") || strings.Contains(v, "\x00") {
 			// The value may be a secret, so it is not shown.
-			return nil, fmt.Errorf("%s %q: give NAME or NAME=VALUE, with no space in the name and no NUL byte", remedy.Say("Env", "--env"), name)
+			return nil, fmt.Errorf("%q: give NAME or NAME=VALUE, with no space in the name and no NUL byte", name)
 		}
 		if hasValue {
 			env = append(env, v)

@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/belay/belay/internal/remedy"
 	"github.com/belay/belay/sandbox/internal/confine"
 	"github.com/belay/belay/sandbox/internal/netproxy"
 )
@@ -48,7 +47,7 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 	case runtime.GOOS == "darwin":
 		tiers = []Tier{Seatbelt}
 	default:
-		return fmt.Errorf("there is no sandbox for %s: use Linux, or %s to run unconfined", runtime.GOOS, turnOff())
+		return fmt.Errorf("there is no sandbox for %s: use Linux, or %s to run unconfined", runtime.GOOS, s.turnOff())
 	}
 	var spec *confine.Spec
 	var err error
@@ -76,9 +75,9 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 		in.skipped = strings.TrimSpace(fmt.Sprintf("%s The %s tier cannot start: %v.%s", in.skipped, in.tier, err, tierNeeds(in.tier)))
 	}
 	if s.tier == Auto {
-		return errors.New(in.skipped + " To run unconfined, " + turnOff() + ".")
+		return errors.New(in.skipped + " To run unconfined, " + s.turnOff() + ".")
 	}
-	return errors.New(in.skipped + remedy.Say(
+	return errors.New(in.skipped + s.say(
 		" With Config.Tier, Auto picks the strongest tier that works, and Off runs unconfined.",
 		" --sandbox auto picks the strongest tier that works, and --sandbox off runs unconfined."))
 }
@@ -130,21 +129,21 @@ func (s *Sandbox) honours(tier Tier, rules []confine.Rule) error {
 		return nil
 	}
 	if len(s.hosts) > 0 {
-		return errors.New("it can open a port only to every host, so it cannot honour " + remedy.Say("Config.Net", "--allow-net") +
+		return errors.New("it can open a port only to every host, so it cannot honour " + s.say("Config.Net", "--allow-net") +
 			"; drop that, or use the namespaces tier (on Ubuntu, with the profile in packaging/apparmor)")
 	}
 	for _, hidden := range rules {
 		for _, open := range rules {
 			if hidden.Access == confine.Hide && open.Access == confine.Write && confine.Within(hidden.Path, open.Path) {
 				return fmt.Errorf("it cannot hide %s inside the writable %s; move it%s, or choose a narrower folder",
-					display(hidden.Path), display(open.Path), remedy.Say("", " (BELAY_HOME sets where Belay keeps its state)"))
+					display(hidden.Path), display(open.Path), s.say("", " (BELAY_HOME sets where Belay keeps its state)"))
 			}
 		}
 	}
 	return nil
 }
 
-func turnOff() string { return remedy.Say("set Config.Tier to Off", "pass --sandbox off") }
+func (s *Sandbox) turnOff() string { return s.say("set Config.Tier to Off", "pass --sandbox off") }
 
 func tierNeeds(tier Tier) string {
 	switch {

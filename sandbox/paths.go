@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/remedy"
 	"github.com/belay/belay/sandbox/internal/confine"
 )
 
@@ -72,7 +71,7 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the workspace: %w", err)
 	}
-	workspace, setting := locate(dir), remedy.Say("Config.Workspace", "--workspace")
+	workspace, setting := locate(dir), config.say("Config.Workspace", "--workspace")
 	p.workspace, p.write = workspace.path, []place{workspace}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("the workspace %s is not a folder that exists: make it, or pass another with %s", display(dir), setting)
@@ -88,8 +87,8 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 		into   *[]place
 		grants bool
 	}{
-		{remedy.Say("Config.Write", "--allow-write"), config.Write, &p.write, true},
-		{remedy.Say("Config.Read", "--allow-read"), config.Read, &p.read, true},
+		{config.say("Config.Write", "--allow-write"), config.Write, &p.write, true},
+		{config.say("Config.Read", "--allow-read"), config.Read, &p.read, true},
 		{"the read-only path", config.ReadOnly, &p.readOnly, false},
 		{"the hidden path", config.Hide, &p.hide, false},
 	} {
@@ -105,7 +104,7 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 	}
 	if slices.ContainsFunc(p.hide, func(h place) bool { return h.path == p.workspace }) && tier != Off {
 		return nil, fmt.Errorf("the workspace %s is itself to be hidden: choose another, or %s", display(p.workspace),
-			remedy.Say("take it out of Config.Hide", "keep Belay's state elsewhere with BELAY_HOME"))
+			config.say("take it out of Config.Hide", "keep Belay's state elsewhere with BELAY_HOME"))
 	}
 
 	if config.Cache != "" {

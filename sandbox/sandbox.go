@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/remedy"
 	"github.com/belay/belay/sandbox/internal/confine"
 	"github.com/belay/belay/sandbox/internal/netproxy"
 )
@@ -30,6 +29,7 @@ type Sandbox struct {
 	hosts  []netproxy.Rule
 	env    []string
 	limits confine.Limits
+	wording
 	// Tests set these, to stand in for older kernels and for the internet.
 	withholdABI int
 	newProxy    func([]netproxy.Rule) *netproxy.Proxy
@@ -45,7 +45,7 @@ type Sandbox struct {
 // New checks the configuration and makes the cache folder. The sandbox itself starts
 // with the first command, or with [Sandbox.Check]. The caller must close it.
 func New(config Config) (*Sandbox, error) {
-	s := &Sandbox{limits: config.Limits.resolve(), newProxy: netproxy.New}
+	s := &Sandbox{limits: config.Limits.resolve(), wording: config.wording, newProxy: netproxy.New}
 	var err error
 	if s.tier, err = ParseTier(string(config.Tier)); err != nil {
 		return nil, err
@@ -53,12 +53,12 @@ func New(config Config) (*Sandbox, error) {
 	for _, text := range config.Net {
 		rule, err := netproxy.ParseRule(text)
 		if err != nil {
-			return nil, fmt.Errorf("%s %q: %w", remedy.Say("Config.Net", "--allow-net"), text, err)
+			return nil, fmt.Errorf("%s %q: %w", s.say("Config.Net", "--allow-net"), text, err)
 		}
 		s.hosts = append(s.hosts, rule)
 	}
 	if s.env, err = expandEnv(config.Env); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s %w", s.say("Env", "--env"), err)
 	}
 	if s.paths, err = checkPaths(config, s.tier); err != nil {
 		return nil, err

@@ -14,13 +14,10 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
-	"github.com/belay/belay/internal/remedy"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/skill"
 	"github.com/belay/belay/workspace"
 )
-
-func init() { remedy.ByFlags = true }
 
 // An assembly is an agent being put together from the settings.
 type assembly struct {

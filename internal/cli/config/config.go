@@ -203,6 +203,7 @@ func (s *Settings) finish() {
 		s.BaseURL = ""
 		delete(s.sources, "base-url")
 	}
+	s.Sandbox.NameFlags = true
 	s.Sandbox.Workspace = s.Workspace
 	s.Sandbox.Cache = s.Home.Cache(s.Workspace)
 	s.Sandbox.Hide = append(s.Sandbox.Hide, s.Home.Dir)
