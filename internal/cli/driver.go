@@ -100,27 +100,34 @@ func (d *driver) show(e belay.Event) error {
 	return nil
 }
 
-// settle leaves a call waiting where nobody can be asked.
+// settle decides a call by --approve, or else by asking. It leaves the call waiting
+// where nobody can be asked.
 func (d *driver) settle(ctx context.Context, a belay.Approval) {
-	decision := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(d.approve)}
-	switch d.approve {
-	case config.ApproveAll:
-		decision.Approved = true
-	case config.ApproveNone:
-		decision.Reason = "nobody is there to approve it"
-	default:
-		asking, stop := context.WithCancel(ctx)
-		defer stop()
-		if d.view.IsTerminal() {
-			go func() { defer stop(); d.awaitOthers(asking, a) }()
-		}
-		if decision.By = userName(); !d.view.Ask(asking, a, &decision) {
-			return
-		}
+	decision, decided := d.approve.Decide(a)
+	if !decided {
+		decision, decided = d.ask(ctx, a)
+	}
+	if !decided {
+		return
 	}
 	if err := d.session.Settle(ctx, decision); err != nil && !errors.Is(err, context.Canceled) {
 		d.view.Line(term.Yellow, "belay: %v", err)
 	}
+}
+
+// ask reports false if the person gave no answer.
+func (d *driver) ask(ctx context.Context, a belay.Approval) (belay.Decision, bool) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if d.view.IsTerminal() {
+		go func() {
+			defer stop()
+			d.awaitOthers(ctx, a)
+		}()
+	}
+	decision := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: userName()}
+	answered := d.view.Ask(ctx, a, &decision)
+	return decision, answered
 }
 
 // awaitOthers returns when another process has made the question moot.

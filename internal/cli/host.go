@@ -48,7 +48,7 @@ func newService(ctx context.Context, s *config.Settings) (*service, error) {
 		if err != nil {
 			return nil, err
 		}
-		a := &assembly{Settings: own, config: belay.Config{Store: store, OnApproval: settleUnasked(s.Approve)}}
+		a := &assembly{Settings: own, config: belay.Config{Store: store, OnApproval: onApproval(s.Approve)}}
 		agent, err := a.build(context.WithoutCancel(ctx), models) // its MCP servers must outlast a drain
 		if err == nil {
 			v.mu.Lock()
@@ -84,17 +84,14 @@ func warnOfTenancy(ctx context.Context, s *config.Settings, tenants *config.Tena
 	}
 }
 
-// settleUnasked applies --approve all and none.
-func settleUnasked(approve config.Approve) func(context.Context, *belay.Session, belay.Approval) {
+// onApproval applies --approve all and none. Under ask, calls wait for the API.
+func onApproval(approve config.Approve) func(context.Context, *belay.Session, belay.Approval) {
 	if approve == config.ApproveAsk {
 		return nil
 	}
 	return func(ctx context.Context, s *belay.Session, a belay.Approval) {
-		d := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(approve), Approved: approve == config.ApproveAll}
-		if !d.Approved {
-			d.Reason = "nobody is there to approve it"
-		}
-		if err := s.Settle(ctx, d); err != nil && !errors.Is(err, belay.ErrSettled) {
+		decision, _ := approve.Decide(a)
+		if err := s.Settle(ctx, decision); err != nil && !errors.Is(err, belay.ErrSettled) {
 			slog.Warn("belay: a call is left waiting", "session", s.ID(), "error", err)
 		}
 	}

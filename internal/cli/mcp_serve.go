@@ -62,11 +62,9 @@ func (o *options) serveMCP(ctx context.Context) error {
 		service.Tools = append(service.Tools, tool.Name)
 	}
 	if s.Approve != config.ApproveAsk {
-		service.Decide = func(context.Context, belay.Approval) belay.Decision {
-			if s.Approve == config.ApproveAll {
-				return belay.Decision{Approved: true, By: "--approve all"}
-			}
-			return belay.Decision{By: "--approve none", Reason: "nobody is there to approve it"}
+		service.Decide = func(_ context.Context, a belay.Approval) belay.Decision {
+			decision, _ := s.Approve.Decide(a)
+			return decision
 		}
 	}
 	return sessionError(mcp.Serve(ctx, service, os.Stdin, os.Stdout))

@@ -68,16 +68,6 @@ type Settings struct {
 	untrusted *policy.Rules
 }
 
-// Approve says what becomes of the calls that policy asks about.
-type Approve string
-
-// The values of --approve.
-const (
-	ApproveAsk  Approve = "ask"
-	ApproveAll  Approve = "all"
-	ApproveNone Approve = "none"
-)
-
 // A Value is a setting as it was typed, under its flag's name.
 type Value struct {
 	Name string `json:"name"`

@@ -9,7 +9,6 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/tui/styled"
 )
 
@@ -75,11 +74,7 @@ func (c *chat) answer(line string) (tea.Cmd, bool) {
 // settle returns when the call is settled, here or by another process, or has
 // expired. It reports false if the call was left waiting.
 func (r runner) settle(ctx context.Context, a belay.Approval, after int64) bool {
-	if r.Approve == config.ApproveAll || r.Approve == config.ApproveNone {
-		d := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(r.Approve)}
-		if d.Approved = r.Approve == config.ApproveAll; !d.Approved {
-			d.Reason = "no call that needs approval is allowed"
-		}
+	if d, decided := r.Approve.Decide(a); decided {
 		return r.Session.Settle(ctx, d) == nil
 	}
 	if ctx.Err() != nil {
