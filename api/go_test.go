@@ -9,7 +9,7 @@ import (
 	"github.com/belay/belay/internal/testing/pinned"
 )
 
-func TestGoExports(t *testing.T) {
+func TestGoExportsArePinned(t *testing.T) {
 	c := packages(t)
 	var lines []string
 	for _, path := range c.public {

@@ -10,8 +10,8 @@ import (
 	"github.com/belay/belay/internal/testing/pinned"
 )
 
-// TestRoutes pins the OpenAPI document, which package server holds against its routes.
-func TestRoutes(t *testing.T) {
+// TestRoutesArePinned pins the OpenAPI document, which package server holds against its routes.
+func TestRoutesArePinned(t *testing.T) {
 	data, err := os.ReadFile("../server/openapi.yaml")
 	if err != nil {
 		t.Fatal(err)

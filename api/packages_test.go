@@ -1,5 +1,5 @@
-// Package api_test holds the source to what users are promised: the lists and
-// stores in this folder, and the examples in the manual.
+// Package api_test holds the source to what users are promised: the lists, stores
+// and samples in this folder, and the examples in the manual.
 package api_test
 
 import (

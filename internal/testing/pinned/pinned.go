@@ -1,4 +1,5 @@
-// Package pinned holds what a release has promised against the lists in api/.
+// Package pinned compares what users can see with the lists in api/, so that
+// none of it changes by accident.
 package pinned
 
 import (
@@ -8,32 +9,38 @@ import (
 	"testing"
 )
 
-// Check fails for each line of a list that is not among the present lines, and
-// for each present line that the list lacks. With BELAY_PIN=1 it adds the latter
-// to the list. It never takes a line out.
-func Check(t testing.TB, list string, present []string) {
+const updateCommand = "BELAY_PIN=1 go test -run ArePinned . ./api ./internal/cli"
+
+// Check fails unless the file at path lists exactly these lines. With BELAY_PIN=1
+// it rewrites the file instead.
+func Check(t testing.TB, path string, lines []string) {
 	t.Helper()
-	data, err := os.ReadFile(list)
+	lines = slices.Compact(slices.Sorted(slices.Values(lines)))
+	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	listed := strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' || r == '\r' })
-	gone, added := without(listed, present), without(present, listed)
-	if len(gone) > 0 {
-		t.Errorf("users rely on these lines of %s, which have been removed or changed:\n%s", list, strings.Join(gone, "\n"))
-	}
-	if len(added) == 0 {
-		return
-	}
-	if os.Getenv("BELAY_PIN") == "" {
-		t.Errorf("%s lacks these lines. If they can be kept for good, run this test with BELAY_PIN=1:\n%s", list, strings.Join(added, "\n"))
-	} else if err := os.WriteFile(list, []byte(strings.Join(without(append(listed, added...), nil), "\n")+"\n"), 0o644); err != nil {
-		t.Fatal(err)
+	diff := missing("- ", listed, lines) + missing("+ ", lines, listed)
+	switch {
+	case diff == "":
+	case os.Getenv("BELAY_PIN") == "":
+		t.Errorf("%s is out of date:\n%sIf the change is meant, tell users of it in CHANGELOG.md, with an upgrade step for what is gone, and run:\n\t%s",
+			path, diff, updateCommand)
+	default:
+		if err := os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 
-// without returns the lines that are not among others, sorted and once each.
-func without(lines, others []string) []string {
-	lines = slices.Compact(slices.Sorted(slices.Values(lines)))
-	return slices.DeleteFunc(lines, func(line string) bool { return slices.Contains(others, line) })
+// missing returns the lines that are not among others, each after a mark.
+func missing(mark string, lines, others []string) string {
+	var text strings.Builder
+	for _, line := range lines {
+		if !slices.Contains(others, line) {
+			text.WriteString(mark + line + "\n")
+		}
+	}
+	return text.String()
 }

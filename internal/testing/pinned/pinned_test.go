@@ -1,38 +1,43 @@
 package pinned
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
-type tally struct {
+type recorder struct {
 	testing.TB
-	errors int
+	message string
 }
 
-func (t *tally) Errorf(string, ...any) { t.errors++ }
+func (r *recorder) Errorf(format string, args ...any) { r.message += fmt.Sprintf(format, args...) }
 
-func TestAListOnlyGrows(t *testing.T) {
+func TestAListChangesOnlyOnRequest(t *testing.T) {
 	list := filepath.Join(t.TempDir(), "list.txt")
 	if err := os.WriteFile(list, []byte("a\r\nc\r\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	for _, step := range []struct {
-		pin     string
-		present []string
-		errors  int
+		pin   string
+		lines []string
+		diff  string
 	}{
-		{"", []string{"c", "a"}, 0},
-		{"", []string{"a", "b", "c"}, 1},
-		{"", []string{"a", "C"}, 2},
-		{"1", []string{"a", "b"}, 1},
-		{"", []string{"a", "b", "c"}, 0},
+		{"", []string{"c", "a", "c"}, ""},
+		{"", []string{"a", "b", "c"}, "+ b\n"},
+		{"", []string{"a", "C"}, "- c\n+ C\n"},
+		{"1", []string{"a", "b"}, ""},
+		{"", []string{"a", "b"}, ""},
+		{"", []string{"a"}, "- b\n"},
 	} {
 		t.Setenv("BELAY_PIN", step.pin)
-		got := &tally{TB: t}
-		if Check(got, list, step.present); got.errors != step.errors {
-			t.Errorf("%+v: got %d errors", step, got.errors)
+		got := &recorder{TB: t}
+		Check(got, list, step.lines)
+		advice := strings.Contains(got.message, "CHANGELOG.md") && strings.Contains(got.message, updateCommand)
+		if !strings.Contains(got.message, step.diff) || advice != (step.diff != "") {
+			t.Errorf("%+v: got %q", step, got.message)
 		}
 	}
 }

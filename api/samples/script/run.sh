@@ -1,0 +1,1 @@
+belay script count.star --json --sandbox off --model replay/turns.jsonl 21

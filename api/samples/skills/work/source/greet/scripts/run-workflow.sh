@@ -1,0 +1,3 @@
+mkdir "$BELAY_SKILL_OUTPUT_DIR"
+echo "$BELAY_WORKFLOW_PROMPT" | tee "$BELAY_SKILL_OUTPUT_DIR/greeting.txt"
+[ "$BELAY_WORKFLOW_PROMPT" != fail ]
