@@ -62,22 +62,10 @@ func (s *scratch) remove() error {
 	if s.lock != nil {
 		s.lock.Close()
 	}
-	if err := removeTree(s.path); err != nil {
+	if err := safefs.RemoveAll(s.path); err != nil {
 		return fmt.Errorf("remove the sandbox's scratch folder %s: %w", s.path, err)
 	}
 	return nil
-}
-
-func removeTree(path string) error {
-	if _, err := os.Lstat(path); os.IsNotExist(err) {
-		return nil
-	}
-	parent, err := os.OpenRoot(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return safefs.RemoveTree(parent, filepath.Base(path))
 }
 
 func removeStale(temp string) {
@@ -97,7 +85,7 @@ func removeStale(temp string) {
 		}
 		if lock, err := lockFolder(path); err == nil {
 			lock.Close()
-			_ = removeTree(path)
+			_ = safefs.RemoveAll(path)
 		}
 	}
 }

@@ -159,25 +159,16 @@ func sweep(dir string) {
 	for _, entry := range entries {
 		ours := strings.HasPrefix(entry.Name(), runPrefix) || strings.HasPrefix(entry.Name(), sessionPrefix)
 		if info, err := entry.Info(); ours && err == nil && time.Since(info.ModTime()) > keptFor {
-			_ = removeTree(filepath.Join(dir, entry.Name())) // the next run tries again
+			_ = safefs.RemoveAll(filepath.Join(dir, entry.Name())) // the next run tries again
 		}
 	}
-}
-
-func removeTree(path string) error {
-	parent, err := os.OpenRoot(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return safefs.RemoveTree(parent, filepath.Base(path))
 }
 
 func (e *execution) leave(s *site) {
 	if s.box != nil {
 		_ = s.box.Close() // for a sandbox that ran nothing
 	}
-	if err := errors.Join(s.closeErr, removeTree(s.dir)); err != nil {
+	if err := errors.Join(s.closeErr, safefs.RemoveAll(s.dir)); err != nil {
 		e.warn("The work folder was not removed: %v", err)
 		e.trace.emit("sandbox.session.cleanup_failed", event{Status: "failed", Category: "cleanup_failed"})
 	} else if s.created {

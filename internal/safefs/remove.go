@@ -3,9 +3,24 @@
 package safefs
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	slash "path"
+	"path/filepath"
 )
+
+// RemoveAll is [RemoveTree] by path. A folder that does not exist is no error.
+func RemoveAll(path string) error {
+	parent, err := os.OpenRoot(filepath.Dir(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return RemoveTree(parent, filepath.Base(path))
+}
 
 // RemoveTree removes a folder even where a command has made parts of it read-only,
 // as Go does to its module cache.
