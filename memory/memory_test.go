@@ -164,6 +164,25 @@ func TestPagesAsEditorsSaveThem(t *testing.T) {
 	u.expect(belay.CodeOK, "binary.md: unreadable", "lint", args{})
 }
 
+func TestAPageThatIsNotUTF8IsNamedAndStopsNoOther(t *testing.T) {
+	u := newUser(t, t.TempDir())
+	const saved, cause = "# Rope\n\xcf\xf0\xe8\xe2\xe5\xf2\n", "ru.md is not UTF-8 at line 2"
+	u.save("ru.md", saved)
+	u.add("good.md", "rope")
+	u.expect(belay.CodeOK, "> rope\n\nPages not searched: 1. The first: "+cause, "search", args{"query": "rope"})
+	u.expect(belay.CodeNoMatch, cause, "search", args{"query": "привет"})
+	u.expect(belay.CodeOK, cause, "read", args{})
+	u.expect(belay.CodeOK, cause, "lint", args{})
+	u.expect(belay.CodeToolError, cause, "read", args{"path": "ru.md"})
+	u.expect(belay.CodeToolError, cause, "write", args{"action": "append", "path": "ru.md", "content": "more"})
+	if hits, err := u.wiki.Search(t.Context(), u.caller, "rope", 5); err != nil || len(hits) != 1 {
+		t.Errorf("got %v, %v", hits, err)
+	}
+	if data, _ := os.ReadFile(filepath.Join(u.wiki.Dir(u.caller), "ru.md")); string(data) != saved {
+		t.Errorf("the page became %q", data)
+	}
+}
+
 func TestCallersAreKeptApartAndErasedAlone(t *testing.T) {
 	ada := newUser(t, t.TempDir())
 	ada.add("p.md", "ada's secret")

@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"math"
 	"path"
 	"slices"
@@ -34,15 +35,19 @@ type Hit struct {
 }
 
 // Search returns the sections of a caller's pages that match a query, best first. It
-// ranks by BM25, on the first 64 terms of the query's first 4 KiB.
+// ranks by BM25, on the first 64 terms of the query's first 4 KiB. A page that cannot
+// be read is logged and skipped.
 func (w *Wiki) Search(ctx context.Context, caller belay.Caller, query string, limit int) ([]Hit, error) {
 	s, err := w.open(caller)
 	if err != nil {
 		return nil, err
 	}
 	defer s.close()
-	hits, _, err := s.search(ctx, query, 0, max(limit, 0))
-	return hits, err
+	found, err := s.search(ctx, query, 0, max(limit, 0))
+	if len(found.unreadable) > 0 {
+		slog.Warn("memory: pages were not searched", "count", len(found.unreadable), "first", found.unreadable[0])
+	}
+	return found.hits, err
 }
 
 // A query numbers its terms.
@@ -106,19 +111,29 @@ func sections(name, text string, q query) (all []*section) {
 
 func (l line) isProse() bool { return l.level == 0 && strings.TrimSpace(l.text) != "" }
 
-// search returns limit hits after offset, and how many there are in all.
-func (s *shelf) search(ctx context.Context, text string, offset, limit int) (hits []Hit, total int, err error) {
+type searchResult struct {
+	hits       []Hit
+	total      int     // of all hits, not only those returned
+	unreadable []error // one for each page that was skipped
+}
+
+// search returns limit hits after offset.
+func (s *shelf) search(ctx context.Context, text string, offset, limit int) (found searchResult, _ error) {
 	q := parseQuery(text)
 	if len(q) == 0 {
-		return nil, 0, nil
+		return found, nil
 	}
 	var matches []*section
 	var count, length float64
 	for _, page := range s.entries {
 		if ctx.Err() != nil {
-			return nil, 0, ctx.Err()
+			return found, ctx.Err()
 		}
-		text, _ := s.read(page.path) // lint reports one that cannot be read
+		text, err := s.read(page.path)
+		if err != nil {
+			found.unreadable = append(found.unreadable, err)
+			continue
+		}
 		for _, each := range sections(page.path, text, q) {
 			if count, length = count+1, length+float64(each.length); each.counts != nil {
 				matches = append(matches, each)
@@ -128,9 +143,10 @@ func (s *shelf) search(ctx context.Context, text string, offset, limit int) (hit
 	rarity := rank(matches, len(q), count, length/count)
 	rest := matches[min(offset, len(matches)):]
 	for _, match := range rest[:min(limit, len(rest))] {
-		hits = append(hits, match.hit(q, rarity))
+		found.hits = append(found.hits, match.hit(q, rarity))
 	}
-	return hits, len(matches), nil
+	found.total = len(matches)
+	return found, nil
 }
 
 // rank sorts the sections that match, among count in all, and returns each term's weight.

@@ -56,18 +56,21 @@ func (s *shelf) searchTool(ctx context.Context, in searchArgs) (belay.Result, er
 	if in.Limit < 0 || in.Offset < 0 {
 		return belay.Result{}, belay.CodeArgumentError.Errorf("The limit and the offset cannot be negative.")
 	}
-	hits, total, err := s.search(ctx, in.Query, in.Offset, min(cmp.Or(in.Limit, 5), 20))
+	found, err := s.search(ctx, in.Query, in.Offset, min(cmp.Or(in.Limit, 5), 20))
+	result := belay.Result{Text: show(found.hits)}
+	next := in.Offset + len(found.hits)
 	switch {
 	case err != nil:
 		return belay.Result{}, err
-	case len(hits) == 0 && total > 0:
-		return belay.Result{}, belay.CodeArgumentError.Errorf("There are %d hits, so the offset must be less than that.", total)
-	case len(hits) == 0:
-		return belay.Result{Code: belay.CodeNoMatch, Text: fmt.Sprintf("No match. Pages in the wiki: %d.", len(s.entries))}, nil
+	case found.total == 0:
+		result = belay.Result{Code: belay.CodeNoMatch, Text: fmt.Sprintf("No match. Pages in the wiki: %d.", len(s.entries))}
+	case len(found.hits) == 0:
+		return belay.Result{}, belay.CodeArgumentError.Errorf("There are %d hits, so the offset must be less than that.", found.total)
+	case next < found.total:
+		result.Notes = []string{fmt.Sprintf("There are %d hits. The next are at offset %d.", found.total, next)}
 	}
-	result := belay.Result{Text: show(hits)}
-	if next := in.Offset + len(hits); next < total {
-		result.Notes = []string{fmt.Sprintf("There are %d hits. The next are at offset %d.", total, next)}
+	if n := len(found.unreadable); n > 0 {
+		result.Notes = append(result.Notes, fmt.Sprintf("Pages not searched: %d. The first: %v.", n, found.unreadable[0]))
 	}
 	return result, nil
 }
@@ -118,8 +121,11 @@ func (s *shelf) list() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Pages: %d of %d. Bytes: %d of %d.", len(s.entries), maxPages, s.size(), maxWikiSize)
 	for _, page := range s.entries {
-		text, _ := s.read(page.path)
-		b.WriteString("\n" + strings.TrimSpace(page.path+"  "+clip.Line(title(text), 80)))
+		if text, err := s.read(page.path); err != nil {
+			fmt.Fprintf(&b, "\n%s  (unreadable: %v)", page.path, err)
+		} else {
+			b.WriteString("\n" + strings.TrimSpace(page.path+"  "+clip.Line(title(text), 80)))
+		}
 	}
 	return b.String()
 }

@@ -66,9 +66,9 @@ func key(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
 // parse reads a skill's file. Its name defaults to that of its folder.
 func parse(data []byte, folder string) (*Skill, error) {
-	text, ok := textfile.Decode(data)
-	if !ok {
-		return nil, errors.New("it is not text: it has NUL bytes")
+	text, err := textfile.Decode(data, "it")
+	if err != nil {
+		return nil, err
 	}
 	doc, err := frontmatter.Parse(string(text))
 	if err != nil {

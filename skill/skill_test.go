@@ -92,12 +92,12 @@ func TestABadSkillIsNamedAndStopsNoOther(t *testing.T) {
 	set := skill.Path(tree(t, files{
 		"good/SKILL.md": md("good"), "open/SKILL.md": "---\nname: open\n", "yaml/SKILL.md": "---\nname: [x\n---\nBody",
 		"binary/SKILL.md": "a\x00b", "empty/SKILL.md": "", "huge/SKILL.md": md("huge") + strings.Repeat("x", 512<<10), "dangling": "-> nowhere",
-		"key/SKILL.md": "-> ../id_rsa", "id_rsa": "A secret.",
+		"key/SKILL.md": "-> ../id_rsa", "id_rsa": "A secret.", "gbk/SKILL.md": "---\nname: gbk\ndescription: \xc4\xe3\xba\xc3\n---",
 	}))
 	same(t, names(set), "good")
 	holds(t, problems(set), "open/SKILL.md: its front matter never ends", "yaml/SKILL.md: its front matter is not YAML",
 		"binary/SKILL.md: it is not text", "empty/SKILL.md: it is empty", "huge/SKILL.md: it is over the limit of 512 KiB", "dangling: no such file",
-		"key/SKILL.md: it is a link to a file that has no front matter")
+		"key/SKILL.md: it is a link to a file that has no front matter", "gbk/SKILL.md: it is not UTF-8 at line 3")
 	holds(t, problems(skill.Path(filepath.Join(t.TempDir(), "typo"))), "typo: no such file")
 }
 

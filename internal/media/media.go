@@ -30,10 +30,13 @@ func Prepare(data []byte) (mediaType string, out []byte, err error) {
 	case has(0, "%PDF-"):
 		return "application/pdf", data, nil
 	}
-	text, ok := textfile.Decode(data)
-	if !ok {
+	text, err := textfile.Decode(data, "it")
+	switch {
+	case errors.Is(err, textfile.ErrBinary):
 		return "", nil, errors.New("it is not a PNG, JPEG, GIF, WebP, PDF or text file")
-	} else if len(text) == 0 {
+	case err != nil:
+		return "", nil, err
+	case len(text) == 0:
 		return "", nil, errors.New("it is empty")
 	}
 	return "text/plain", text, nil

@@ -56,9 +56,9 @@ func Compile(name string, source []byte) (*Script, error) {
 	if len(source) > MaxSize {
 		return nil, fmt.Errorf("%s is over the limit of %d MiB", name, MaxSize>>20)
 	}
-	source, ok := textfile.Decode(source)
-	if !ok {
-		return nil, fmt.Errorf("%s is not text: it has NUL bytes", name)
+	source, err := textfile.Decode(source, name)
+	if err != nil {
+		return nil, err
 	}
 	options := &syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true, Recursion: true}
 	file, err := options.Parse(name, keepEscapes(string(source)), 0)
@@ -69,7 +69,8 @@ func Compile(name string, source []byte) (*Script, error) {
 	top := &function{}
 	file.Stmts = c.statements(file.Stmts, top, false)
 	c.globals = top.names
-	if c.finish(); c.err != nil {
+	c.finish()
+	if c.err != nil {
 		return nil, c.err
 	}
 	predeclared := (&run{}).builtins()
@@ -144,7 +145,8 @@ func (c *compiler) bind(target syntax.Expr, f *function) {
 	var parts []syntax.Expr
 	switch t := target.(type) {
 	case *syntax.Ident:
-		if c.bound[t.Name] = true; !slices.Contains(f.names, t.Name) {
+		c.bound[t.Name] = true
+		if !slices.Contains(f.names, t.Name) {
 			f.names = append(f.names, t.Name)
 		}
 	case *syntax.ParenExpr:
@@ -234,12 +236,13 @@ func leftmost(e syntax.Expr) (literal *syntax.Literal, computed bool) {
 	}
 }
 
-// locate gives an error its place in the file: that in the step's text if it has one,
-// and the lines of the text are lines of the file.
+// locate adds a position in the file to an error. That is the step's start, or the
+// error's own position in the step's text unless escapes have shifted the lines.
 func (b *block) locate(err error) error {
 	pos := b.literal.TokenPos
-	if inText, ok := err.(*prose.Error); ok { //nolint:errorlint // a nested step's has been located
-		if err = errors.New(inText.Msg); strings.Count(b.literal.Raw, "\n") == strings.Count(b.literal.Value.(string), "\n") {
+	if inText, ok := err.(*prose.Error); ok { //nolint:errorlint // a wrapped one is from a nested step, and has its position
+		err = errors.New(inText.Msg)
+		if strings.Count(b.literal.Raw, "\n") == strings.Count(b.literal.Value.(string), "\n") {
 			pos.Line, pos.Col = pos.Line+int32(inText.Line), int32(inText.Col)
 		}
 	}

@@ -2,8 +2,9 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // A Mark is the byte order mark that a file starts with, or empty for none.
@@ -24,39 +25,35 @@ func markOf(head []byte) Mark {
 	return ""
 }
 
-// order is nil unless the mark is one of UTF-16.
-func (m Mark) order() binary.ByteOrder {
-	switch m {
-	case markUTF16LE:
-		return binary.LittleEndian
-	case markUTF16BE:
-		return binary.BigEndian
-	}
-	return nil
-}
-
 // UTF16 reports whether a file starts with a mark of UTF-16.
-func UTF16(head []byte) bool { return markOf(head).order() != nil }
+func UTF16(head []byte) bool {
+	m := markOf(head)
+	return m == markUTF16LE || m == markUTF16BE
+}
 
 // TrimBOM drops the mark of UTF-8 from the start of a file.
 func TrimBOM(head []byte) []byte { return bytes.TrimPrefix(head, []byte(markUTF8)) }
 
 // Split returns a file's mark and the bytes after it, in UTF-8 if they were UTF-16.
-func Split(data []byte) (Mark, []byte) {
-	m := markOf(data)
-	if data = data[len(m):]; m.order() == nil {
-		return m, data
-	}
-	units := make([]uint16, len(data)/2)
-	_, _ = binary.Decode(data, m.order(), units) // they fit
-	return m, []byte(string(utf16.Decode(units)))
+// It reports whether [Mark.Join] gives the file back, which it does unless damaged
+// UTF-16 was replaced with U+FFFD.
+func Split(data []byte) (m Mark, text []byte, exact bool) {
+	m = markOf(data)
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces, and never fails
+	return m, text, !UTF16(data) || bytes.Equal(m.Join(string(text)), data)
 }
 
-// Join is the inverse of [Split], for all but broken UTF-16.
+// Join is the inverse of [Split].
 func (m Mark) Join(text string) []byte {
-	if m.order() == nil {
+	var order unicode.Endianness
+	switch m {
+	case markUTF16LE:
+		order = unicode.LittleEndian
+	case markUTF16BE:
+		order = unicode.BigEndian
+	default:
 		return []byte(string(m) + text)
 	}
-	data, _ := binary.Append([]byte(m), m.order(), utf16.Encode([]rune(text)))
-	return data
+	encoded, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(text) // UTF-16 has every character
+	return []byte(string(m) + encoded)
 }

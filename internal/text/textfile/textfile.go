@@ -1,13 +1,20 @@
-// Package textfile reads text as people's editors really save it.
+// Package textfile reads text files in UTF-8 and UTF-16, and guesses at no other encoding.
 package textfile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/transform"
 )
+
+// ErrBinary is the error of a file that has NUL bytes.
+var ErrBinary = errors.New("is not text")
 
 // Read returns a text file of at most limit bytes, as [Decode] does.
 func Read(path string, limit int) ([]byte, error) {
@@ -28,31 +35,25 @@ func ReadFrom(r io.Reader, name string, limit int) ([]byte, error) {
 	if len(data) > limit {
 		return nil, fmt.Errorf("%s is over the limit of %d KiB", name, limit>>10)
 	}
-	text, ok := Decode(data)
-	if !ok {
-		return nil, fmt.Errorf("%s is not text: it has NUL bytes", name)
+	return Decode(data, name)
+}
+
+// Decode returns a file in UTF-8, or in UTF-16 with a byte order mark, as UTF-8 with
+// no mark. Anything else is an error, which calls the file by name: the bytes of
+// Latin-1, Windows-1251 and GBK do not say which they are, and a guess would garble.
+func Decode(data []byte, name string) ([]byte, error) {
+	_, text, exact := Split(data)
+	switch {
+	case bytes.IndexByte(text, 0) >= 0:
+		return nil, fmt.Errorf("%s %w: it has NUL bytes", name, ErrBinary)
+	case !exact:
+		line := lineAt(text, bytes.IndexRune(text, utf8.RuneError))
+		return nil, fmt.Errorf("%s is damaged UTF-16 at line %d: correct that line, and save it as UTF-8", name, line)
+	case !utf8.Valid(text):
+		_, valid, _ := transform.Bytes(encoding.UTF8Validator, text)
+		return nil, fmt.Errorf("%s is not UTF-8 at line %d: save it as UTF-8, or convert it with iconv -f ITS-ENCODING -t UTF-8", name, lineAt(text, valid))
 	}
 	return text, nil
 }
 
-// Decode returns a text file as UTF-8 with no byte order mark. It reads
-// UTF-16 by its mark, and takes other bytes that are not UTF-8 for Latin-1. It
-// reports false for binary data.
-func Decode(data []byte) ([]byte, bool) {
-	_, data = Split(data)
-	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, false
-	}
-	if utf8.Valid(data) {
-		return data, true
-	}
-	var text []byte
-	for len(data) > 0 {
-		r, size := utf8.DecodeRune(data)
-		if size == 1 {
-			r = rune(data[0])
-		}
-		text, data = utf8.AppendRune(text, r), data[size:]
-	}
-	return text, true
-}
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }

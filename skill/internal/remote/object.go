@@ -14,8 +14,12 @@ import (
 type object map[string]json.RawMessage
 
 func parseObject(data []byte) (object, error) {
+	text, err := textfile.Decode(data, "the answer")
+	if err != nil {
+		return nil, err
+	}
 	var given map[string]json.RawMessage
-	if text, _ := textfile.Decode(data); json.Unmarshal(text, &given) != nil || given == nil {
+	if json.Unmarshal(text, &given) != nil || given == nil {
 		return nil, errors.New("the answer is not a JSON object")
 	}
 	o := make(object, len(given))

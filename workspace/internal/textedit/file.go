@@ -28,11 +28,11 @@ type File struct {
 
 // Decode reads the contents of a file.
 func Decode(data []byte) File {
-	mark, text := textfile.Split(data)
-	if f := (File{string(text), mark}); !textfile.UTF16(data) || bytes.Equal(f.Bytes(), data) {
-		return f
+	mark, text, exact := textfile.Split(data)
+	if !exact {
+		return File{Text: string(data)} // decoding would lose a lone surrogate
 	}
-	return File{Text: string(data)} // or a lone surrogate would be lost
+	return File{string(text), mark}
 }
 
 // Bytes is the inverse of [Decode].
