@@ -17,26 +17,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/suggest"
 )
-
-const (
-	exitFailed      = 1
-	exitUsage       = 2
-	exitWaiting     = 3
-	exitInterrupted = 130
-)
-
-// An exitError ends the program with a code. Any other error is one of usage or
-// configuration. With no cause, all has been said already.
-type exitError struct {
-	code  int
-	cause error
-}
-
-func (e *exitError) Error() string { return fmt.Sprint(e.cause) }
 
 // Main runs one command line, and returns its exit code.
 func Main(args []string) int {
@@ -67,28 +50,6 @@ func Main(args []string) int {
 		stderr.Line(term.Plain, "belay: %s", strings.TrimPrefix(exit.cause.Error(), "belay: "))
 	}
 	return exit.code
-}
-
-// sessionError gives an error of the library its exit code and its remedy.
-func sessionError(err error) error {
-	failure, typed := errors.AsType[*belay.Error](err)
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, belay.ErrNotFound):
-		return fmt.Errorf("%w: see belay sessions list", err)
-	case errors.Is(err, belay.ErrSettled):
-		return err
-	case errors.Is(err, belay.ErrWaiting):
-		return &exitError{exitWaiting, err}
-	case errors.Is(err, belay.ErrBusy):
-		err = fmt.Errorf("%w: wait for it, or stop it with belay sessions interrupt SESSION", err)
-	case errors.Is(err, context.Canceled):
-		return &exitError{code: exitInterrupted}
-	case typed && failure.Code == belay.InputInvalid:
-		return errors.New(failure.Reason)
-	}
-	return &exitError{exitFailed, err}
 }
 
 func rootCommand() *cobra.Command {

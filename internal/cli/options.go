@@ -95,3 +95,21 @@ func absolute(path string) string {
 	}
 	return path
 }
+
+const storeUsage = "a PostgreSQL `URL` to keep sessions in (default: BELAY_STORE, else SQLite)"
+
+// addServiceFlags gives a command every setting, and those that only a service has.
+func (o *options) addServiceFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&o.Postgres, "store", "", storeUsage)
+	cmd.Flags().StringVar(&o.Tenants, "tenants", "", "the `DIR` that holds a workspace for each tenant (default: tenants in BELAY_HOME)")
+	o.addFlags(cmd, everyKey)
+}
+
+func (o *options) loadModels() (*config.Settings, []belay.Model, error) {
+	s, err := o.load()
+	if err != nil {
+		return nil, nil, err
+	}
+	models, err := s.Models()
+	return s, models, err
+}

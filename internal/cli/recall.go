@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"os"
+	"os/user"
 	"slices"
 	"strings"
 
@@ -97,4 +99,11 @@ func (o *options) recall(ctx context.Context, session *belay.Session) (calls []b
 	}
 	_ = json.Unmarshal([]byte(metadata["flags"]), &o.Remembered) // a turn may have none
 	return o.recalled.calls, nil
+}
+
+func userName() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return os.Getenv("USER")
 }

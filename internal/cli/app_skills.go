@@ -133,20 +133,3 @@ func showProblems(problems []skill.Problem) {
 		term.New(os.Stderr).Line(term.Yellow, "belay: skills: %s", strings.ReplaceAll(p.Error(), "\n", "; "))
 	}
 }
-
-// examineSkills looks only at the disk, since the doctor asks no server.
-func examineSkills(_ context.Context, s *config.Settings) []finding {
-	k, err := s.SkillSources()
-	if err != nil {
-		return []finding{{Part: "skills", State: "failed", Detail: err.Error()}}
-	}
-	set := localSkills(s, k)
-	f := finding{Part: "skills", State: "ok", Detail: fmt.Sprintf("%d on this machine", len(set.All()))}
-	if len(set.All()) == 0 {
-		f.State, f.Detail = "unset", "none on this machine: see belay skills --help"
-	}
-	for _, p := range set.Problems() {
-		f.Notes = append(f.Notes, p.Error())
-	}
-	return []finding{f}
-}

@@ -54,9 +54,6 @@ type scriptCall struct {
 	Args []string
 }
 
-// stepTools exist only in a natural step.
-var stepTools = []string{"eval", "assign", "finish"}
-
 func (o *options) runScript(ctx context.Context, id, path string, args []string) error {
 	source, err := textfile.Read(path, script.MaxSize)
 	if err != nil {

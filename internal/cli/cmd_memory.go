@@ -15,21 +15,6 @@ import (
 	"github.com/belay/belay/memory"
 )
 
-func (a *assembly) addMemory() error {
-	if !a.Reach.Memory {
-		return nil
-	}
-	wiki, err := memory.Open(a.Home.Memory())
-	if err != nil {
-		return err
-	}
-	a.config.Tools = append(a.config.Tools, wiki.Tools()...)
-	if a.Reach.Recall {
-		a.config.Hooks = append(a.config.Hooks, wiki.Recall())
-	}
-	return nil
-}
-
 func memoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "memory",
@@ -88,3 +73,5 @@ func eraseMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, _ 
 	term.New(os.Stderr).Line(term.Plain, "Erased. Sessions keep what was written and read in them, until belay sessions rm.")
 	return nil
 }
+
+func reachCommands() []*cobra.Command { return []*cobra.Command{memoryCommand()} }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/user"
 	"slices"
 	"strings"
 	"sync"
@@ -14,7 +13,6 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
-	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/skill"
 	"github.com/belay/belay/workspace"
 )
@@ -85,44 +83,6 @@ func (a *assembly) addPolicy(context.Context) (err error) {
 	return err
 }
 
-func (a *assembly) addStore(ctx context.Context) error { return a.startStore(ctx)() }
-
-// startStore returns the function that waits for the store, and puts it in a.config.
-func (a *assembly) startStore(ctx context.Context) (wait func() error) {
-	if a.config.Store != nil {
-		return func() error { return nil }
-	}
-	var store closableStore
-	opened := make(chan error, 1)
-	go func() {
-		var err error
-		store, err = openStore(ctx, a.Home)
-		opened <- err
-	}()
-	return func() error {
-		err := <-opened
-		if err == nil {
-			a.config.Store, a.closers = archive(a.Home).Wrap(store), slices.Insert(a.closers, 0, io.Closer(store))
-		}
-		return err
-	}
-}
-
-// startSandboxCheck really starts a sandbox, so that a run that cannot be confined
-// is refused before it has cost anything. The run need not wait for its removal.
-func (a *assembly) startSandboxCheck(ctx context.Context) <-chan error {
-	checked := make(chan error, 1)
-	a.background.Go(func() {
-		box, err := sandbox.New(a.Sandbox)
-		if err == nil {
-			defer box.Close()
-			_, err = box.Check(ctx)
-		}
-		checked <- err
-	})
-	return checked
-}
-
 func (a *assembly) addWorkspace(context.Context) error {
 	tools, err := workspace.Tools(a.workspace)
 	a.config.Tools = append(a.config.Tools, tools...)
@@ -150,18 +110,14 @@ func (a *assembly) Close() (err error) {
 	return err
 }
 
-func checkSandbox(ctx context.Context, cfg sandbox.Config) (sandbox.Report, error) {
-	box, err := sandbox.New(cfg)
-	if err != nil {
-		return sandbox.Report{}, err
+func (a *assembly) addReach(context.Context) error {
+	for _, add := range []func() error{a.addMemory, a.addBrowser, a.addReview, a.addSubagents} {
+		if err := add(); err != nil {
+			return err
+		}
 	}
-	defer box.Close()
-	return box.Check(ctx)
+	return nil
 }
 
-func userName() string {
-	if u, err := user.Current(); err == nil {
-		return u.Username
-	}
-	return os.Getenv("USER")
-}
+// stepTools exist only in a natural step.
+var stepTools = []string{"eval", "assign", "finish"}

@@ -7,13 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
-	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/skill"
 )
 
@@ -123,46 +121,4 @@ func skillsRemoveCommand() *cobra.Command {
 	}
 	o.addFlags(cmd)
 	return cmd
-}
-
-func skillsPackCommand() *cobra.Command {
-	var output string
-	cmd := &cobra.Command{
-		Use:   "pack DIR",
-		Short: "Pack a skill's folder as a zip, and print its hash",
-		Long:  "Pack a skill's folder as a zip, and print its hash. The same files give the same\nbytes. .git, .belay, .env, .env.local and caches are left out.",
-		Args:  arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return skillFailure(cmd.Context(), pack(args[0], output))
-		},
-	}
-	cmd.Flags().StringVarP(&output, "output", "o", "", "the zip `FILE` (default: named after the folder, in the current one)")
-	return cmd
-}
-
-func pack(dir, output string) error {
-	data, hash, err := skill.Pack(dir)
-	if err != nil {
-		return err
-	}
-	inside := func(path string) bool {
-		folder, _ := fspath.Resolve(absolute("."), dir)
-		path, _ = fspath.Resolve(absolute("."), path)
-		return fspath.Within(folder, path)
-	}
-	switch name := filepath.Base(absolute(dir)) + ".zip"; {
-	case output == "" && inside(name):
-		output = filepath.Join(filepath.Dir(absolute(dir)), name)
-	case output == "":
-		output = name
-	case inside(output):
-		return fmt.Errorf("%s would be packed into the next zip: put it outside the skill's folder", output)
-	case strings.HasSuffix(output, "gz") || strings.HasSuffix(output, ".tar"):
-		return fmt.Errorf("a package is a zip, so %s is no name for it", output)
-	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(output), 0o777), os.WriteFile(output, data, 0o666)); err != nil {
-		return err
-	}
-	term.New(os.Stdout).Line(term.Plain, "%s  %s", hash, output)
-	return nil
 }

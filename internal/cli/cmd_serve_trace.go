@@ -1,33 +1,13 @@
 package cli
 
 import (
-	"context"
 	"maps"
 	"net/http"
-	"os"
 
 	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/telemetry"
 )
-
-func (a *assembly) addTelemetry(context.Context) error {
-	export := startExport()
-	if export == nil {
-		return nil
-	}
-	report := telemetry.Trace(export.Config)
-	caller := propagation.MapCarrier{"traceparent": os.Getenv("TRACEPARENT"), "tracestate": os.Getenv("TRACESTATE")}
-	a.config.Trace = func(ctx context.Context, e belay.Event) context.Context {
-		if e.Type == belay.EventRunStarted && !trace.SpanContextFromContext(ctx).IsValid() {
-			ctx = propagation.TraceContext{}.Extract(ctx, caller)
-		}
-		return report(ctx, e)
-	}
-	return nil
-}
 
 // underCallersTrace puts the runs that a request starts under its traceparent header.
 func underCallersTrace(next http.Handler) http.Handler {

@@ -152,3 +152,7 @@ func (o *options) startMember(args, env []string) (*devserver.Process, error) {
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, os.Stdout, os.Stderr
 	return devserver.Start(cmd)
 }
+
+func clusterCommands() []*cobra.Command {
+	return []*cobra.Command{workerCommand(), localClusterCommand()}
+}

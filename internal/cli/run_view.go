@@ -212,3 +212,15 @@ func condition(code belay.ErrorCode) string {
 	}
 	return ""
 }
+
+// drive wires an agent and shows one run of it.
+func (o *options) drive(ctx context.Context, s *config.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
+	agent, parts, err := assemble(ctx, s, o.store, models)
+	if err != nil {
+		return err
+	}
+	defer parts.Close()
+	d := newDriver(o, s, agent.Session(id))
+	d.agent, d.parts = agent, parts
+	return d.follow(ctx, start(d))
+}

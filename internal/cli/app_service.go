@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/spf13/cobra"
-
 	"github.com/belay/belay"
 	"github.com/belay/belay/host"
 	"github.com/belay/belay/internal/cli/config"
@@ -22,13 +20,6 @@ type service struct {
 
 	mu      sync.Mutex
 	tenants map[string]*assembly
-}
-
-// addServiceFlags gives a command every setting, and those that only a service has.
-func (o *options) addServiceFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&o.Postgres, "store", "", storeUsage)
-	cmd.Flags().StringVar(&o.Tenants, "tenants", "", "the `DIR` that holds a workspace for each tenant (default: tenants in BELAY_HOME)")
-	o.addFlags(cmd, everyKey)
 }
 
 // newService assembles the nameless tenant's agent now, so that bad settings are

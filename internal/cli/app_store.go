@@ -6,15 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
-	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/store/postgres"
 	"github.com/belay/belay/store/sqlite"
 )
@@ -81,54 +79,25 @@ func storeName(home config.Home) string {
 	return home.Store()
 }
 
-// withSessions calls f with an agent that has the store and no model.
-func withSessions(f func(*belay.Agent) error) error {
-	home, err := config.FindHome()
-	if err == nil {
-		err = home.Make()
-	}
-	if err != nil {
-		return err
-	}
-	store, err := openStore(context.Background(), home)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	agent, err := belay.New(belay.Config{Store: store})
-	if err != nil {
-		return err
-	}
-	return sessionError(f(agent))
-}
+func (a *assembly) addStore(ctx context.Context) error { return a.startStore(ctx)() }
 
-const storeUsage = "a PostgreSQL `URL` to keep sessions in (default: BELAY_STORE, else SQLite)"
-
-func migrateCommand() *cobra.Command {
-	var url string
-	cmd := &cobra.Command{
-		Use:   "migrate",
-		Short: "Make or update Belay's tables in PostgreSQL",
-		Long: `Make or update Belay's tables in PostgreSQL, which no other command changes.
-They go in the schema "belay", or the first that the URL's search_path names.`,
-		Example: "  belay migrate --store postgres://belay@localhost/agents",
-		Args:    arguments(0, 0),
+// startStore returns the function that waits for the store, and puts it in a.config.
+func (a *assembly) startStore(ctx context.Context) (wait func() error) {
+	if a.config.Store != nil {
+		return func() error { return nil }
 	}
-	cmd.Flags().StringVar(&url, "store", "", "the PostgreSQL `URL` (default: BELAY_STORE)")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if url = cmp.Or(url, os.Getenv("BELAY_STORE")); url == "" {
-			return errors.New("name the database with --store or BELAY_STORE. SQLite needs no migrating")
+	var store closableStore
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		store, err = openStore(ctx, a.Home)
+		opened <- err
+	}()
+	return func() error {
+		err := <-opened
+		if err == nil {
+			a.config.Store, a.closers = archive(a.Home).Wrap(store), slices.Insert(a.closers, 0, io.Closer(store))
 		}
-		pool, schema, err := openPool(cmd.Context(), url)
-		if err != nil {
-			return err
-		}
-		defer pool.Close()
-		if err := postgres.Migrate(cmd.Context(), pool, schema); err != nil {
-			return &exitError{exitFailed, err}
-		}
-		term.New(os.Stderr).Line(term.Plain, "The schema %s is up to date.", schema)
-		return nil
+		return err
 	}
-	return cmd
 }

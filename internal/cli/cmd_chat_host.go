@@ -56,15 +56,6 @@ func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
 	return h.scene(cmp.Or(id, newSessionID()), o, s, models[0]), nil
 }
 
-func (o *options) loadModels() (*config.Settings, []belay.Model, error) {
-	s, err := o.load()
-	if err != nil {
-		return nil, nil, err
-	}
-	models, err := s.Models()
-	return s, models, err
-}
-
 func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.Model) tui.Scene {
 	// A turn stores the flags that came with the session too, or its resume would lack them.
 	recalled := slices.DeleteFunc(slices.Clone(o.Remembered), func(v config.Value) bool {

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -150,4 +152,42 @@ func removeCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func newSessionID() string { return strings.ToLower(rand.Text()[:10]) }
+
+// withSessions calls f with an agent that has the store and no model.
+func withSessions(f func(*belay.Agent) error) error {
+	home, err := config.FindHome()
+	if err == nil {
+		err = home.Make()
+	}
+	if err != nil {
+		return err
+	}
+	store, err := openStore(context.Background(), home)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	agent, err := belay.New(belay.Config{Store: store})
+	if err != nil {
+		return err
+	}
+	return sessionError(f(agent))
+}
+
+// withArchive is withSessions with the snapshots, which that agent deletes with their sessions.
+func withArchive(f func(*belay.Agent, changes.Archive) error) error {
+	home, err := config.FindHome()
+	if err != nil {
+		return err
+	}
+	return withSessions(func(agent *belay.Agent) error {
+		agent, err := agent.With(func(c *belay.Config) { c.Store = archive(home).Wrap(c.Store) })
+		if err != nil {
+			return err
+		}
+		return f(agent, archive(home))
+	})
 }

@@ -17,19 +17,11 @@ import (
 	"github.com/belay/belay/internal/cli/config"
 )
 
-func clusterCommands() []*cobra.Command {
-	return []*cobra.Command{workerCommand(), localClusterCommand()}
-}
-
 // clusterOptions are the flags with which a server leaves its runs to workers.
 type clusterOptions struct {
 	temporal string
 	pools    []string
 }
-
-const temporalUsage = "the `HOST:PORT` of Temporal, which hands runs to workers (default: BELAY_TEMPORAL)"
-
-var errNoSharedStore = errors.New("a cluster keeps its sessions in PostgreSQL: name the database with --store or BELAY_STORE")
 
 func (c *clusterOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&c.temporal, "temporal", "", temporalUsage)

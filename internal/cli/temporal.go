@@ -101,3 +101,7 @@ func (t *temporalClient) check(ctx context.Context) error {
 	}
 	return fmt.Errorf("%w from Temporal at %s: check the address and the TEMPORAL_TLS variables: %w", errTemporalAway, t.address, err)
 }
+
+const temporalUsage = "the `HOST:PORT` of Temporal, which hands runs to workers (default: BELAY_TEMPORAL)"
+
+var errNoSharedStore = errors.New("a cluster keeps its sessions in PostgreSQL: name the database with --store or BELAY_STORE")

@@ -2,26 +2,15 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
 )
-
-// A finding is what doctor has to say of one part.
-type finding struct {
-	Part   string   `json:"part"`
-	State  string   `json:"state"` // "ok", "unset" or "failed"
-	Detail string   `json:"detail"`
-	Notes  []string `json:"notes,omitempty"`
-}
 
 func doctorCommand() *cobra.Command {
 	var o options
@@ -90,48 +79,4 @@ func printDiagnosis(s *config.Settings, findings []finding) error {
 		}
 	}
 	return nil
-}
-
-func found(part, detail string, err error) finding {
-	if err != nil {
-		return finding{Part: part, State: "failed", Detail: err.Error()}
-	}
-	return finding{Part: part, State: "ok", Detail: detail}
-}
-
-func examineSandbox(ctx context.Context, s *config.Settings) finding {
-	report, err := checkSandbox(ctx, s.Sandbox)
-	f := found("sandbox", string(report.Tier), err)
-	if report.Skipped != "" {
-		f.Notes = append(f.Notes, report.Skipped)
-	}
-	f.Notes = append(f.Notes, report.Gaps...)
-	return f
-}
-
-func examineStore(ctx context.Context, s *config.Settings) finding {
-	var list []belay.SessionInfo
-	err := withSessions(func(a *belay.Agent) (err error) {
-		list, err = a.Sessions(ctx, belay.Filter{AllTenants: true})
-		return err
-	})
-	return found("store", fmt.Sprintf("%s (sessions: %d)", storeName(s.Home), len(list)), err)
-}
-
-func examinePolicy(s *config.Settings) finding {
-	_, err := s.Policy()
-	return found("policy", "its rules are sound", err)
-}
-
-func examineModels(s *config.Settings) finding {
-	models, err := s.Models()
-	var names []string
-	for _, m := range models {
-		names = append(names, m.Info().Name)
-	}
-	f := found("model", strings.Join(names, ", then ")+" (not contacted)", err)
-	if errors.Is(err, config.ErrNoModel) {
-		f.State = "unset"
-	}
-	return f
 }

@@ -2,16 +2,13 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"iter"
 	"os"
-	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/provider/replay"
 )
 
@@ -96,18 +93,4 @@ type overwriter struct {
 func (w *overwriter) Write(p []byte) (int, error) {
 	w.once.Do(func() { _ = w.file.Truncate(0) }) // a pipe cannot be, and need not
 	return w.file.Write(p)
-}
-
-func newSessionID() string { return strings.ToLower(rand.Text()[:10]) }
-
-// drive wires an agent and shows one run of it.
-func (o *options) drive(ctx context.Context, s *config.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
-	agent, parts, err := assemble(ctx, s, o.store, models)
-	if err != nil {
-		return err
-	}
-	defer parts.Close()
-	d := newDriver(o, s, agent.Session(id))
-	d.agent, d.parts = agent, parts
-	return d.follow(ctx, start(d))
 }

@@ -1,0 +1,20 @@
+package cli
+
+import (
+	"github.com/belay/belay/memory"
+)
+
+func (a *assembly) addMemory() error {
+	if !a.Reach.Memory {
+		return nil
+	}
+	wiki, err := memory.Open(a.Home.Memory())
+	if err != nil {
+		return err
+	}
+	a.config.Tools = append(a.config.Tools, wiki.Tools()...)
+	if a.Reach.Recall {
+		a.config.Hooks = append(a.config.Hooks, wiki.Recall())
+	}
+	return nil
+}

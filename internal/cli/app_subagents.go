@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/term"
+	"github.com/belay/belay/subagent"
+)
+
+func (a *assembly) addSubagents() error {
+	if len(a.Reach.Agents) == 0 || a.config.Model == nil {
+		return nil
+	}
+	for _, tool := range a.config.Tools {
+		if _, taken := a.Reach.Agents[tool.Name]; taken {
+			return fmt.Errorf("[agents.%s] has the name of a tool: give it another", tool.Name)
+		}
+	}
+	tools, err := subagentTools(a.Settings)
+	a.config.Tools = append(a.config.Tools, tools...)
+	if err == nil {
+		a.warnOfUnknownTools()
+	}
+	return err
+}
+
+// warnOfUnknownTools passes over the tools of MCP servers, which can arrive later.
+func (a *assembly) warnOfUnknownTools() {
+	for _, name := range slices.Sorted(maps.Keys(a.Reach.Agents)) {
+		for _, pattern := range *cmp.Or(a.Reach.Agents[name].Tools, new([]string)) {
+			matches := func(t *belay.Tool) bool {
+				ok, _ := path.Match(strings.ToLower(pattern), strings.ToLower(t.Name))
+				return ok
+			}
+			if !strings.Contains(pattern, "__") && !slices.ContainsFunc(a.config.Tools, matches) {
+				term.New(os.Stderr).Line(term.Yellow, "belay: [agents.%s] lists %q, and there is no such tool", name, pattern)
+			}
+		}
+	}
+}
+
+func subagentTools(s *config.Settings) ([]*belay.Tool, error) {
+	cfg, err := s.Subagents()
+	if err != nil {
+		return nil, err
+	}
+	return subagent.Tools(cfg)
+}

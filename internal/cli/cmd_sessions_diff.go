@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
+	"github.com/belay/belay/internal/cli/term"
+)
+
+// remarkedPatch returns what a session has changed, or "". Lines that start with "# " come
+// first where the patch lacks something, and git apply skips them.
+func remarkedPatch(ctx context.Context, a changes.Archive, session *belay.Session) (string, error) {
+	d, err := a.Diff(ctx, session)
+	if errors.Is(err, belay.ErrNotFound) { // nothing has been sent to it yet
+		return "", nil
+	}
+	var remarks strings.Builder
+	for _, remark := range diffRemarks(d) {
+		fmt.Fprintf(&remarks, "# %s\n", remark)
+	}
+	return remarks.String() + d.Patch, err
+}
+
+func diffRemarks(d changes.Diff) (remarks []string) {
+	for _, missing := range d.Missing {
+		remarks = append(remarks, "The patch lacks "+missing)
+	}
+	return append(remarks, d.Notes...)
+}
+
+func diffCommand() *cobra.Command {
+	var owner belay.Caller
+	cmd := &cobra.Command{
+		Use:   "diff SESSION",
+		Short: "Print what a session changed in its workspace, as a patch",
+		Long: `Print what a session changed in its workspace, with commands too, as a patch for
+git apply. What git ignores is left out, and so are your own edits between turns.
+If the patch lacks anything else, stderr says what, and the exit code is 1.`,
+		Example: "  belay sessions diff k3xq7w2mfa\n  belay sessions diff k3xq7w2mfa | git -C ../other-clone apply",
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var d changes.Diff
+			err := withArchive(func(agent *belay.Agent, archive changes.Archive) (err error) {
+				d, err = archive.Diff(cmd.Context(), agent.Session(args[0]).As(owner))
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if out := term.New(os.Stdout); out.IsTerminal() {
+				out.Patch(d.Patch)
+			} else if _, err := os.Stdout.WriteString(d.Patch); err != nil {
+				return &exitError{exitFailed, err}
+			}
+			for _, remark := range diffRemarks(d) {
+				term.New(os.Stderr).Line(term.Yellow, "%s", remark)
+			}
+			if len(d.Missing) > 0 {
+				return &exitError{code: exitFailed}
+			}
+			return nil
+		},
+	}
+	addTenantFlag(cmd, &owner.Tenant)
+	return cmd
+}
