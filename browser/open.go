@@ -12,8 +12,8 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/safefs/inside"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 const maxURLSize = 16 << 10

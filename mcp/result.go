@@ -10,9 +10,9 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/media"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // maxFiles is as many attachments as the gate takes with one result.

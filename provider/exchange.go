@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/provider/internal/fault"
 	"github.com/belay/belay/provider/internal/rawjson"
 	"github.com/belay/belay/provider/internal/wire"

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // bodyTimeout is how long a client may take to send a request's body.

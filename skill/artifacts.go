@@ -16,8 +16,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/skill/internal/archive"
 )
 

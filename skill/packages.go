@@ -15,8 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/skill/internal/archive"
 	"github.com/belay/belay/skill/internal/cache"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/suggest"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/safefs/inside"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // access declares the files that a call would hand over.

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/safefs/inside"
 	"github.com/belay/belay/internal/narrow"
+	"github.com/belay/belay/internal/safefs/inside"
 )
 
 // An Agent says how a subagent differs from the agent that calls it.

@@ -17,8 +17,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/safefs/nofollow"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/workspace/internal/linematch"
 	"github.com/belay/belay/workspace/internal/textedit"

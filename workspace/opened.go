@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/runbox"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/sandbox"
 )
 

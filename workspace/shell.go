@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/capture"
 	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/scope"
 	"github.com/belay/belay/internal/shellcmd"
+	"github.com/belay/belay/internal/text/capture"
 	"github.com/belay/belay/sandbox"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/gitignore"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/safefs/nofollow"
 )
 

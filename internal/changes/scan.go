@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/gitignore"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/safefs/nofollow"
 )
 

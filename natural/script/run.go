@@ -14,8 +14,8 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/natural/internal/step"
 )
 
