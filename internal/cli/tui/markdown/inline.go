@@ -1,177 +1,146 @@
 package markdown
 
 import (
-	"slices"
-	"strings"
+	"bytes"
+	"regexp"
+	"sync"
 	"unicode"
-	"unicode/utf8"
+
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/parser"
+	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
 
 	"github.com/belay/belay/internal/cli/tui/styled"
 )
 
-// A piece is text of one style, or a run of marks that may yet become emphasis.
-type piece struct {
-	text          string
-	style         styled.Style
-	opens, closes bool
-	marks         int // in the run as it was written
-}
+// inlineParser has no HTML and no link definitions, so that both are shown as written.
+var inlineParser = sync.OnceValue(func() parser.Parser {
+	return parser.NewParser(
+		parser.WithBlockParsers(util.Prioritized(parser.NewParagraphParser(), 1)),
+		parser.WithInlineParsers(
+			util.Prioritized(parser.NewCodeSpanParser(), 1),
+			util.Prioritized(parser.NewLinkParser(), 2),
+			util.Prioritized(codeParser{}, 3),
+			util.Prioritized(parser.NewEmphasisParser(), 4),
+			util.Prioritized(strikeParser{}, 5),
+		))
+})
 
-func (s *Stream) inline(text string, style styled.Style) (line styled.Line) {
+func (s *Stream) inline(markdown string, style styled.Style) styled.Line {
 	if s.Marks {
-		return styled.Text(style, text)
+		return styled.Text(style, markdown)
 	}
-	for _, p := range emphasise(scan(text)) {
-		line = append(line, styled.Text(style|p.style, p.text)...)
-	}
-	return line
+	r := renderer{source: []byte(markdown)}
+	r.children(inlineParser().Parse(text.NewReader(r.source)), style)
+	return r.line
 }
 
-func scan(text string) (pieces []piece) {
-	for at := 0; at < len(text); {
-		rest := text[at:]
-		var found []piece
-		n := 1
-		switch rest[0] {
-		case '\\':
-			if len(rest) > 1 && rest[1] < utf8.RuneSelf && isPunctuation(rune(rest[1])) {
-				found, n = []piece{{text: rest[1:2]}}, 2
+// A renderer turns the inline nodes of source into a line.
+type renderer struct {
+	source []byte
+	line   styled.Line
+}
+
+func (r *renderer) add(style styled.Style, text string) {
+	r.line = append(r.line, styled.Text(style, text)...)
+}
+
+func (r *renderer) children(parent ast.Node, style styled.Style) {
+	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
+		switch n := n.(type) {
+		case *ast.Text:
+			value := n.Value(r.source)
+			if !n.IsRaw() {
+				value = util.UnescapePunctuations(value)
 			}
-		case '`':
-			found, n = codeSpan(rest)
-		case '[', '!':
-			found, n = link(rest)
-		case '*', '_', '~':
-			if n = dunder(rest); n == 0 {
-				found = []piece{marks(text[:at], rest)}
-				n = found[0].marks
-			}
+			r.add(style, string(value))
+		case *ast.CodeSpan:
+			r.children(n, style|styled.Cyan)
+		case *ast.Emphasis:
+			r.children(n, style|[]styled.Style{strikeLevel: styled.Strike, 1: styled.Italic, 2: styled.Bold}[n.Level])
+		case *ast.Link:
+			r.link(n, "[", n.Destination, n.Title, style)
+		case *ast.Image:
+			r.link(n, "![", n.Destination, n.Title, style)
 		default:
-			if n = strings.IndexAny(rest, "\\`[!*_~"); n < 0 {
-				n = len(rest)
-			}
+			r.children(n, style)
 		}
-		if found == nil {
-			found = []piece{{text: rest[:n]}}
-		}
-		pieces, at = append(pieces, found...), at+n
 	}
-	return pieces
-}
-
-func codeSpan(text string) ([]piece, int) {
-	n := len(run(text, "`"))
-	for at := n; at < len(text); {
-		ticks := len(run(text[at:], "`"))
-		if ticks != n {
-			at += max(1, ticks)
-			continue
-		}
-		code := text[n:at]
-		if strings.Trim(code, " ") != "" && code[0] == ' ' && code[len(code)-1] == ' ' {
-			code = code[1 : len(code)-1]
-		}
-		return []piece{{text: code, style: styled.Cyan}}, at + n
-	}
-	return nil, n
 }
 
 // link shows the address too, since the label could say anything.
-func link(text string) ([]piece, int) {
-	rest, ok := strings.CutPrefix(strings.TrimPrefix(text, "!"), "[")
-	end := strings.IndexAny(rest, "[]")
-	if !ok || end < 0 || !strings.HasPrefix(rest[end:], "](") {
-		return nil, 1
+func (r *renderer) link(n ast.Node, opening string, destination, title []byte, style styled.Style) {
+	address := string(destination)
+	if title != nil {
+		address += ` "` + string(title) + `"`
 	}
-	label, rest := rest[:end], rest[end+2:]
-	address, rest, ok := strings.Cut(rest, ")")
-	if !ok || !strings.ContainsAny(address, "/.#:") { // more likely code, as in handlers[i](request)
-		return nil, 1
+	if !bytes.ContainsAny(destination, "/.#:") { // more likely code, as in handlers[i](request)
+		r.add(style, opening)
+		r.children(n, style)
+		r.add(style, "]("+address+")")
+		return
 	}
-	pieces := emphasise(scan(label))
-	for i := range pieces {
-		pieces[i] = piece{text: pieces[i].text, style: pieces[i].style | styled.Underline}
+	start := len(r.line)
+	r.children(n, style|styled.Underline)
+	if r.line[start:].String() != address {
+		r.add(style|styled.Dim, " ("+address+")")
 	}
-	if strings.Trim(label, "`") != address {
-		pieces = append(pieces, piece{text: " (" + address + ")", style: styled.Dim})
-	}
-	return pieces, len(text) - len(rest)
 }
 
-// marks judges the run at the start of text by its neighbours, as CommonMark does.
-func marks(before, text string) piece {
-	p := piece{text: run(text, "*_~")}
-	p.marks = len(p.text)
-	previous, _ := utf8.DecodeLastRuneInString(" " + before[max(0, len(before)-utf8.UTFMax):])
-	next := ' '
-	if len(text) > p.marks {
-		next, _ = utf8.DecodeRuneInString(text[p.marks:])
+// codeParser keeps as text what CommonMark takes for emphasis and models mean as
+// code: 2*3*4 must not become 234, nor __init__ become init.
+type codeParser struct{}
+
+var dunder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^__[a-z]+__`) })
+
+func (codeParser) Trigger() []byte { return []byte("*_") }
+
+func (codeParser) Parse(_ ast.Node, block text.Reader, _ parser.Context) ast.Node {
+	line, segment := block.PeekLine()
+	n := len(dunder().Find(line))
+	if rest := bytes.TrimLeft(line, "*"); len(rest) > 0 && line[0] == '*' {
+		stars, next := len(line)-len(rest), rune(rest[0])
+		if isOperand(block.PrecendingCharacter(), ')') && isOperand(next, '(') && (stars == 1 || unicode.IsDigit(next)) {
+			n = stars
+		}
 	}
-	faces := func(inner, outer rune) bool {
-		return !unicode.IsSpace(inner) && (!isPunctuation(inner) || unicode.IsSpace(outer) || isPunctuation(outer))
+	if n == 0 {
+		return nil
 	}
-	left, right := faces(next, previous), faces(previous, next)
-	switch {
-	case text[0] == '*' && isOperand(previous, ')') && isOperand(next, '(') && (p.marks == 1 || unicode.IsDigit(next)): // 2*3*4 must not become 234
-	case text[0] == '_': // which is a letter within a name
-		p.opens, p.closes = left && (!right || isPunctuation(previous)), right && (!left || isPunctuation(next))
-	case text[0] == '*' || p.marks == 2: // one tilde is a home folder
-		p.opens, p.closes = left, right
-	}
-	return p
+	block.Advance(n)
+	return ast.NewTextSegment(segment.WithStop(segment.Start + n))
 }
 
-// isOperand reports whether a neighbour makes an asterisk a product, which CommonMark would not.
+// isOperand reports whether a neighbour makes an asterisk a multiplication.
 func isOperand(r, bracket rune) bool {
 	return r == bracket || '0' <= r && r <= '9' || 'a' <= r && r <= 'z'
 }
 
-// dunder returns the length of a name such as __init__ at the start of text, or 0.
-func dunder(text string) int {
-	rest, ok := strings.CutPrefix(text, "__")
-	word := rest[:len(rest)-len(strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyz"))]
-	if !ok || word == "" || !strings.HasPrefix(rest[len(word):], "__") {
-		return 0
+// strikeParser reads ~~text~~. Goldmark's own also strikes between the tildes of
+// ~/a:~/b, and its package, extension, adds 0.8 ms to every start of the binary.
+type strikeParser struct{}
+
+// strikeLevel is a level of [ast.Emphasis] that CommonMark does not use.
+const strikeLevel = 0
+
+func (strikeParser) Trigger() []byte                           { return []byte("~") }
+func (strikeParser) IsDelimiter(b byte) bool                   { return b == '~' }
+func (strikeParser) CanOpenCloser(a, b *parser.Delimiter) bool { return a.Char == b.Char }
+func (strikeParser) OnMatch(int) ast.Node                      { return ast.NewEmphasis(strikeLevel) }
+
+func (p strikeParser) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.Node {
+	line, segment := block.PeekLine()
+	before := block.PrecendingCharacter()
+	if before == '~' {
+		return nil
 	}
-	return len("__") + len(word) + len("__")
-}
-
-func isPunctuation(r rune) bool { return unicode.IsPunct(r) || unicode.IsSymbol(r) }
-
-// emphasise pairs each closing run with the nearest that it can, and styles what is between.
-func emphasise(pieces []piece) []piece {
-	var openers []int
-	for i := range pieces {
-		closer := &pieces[i]
-		for k := len(openers) - 1; k >= 0 && closer.closes && closer.text != ""; k-- {
-			opener := &pieces[openers[k]]
-			if !pair(opener, closer) {
-				continue
-			}
-			n, style := 1, styled.Italic
-			if closer.text[0] == '~' {
-				n, style = 2, styled.Strike
-			} else if len(opener.text) > 1 && len(closer.text) > 1 {
-				n, style = 2, styled.Bold
-			}
-			opener.text, closer.text = opener.text[n:], closer.text[n:]
-			for j := openers[k] + 1; j < i; j++ {
-				pieces[j].style |= style
-			}
-			if opener.text != "" {
-				k++ // the rest of it can pair too
-			}
-			openers = openers[:k]
-		}
-		if closer.opens && closer.text != "" {
-			openers = append(openers, i)
-		}
+	d := parser.ScanDelimiter(line, before, 2, p)
+	if d == nil || d.OriginalLength != 2 {
+		return nil
 	}
-	return slices.DeleteFunc(pieces, func(p piece) bool { return p.text == "" })
-}
-
-// pair has CommonMark's rule of three, which reads *a**b**c* as bold within italics.
-func pair(opener, closer *piece) bool {
-	ambiguous := (opener.closes || closer.opens) && (opener.marks+closer.marks)%3 == 0 && closer.marks%3 != 0
-	return opener.text[0] == closer.text[0] && !ambiguous
+	d.Segment = segment.WithStop(segment.Start + 2)
+	block.Advance(2)
+	pc.PushDelimiter(d)
+	return d
 }

@@ -1,12 +1,19 @@
 // Package markdown shows Markdown in a terminal while it is still being written.
 //
-// What has scrolled away cannot be redrawn, so a line is laid out once, as soon as
-// it ends, and keeps its line break. Only a table waits for its last line.
+// What has scrolled away cannot be redrawn, so each line is parsed by goldmark and laid
+// out on its own, as soon as it ends, and keeps its line break. That also keeps the
+// time linear. Only a table waits for its last line.
 package markdown
 
 import (
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/parser"
+	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
 
 	"github.com/belay/belay/internal/cli/tui/styled"
 	"github.com/belay/belay/internal/text/clip"
@@ -21,18 +28,19 @@ type Stream struct {
 	// Marks keeps the asterisks, backticks and hashes, for a terminal with no styles.
 	Marks bool
 
-	line        string // which has not ended
-	fence       string // that opened the present block of code
+	line        string // the line that has not ended yet
+	fence       string // the fence that opened the current code block
 	fenceIndent int
 	language    string
 	table       []string
 	begun       bool
-	gap         bool // a blank row is owed before the next
+	gap         bool // a blank row comes before the next one
 }
 
 // Write takes more text, and returns the rows that are final.
-func (s *Stream) Write(text string) (rows []styled.Line) {
-	for s.line += text; ; {
+func (s *Stream) Write(more string) (rows []styled.Line) {
+	s.line += more
+	for {
 		line, rest, ended := strings.Cut(s.line, "\n")
 		if len(line) > maxLine {
 			line = clip.Head(line, maxLine)
@@ -95,60 +103,64 @@ func (s *Stream) spaced(rows []styled.Line) []styled.Line {
 // maxDepth is how far lists and quotes nest within one line.
 const maxDepth = 8
 
-// block lays out a line, or what follows the marks of its lists and quotes.
+// blockParser says what a line is. It has no HTML, which is shown as written.
+var blockParser = sync.OnceValue(func() parser.Parser {
+	return parser.NewParser(parser.WithBlockParsers(
+		util.Prioritized(parser.NewThematicBreakParser(), 1),
+		util.Prioritized(parser.NewListParser(), 2),
+		util.Prioritized(parser.NewListItemParser(), 3),
+		util.Prioritized(parser.NewATXHeadingParser(), 4),
+		util.Prioritized(parser.NewFencedCodeBlockParser(), 5),
+		util.Prioritized(parser.NewBlockquoteParser(), 6),
+	))
+})
+
+// block lays out a line, or what follows the marks of its lists and quotes. Its
+// indentation is kept, since the list that it may belong to has been printed.
 func (s *Stream) block(line string, m styled.Margin, depth int) []styled.Line {
 	body := strings.TrimLeft(line, " \t")
 	indent := styled.Text(styled.Plain, line[:len(line)-len(body)])
 	m = within(m, indent, indent)
 	body = strings.TrimRight(body, " \t")
 
-	if fence := run(body, "`~"); len(fence) >= 3 && !strings.Contains(body[len(fence):], "`") && !strings.Contains(m.Rest.String(), "│") {
-		s.fence, s.fenceIndent = fence, m.Rest.Width()
-		s.language, _, _ = strings.Cut(strings.ToLower(strings.TrimSpace(body[len(fence):])), " ")
-		return styled.Text(styled.Dim, body).Break(s.Width, m)
-	}
-	if bare := strings.ReplaceAll(body, " ", ""); len(bare) >= 3 && run(bare, "-*_") == bare {
+	source := []byte(body + "\n")
+	switch n := blockParser().Parse(text.NewReader(source)).FirstChild().(type) {
+	case *ast.FencedCodeBlock:
+		if !strings.Contains(m.Rest.String(), "│") { // in a quote, its end would not be seen
+			s.fence = body[:len(body)-len(strings.TrimLeft(body, body[:1]))]
+			s.fenceIndent, s.language = m.Rest.Width(), strings.ToLower(string(n.Language(source)))
+			return styled.Text(styled.Dim, body).Break(s.Width, m)
+		}
+	case *ast.ThematicBreak:
 		return styled.Text(styled.Dim, strings.Repeat("─", max(3, min(40, s.Width-m.First.Width())))).Break(s.Width, m)
-	}
-	if hashes := run(body, "#"); hashes != "" && len(hashes) <= 6 && strings.HasPrefix(body[len(hashes):], " ") {
+	case *ast.Heading:
 		style := styled.Bold
-		if len(hashes) <= 2 {
+		if n.Level <= 2 {
 			style |= styled.Underline
 		}
-		if !s.Marks {
-			body = strings.TrimSpace(body[len(hashes):])
+		if !s.Marks && n.Lines().Len() > 0 {
+			body = string(n.Lines().Value(source))
 		}
 		return s.inline(body, style).Wrap(s.Width, m)
-	}
-	if rest, ok := strings.CutPrefix(body, ">"); ok && depth < maxDepth {
-		bar := styled.Text(styled.Dim, "│ ")
-		return s.block(strings.TrimPrefix(rest, " "), within(m, bar, bar), depth+1)
-	}
-	if mark, rest, _ := strings.Cut(body, " "); depth < maxDepth && (isBullet(mark) || isNumber(mark)) {
-		if isBullet(mark) {
-			mark = "•"
+	case *ast.Blockquote:
+		if depth < maxDepth {
+			bar := styled.Text(styled.Dim, "│ ")
+			return s.block(strings.TrimPrefix(body[1:], " "), within(m, bar, bar), depth+1)
 		}
-		item := styled.Hanging(styled.Text(styled.Dim, mark+" "))
-		return s.block(strings.TrimLeft(rest, " "), within(m, item.First, item.Rest), depth+1)
+	case *ast.List:
+		if depth < maxDepth {
+			end := strings.IndexByte(body, n.Marker) + 1
+			mark := "•"
+			if n.IsOrdered() {
+				mark = body[:end]
+			}
+			item := styled.Hanging(styled.Text(styled.Dim, mark+" "))
+			return s.block(strings.TrimLeft(body[end:], " \t"), within(m, item.First, item.Rest), depth+1)
+		}
 	}
 	return s.inline(body, styled.Plain).Wrap(s.Width, m)
 }
 
 func within(m styled.Margin, first, rest styled.Line) styled.Margin {
 	return styled.Margin{First: slices.Concat(m.First, first), Rest: slices.Concat(m.Rest, rest)}
-}
-
-// run returns the repeats of text's first character, if that is one of marks.
-func run(text, marks string) string {
-	if text == "" || !strings.Contains(marks, text[:1]) {
-		return ""
-	}
-	return text[:len(text)-len(strings.TrimLeft(text, text[:1]))]
-}
-
-func isBullet(word string) bool { return word == "-" || word == "*" || word == "+" }
-
-func isNumber(word string) bool {
-	end := strings.TrimLeft(word, "0123456789")
-	return (end == "." || end == ")") && len(word) > 1 && len(word) <= 10
 }

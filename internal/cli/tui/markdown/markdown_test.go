@@ -1,15 +1,13 @@
 package markdown
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/text"
 	"pgregory.net/rapid"
 
 	"github.com/belay/belay/internal/cli/tui/styled"
@@ -43,6 +41,7 @@ func TestBlocks(t *testing.T) {
 		"table":       {"| Name | N |\n|---|--:|\n| 日本 | 1 |\n| a\\|b | 100 |\nafter", "Name    N\n────  ───\n日本    1\na|b   100\nafter\n"},
 		"narrowed":    {"|A|B|\n|-|-|\n|x|words that do not fit in it|", "A  B\n─  ─────────────────────\nx  words that do not fit\n   in it\n"},
 		"too wide":    {"|A|B|C|\n|-|-|-|\n|aaaaaaaaa|bbbbbbbbb|ccccccccc|", "A: aaaaaaaaa\nB: bbbbbbbbb\nC: ccccccccc\n"},
+		"extra cells": {"|A|\n|-|\n|x|y|", "A\n─  ─\nx  y\n"},
 		"no table":    {"| just\n| bars", "| just\n| bars\n"},
 	} {
 		if diff := cmp.Diff(test.want, shown(Stream{Width: 24}, test.in, 3, false)); diff != "" {
@@ -82,43 +81,40 @@ func TestALineWithNoEndIsLetGo(t *testing.T) {
 	}
 }
 
-// TestInlineAgreesWithGoldmark compares the style of each character. Its letters are
-// capitals, since small ones can be code that is left as it is.
-func TestInlineAgreesWithGoldmark(t *testing.T) {
-	type char struct {
-		Byte  byte
-		Style styled.Style
+func TestInlineStyles(t *testing.T) {
+	marks := strings.NewReplacer("\x1b[1m", "<b ", "\x1b[3m", "<i ", "\x1b[1;3m", "<bi ", "\x1b[9m", "<s ", "\x1b[4m", "<u ", "\x1b[2m", "<d ", "\x1b[36m", "<c ", "\x1b[0m", ">")
+	for in, want := range map[string]string{
+		"*A**B**C* __D__":            "<i A><bi B><i C> <b D>",
+		"`` a`\\* `` \\*":            "<c a`\\*> *",
+		"~~a~~ ~/a:~/b ~~~c~~~":      "<s a> ~/a:~/b ~~~c~~~",
+		"[a](x/f(1) 'T') ![](y.png)": `<u a><d  (x/f(1) "T")> <d  (y.png)>`,
+		"[`a.go`](a.go)":             "\x1b[4;36ma.go>",
+		"List<T> &#27; <b>x</b>":     "List<T> &#27; <b>x</b>",
+		"[1]: http://x \\":           "[1]: http://x \\",
+	} {
+		if got := marks.Replace(new(Stream).inline(in, styled.Plain).Render(true)); got != want {
+			t.Errorf("%s: got %q, want %q", in, got, want)
+		}
 	}
-	parser := goldmark.DefaultParser()
-	pieces := rapid.SliceOfN(rapid.SampledFrom([]string{"*", "**", "_", "__", "`", "A", "B", " ", "."}), 1, 14)
+}
+
+func TestNoWordIsLost(t *testing.T) {
+	marks := []string{"*", "**", "_", "~~", "`", "```", "[", "![", "](", "]", ")", "/", `"`, "<", ">", "\\", "&", ";", ":", "|", "|-|\n", "- ", "1. ", "# ", " ", "    ", "\t", "\r", "\n"}
+	pieces := rapid.SliceOfN(rapid.SampledFrom(append(marks, "", "", "", "")), 1, 24)
 	rapid.Check(t, func(t *rapid.T) {
-		source := []byte("x " + strings.Join(pieces.Draw(t, "pieces"), "") + " x")
-		var got, want []char
-		add := func(to *[]char, text string, style styled.Style) {
-			for _, b := range []byte(text) {
-				*to = append(*to, char{b, style})
+		var document, letters string
+		for i, piece := range pieces.Draw(t, "pieces") {
+			if piece == "" {
+				piece = string(rune('A' + i))
+				letters += piece
 			}
+			document += piece
 		}
-		var walk func(ast.Node, styled.Style)
-		walk = func(n ast.Node, style styled.Style) {
-			switch n := n.(type) {
-			case *ast.Text:
-				add(&want, string(n.Value(source)), style)
-			case *ast.CodeSpan:
-				style |= styled.Cyan
-			case *ast.Emphasis:
-				style |= []styled.Style{1: styled.Italic, 2: styled.Bold}[n.Level]
+		got := shown(Stream{Width: 200}, document, 5, false)
+		for _, letter := range letters {
+			if !strings.ContainsRune(got, letter) {
+				t.Fatalf("%q is shown as %q, without %c", document, got, letter)
 			}
-			for child := n.FirstChild(); child != nil; child = child.NextSibling() {
-				walk(child, style)
-			}
-		}
-		walk(parser.Parse(text.NewReader(source)), styled.Plain)
-		for _, p := range emphasise(scan(string(source))) {
-			add(&got, p.text, p.style)
-		}
-		if !slices.Equal(got, want) {
-			t.Fatalf("%q: %s", source, cmp.Diff(want, got))
 		}
 	})
 }
@@ -137,4 +133,36 @@ func FuzzStream(f *testing.F) {
 			t.Errorf("a control character is in %q", whole)
 		}
 	})
+}
+
+// BenchmarkStream writes replies in pieces of 16 bytes, and redraws after each.
+func BenchmarkStream(b *testing.B) {
+	const part = "## Plan\n\nThe **parser** reads `go.mod`, and [its guide](https://example.com/guide) says *why* it does so in one pass.\n\n" +
+		"- one\n  - two\n\n| a | b |\n|---|--:|\n| x | 1 |\n\n```go\nfunc main() { return }\n```\n"
+	for _, kib := range []int{16, 256} {
+		b.Run(fmt.Sprint(kib, " KiB"), func(b *testing.B) {
+			document := strings.Repeat(part, kib<<10/len(part))
+			b.SetBytes(int64(len(document)))
+			for b.Loop() {
+				shown(Stream{Width: 100}, document, 16, true)
+			}
+		})
+	}
+}
+
+// BenchmarkRedraw has the most that can be pending.
+func BenchmarkRedraw(b *testing.B) {
+	line := func(piece string) string { return strings.Repeat(piece, maxLine/len(piece)) }
+	for name, pending := range map[string]string{
+		"prose": line("some **bold** words "), "quotes": line(">"), "lists": line("+ "), "links": line("[a]("), "brackets": line("["), "emphasis": line("*A _A "),
+		"table": "|a|b|\n|-|-|\n" + strings.Repeat("| `name` | what it **does** |\n", maxTableRows-2),
+	} {
+		b.Run(name, func(b *testing.B) {
+			s := Stream{Width: 100}
+			s.Write(pending)
+			for b.Loop() {
+				s.Pending()
+			}
+		})
+	}
 }

@@ -16,7 +16,8 @@ const (
 
 func (s *Stream) endTable() (rows []styled.Line) {
 	lines := s.table
-	if s.table = nil; len(lines) == 0 {
+	s.table = nil
+	if len(lines) == 0 {
 		return nil
 	}
 	if len(lines) < 2 || strings.Trim(lines[1], "|-: ") != "" {
@@ -53,8 +54,10 @@ func (s *Stream) endTable() (rows []styled.Line) {
 	return s.spaced(rows)
 }
 
+// cells splits a row. Goldmark's tables are not used, as they drop the cells beyond
+// the heading's, and a bar within a code span is enough to make one.
 func cells(line string) []string {
-	const escaped = "\n" // which no line has
+	const escaped = "\n" // a placeholder that no line contains
 	line = strings.TrimSuffix(strings.ReplaceAll(line[1:], `\|`, escaped), "|")
 	all := strings.Split(line, "|")
 	for i, cell := range all {
