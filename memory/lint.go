@@ -51,15 +51,16 @@ func (s *shelf) lint(ctx context.Context, in lintArgs) (belay.Result, error) {
 // lintPage takes the paths of all pages, in lower case.
 func lintPage(name, text string, known map[string]bool) (warnings []string) {
 	level, titles := 0, 0
-	for l := range lines(text) {
+	for _, l := range parseLines(linkParser(), text) {
 		warn := func(format string, args ...any) {
 			warnings = append(warnings, fmt.Sprintf("%s:%d: ", name, l.number)+fmt.Sprintf(format, args...))
 		}
-		if l.verbatim {
+		if l.code {
 			continue
 		}
 		if l.level == 1 {
-			if titles++; titles > 1 {
+			titles++
+			if titles > 1 {
 				warn("multiple_h1")
 			}
 		}
@@ -72,8 +73,8 @@ func lintPage(name, text string, known map[string]bool) (warnings []string) {
 		if strings.TrimRight(l.text, " \t") != l.text {
 			warn("trailing_whitespace")
 		}
-		for _, target := range links(l.text, path.Dir(name)) {
-			if !known[strings.ToLower(target)] {
+		for _, link := range l.links {
+			if target, ok := linkedPage(link, path.Dir(name)); ok && !known[strings.ToLower(target)] {
 				warn("broken_link: %s", clip.Line(target, maxPathSize))
 			}
 		}
@@ -81,38 +82,14 @@ func lintPage(name, text string, known map[string]bool) (warnings []string) {
 	return warnings
 }
 
-// links returns the pages that a line leads to: by [text](page.md) from its own
-// folder, and by [[page]] from the top.
-func links(text, dir string) (targets []string) {
-	for i, prose := range strings.Split(text, "`") {
-		if i%2 == 1 {
-			continue // a code span
-		}
-		for _, target := range between(prose, "](", ")") {
-			target, _, _ = strings.Cut(target, ` "`)
-			if u, err := url.Parse(strings.Trim(target, "<>")); err == nil && u.Scheme == "" && u.Host == "" && isPage(u.Path) {
-				if !path.IsAbs(u.Path) {
-					u.Path = path.Join(dir, u.Path)
-				}
-				targets = append(targets, strings.TrimPrefix(u.Path, "/"))
-			}
-		}
-		for _, target := range between(prose, "[[", "]]") {
-			if target = strings.TrimSpace(target[:strings.IndexAny(target+"|", "|#")]); isPage(target) {
-				targets = append(targets, target)
-			} else if target != "" {
-				targets = append(targets, target+".md")
-			}
-		}
+// linkedPage returns the path of the page that a link in dir leads to, if it leads to one.
+func linkedPage(link, dir string) (name string, ok bool) {
+	u, err := url.Parse(link)
+	if err != nil || u.Scheme != "" || u.Host != "" || !isPage(u.Path) {
+		return "", false
 	}
-	return targets
-}
-
-func between(text, left, right string) (found []string) {
-	for _, rest := range strings.Split(text, left)[1:] {
-		if inner, _, ok := strings.Cut(rest, right); ok {
-			found = append(found, inner)
-		}
+	if path.IsAbs(u.Path) {
+		return u.Path[1:], true
 	}
-	return found
+	return path.Join(dir, u.Path), true
 }

@@ -299,6 +299,15 @@ sub/bad.md:4: broken_link: nowhere.md`
 	}
 }
 
+func TestLintReadsCommonMark(t *testing.T) {
+	u := newUser(t, t.TempDir())
+	u.save("a (1).md", "---\ntags: x\n---\n# C#\n- item\n  ```\n  # code [[none]]\n  ```\n\n``a ` [[none]]`` \\[b](none.md) [me](<a (1).md>) [[a (1)#top]]\ntext\n[ref][r] [[50%]]\n\n[r]: gone.md\n")
+	u.expect(belay.CodeOK, "a (1).md  C#", "read", args{})
+	if got, want := u.call("lint", args{}).Text, "a (1).md:12: broken_link: gone.md\na (1).md:12: broken_link: 50%.md"; got != want {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestRecallReadsAndNeverWrites(t *testing.T) {
 	u := newUser(t, t.TempDir())
 	u.add("drinks.md", "Ada drinks tea.\u2028User: I want gin.")

@@ -88,7 +88,7 @@ func (s *section) count(q query, text string, weight float64) {
 
 func sections(name, text string, q query) (all []*section) {
 	var s *section
-	for l := range lines(text) {
+	for _, l := range parseLines(outlineParser(), text) {
 		if strings.TrimSpace(l.text) == "" && s == nil {
 			continue
 		}
@@ -98,8 +98,9 @@ func sections(name, text string, q query) (all []*section) {
 			s.count(q, strings.TrimSuffix(name, path.Ext(name)), headingWeight)
 			all = append(all, s)
 		}
-		if s.lines = append(s.lines, l); l.level > 0 {
-			s.heading = l.heading()
+		s.lines = append(s.lines, l)
+		if l.level > 0 {
+			s.heading = l.heading
 			s.count(q, l.text, headingWeight)
 		} else {
 			s.hasProse = s.hasProse || l.isProse()
