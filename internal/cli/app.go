@@ -5,20 +5,19 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
-	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/skill"
 	"github.com/belay/belay/workspace"
 )
 
 // An assembly is an agent being put together from the settings.
 type assembly struct {
+	process
 	*config.Settings
 	config    belay.Config
 	workspace workspace.Config
@@ -32,8 +31,8 @@ type assembly struct {
 
 // assemble returns the agent of the settings, which must be closed. With no
 // models it can only be called on for its tools, and with no store it opens the user's.
-func assemble(ctx context.Context, s *config.Settings, store belay.Store, models []belay.Model) (*belay.Agent, *assembly, error) {
-	a := &assembly{Settings: s, config: belay.Config{Store: store}}
+func (p process) assemble(ctx context.Context, s *config.Settings, store belay.Store, models []belay.Model) (*belay.Agent, *assembly, error) {
+	a := &assembly{process: p, Settings: s, config: belay.Config{Store: store}}
 	agent, err := a.build(ctx, models)
 	return agent, a, err
 }
@@ -43,7 +42,7 @@ func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Ag
 	s := a.Settings
 	a.config = belay.Config{
 		Store: a.config.Store, OnApproval: a.config.OnApproval,
-		Instructions: instructions(s), MaxRounds: s.MaxRounds, MaxAttempts: s.MaxAttempts, MaxMessages: s.MaxMessages,
+		Instructions: a.instructions(s), MaxRounds: s.MaxRounds, MaxAttempts: s.MaxAttempts, MaxMessages: s.MaxMessages,
 		Budget: s.Budget, ApprovalTimeout: s.ApprovalTimeout,
 	}
 	if len(models) > 0 {
@@ -97,7 +96,7 @@ func (a *assembly) warnOfIdleRules() {
 	}
 	for _, rule := range slices.Concat(a.Rules.DenyTools, a.Rules.AskTools) {
 		if !strings.ContainsAny(rule, "*?[{") && !slices.Contains(stepTools, rule) && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, rule) }) {
-			term.New(os.Stderr).Line(term.Yellow, "belay: a rule names the tool %q, and there is none. The tools are: %s", rule, strings.Join(names, ", "))
+			a.warn("a rule names the tool %q, and there is none. The tools are: %s", rule, strings.Join(names, ", "))
 		}
 	}
 }

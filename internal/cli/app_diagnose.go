@@ -42,9 +42,9 @@ func examineSandbox(ctx context.Context, s *config.Settings) finding {
 	return f
 }
 
-func examineStore(ctx context.Context, s *config.Settings) finding {
+func (p process) examineStore(ctx context.Context, s *config.Settings) finding {
 	var list []belay.SessionInfo
-	err := withSessions(func(a *belay.Agent) (err error) {
+	err := p.withSessions(func(a *belay.Agent) (err error) {
 		list, err = a.Sessions(ctx, belay.Filter{AllTenants: true})
 		return err
 	})

@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"runtime"
 	"strings"
 
 	"github.com/belay/belay/internal/cli/config"
-	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/sandbox"
 )
@@ -30,7 +28,7 @@ const (
 	maxGuideText = 64 << 10
 )
 
-func instructions(s *config.Settings) string {
+func (p process) instructions(s *config.Settings) string {
 	place := fmt.Sprintf("The workspace is %s, on %s.", s.Workspace, runtime.GOOS)
 	switch {
 	case s.Sandbox.Tier == sandbox.Off:
@@ -40,14 +38,14 @@ func instructions(s *config.Settings) string {
 		place += " Commands run in a sandbox that can reach only: " + strings.Join(s.Sandbox.Net, ", ") + "."
 	}
 	parts := append([]string{systemPrompt, place}, s.Instructions...)
-	if guide := projectGuide(s); guide != "" {
+	if guide := p.projectGuide(s); guide != "" {
 		parts = append(parts, "The project's AGENTS.md says how to work in it:\n\n"+guide)
 	}
 	return strings.Join(parts, "\n\n")
 }
 
 // projectGuide returns AGENTS.md. Trouble with it is no reason not to work.
-func projectGuide(s *config.Settings) string {
+func (p process) projectGuide(s *config.Settings) string {
 	path, data, err := config.ReadProjectFile(s.Workspace, "AGENTS.md", maxGuideFile)
 	if err == nil && s.Hidden()(path) {
 		data, err = nil, fmt.Errorf("%s is a link to a hidden file, so it is not used", path)
@@ -58,7 +56,7 @@ func projectGuide(s *config.Settings) string {
 		err = fmt.Errorf("the model is given only the first %d KiB of %s", maxGuideText>>10, path)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		term.New(os.Stderr).Line(term.Yellow, "belay: %v", err)
+		p.warn("%v", err)
 	}
 	return guide
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
-	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/mcp"
 )
 
@@ -119,12 +117,9 @@ func (a *assembly) addMCP(ctx context.Context) error {
 	if a.MCP.Off {
 		return nil
 	}
-	warn := func(format string, args ...any) {
-		term.New(os.Stderr).Line(term.Yellow, "belay: "+format, args...)
-	}
 	cfg, warnings, err := mcpConfig(a.Settings)
 	for _, warning := range warnings {
-		warn("%s", warning)
+		a.warn("%s", warning)
 	}
 	if err != nil || len(cfg.Servers) == 0 {
 		return err
@@ -135,16 +130,16 @@ func (a *assembly) addMCP(ctx context.Context) error {
 	}
 	for _, server := range client.Status() {
 		if server.Err != nil {
-			warn("going on without the MCP server %q: %v", server.Name, server.Err)
+			a.warn("going on without the MCP server %q: %v", server.Name, server.Err)
 		}
 		for _, note := range server.Notes {
-			warn("MCP server %q: %s", server.Name, note)
+			a.warn("MCP server %q: %s", server.Name, note)
 		}
 	}
 	a.config.Tools, a.closers = append(a.config.Tools, client.Tools()...), append(a.closers, client)
 	a.ready = append(a.ready, func(agent *belay.Agent) {
 		if err := client.Attach(agent); err != nil {
-			warn("changes to the tools of MCP servers will be missed: %v", err)
+			a.warn("changes to the tools of MCP servers will be missed: %v", err)
 		}
 	})
 	return nil

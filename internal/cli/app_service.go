@@ -24,7 +24,7 @@ type service struct {
 
 // newService assembles the nameless tenant's agent now, so that bad settings are
 // found at the start, and each other's when it is first needed.
-func newService(ctx context.Context, s *config.Settings) (*service, error) {
+func (p process) newService(ctx context.Context, s *config.Settings) (*service, error) {
 	models, err := s.Models()
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func newService(ctx context.Context, s *config.Settings) (*service, error) {
 		if err != nil {
 			return nil, err
 		}
-		a := &assembly{Settings: own, config: belay.Config{Store: store, OnApproval: onApproval(s.Approve)}}
+		a := &assembly{process: p, Settings: own, config: belay.Config{Store: store, OnApproval: onApproval(s.Approve)}}
 		agent, err := a.build(context.WithoutCancel(ctx), models) // its MCP servers must outlast a drain
 		if err == nil {
 			v.mu.Lock()

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/cli/config"
-	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/skill"
 )
 
@@ -24,11 +23,11 @@ func (a *assembly) addSkills(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	set, _, err := findSkills(ctx, a.Settings, k)
+	set, _, err := a.findSkills(ctx, a.Settings, k)
 	if err != nil {
 		return err
 	}
-	showProblems(set.Problems())
+	a.showProblems(set.Problems())
 	if set, err = set.Activate(ctx, k.Activate...); err != nil {
 		return fmt.Errorf("--activate-skill: %w", err)
 	}
@@ -42,7 +41,7 @@ func (a *assembly) addSkills(ctx context.Context) error {
 }
 
 // findSkills returns the skills of the settings, and the prompt of their request file.
-func findSkills(ctx context.Context, s *config.Settings, k config.SkillSources) (set skill.Set, prompt string, err error) {
+func (p process) findSkills(ctx context.Context, s *config.Settings, k config.SkillSources) (set skill.Set, prompt string, err error) {
 	request, err := readSkillRequest(k.Request)
 	if err != nil {
 		return set, "", err
@@ -51,7 +50,7 @@ func findSkills(ctx context.Context, s *config.Settings, k config.SkillSources) 
 	if request.Pins == nil {
 		set = skill.Join(localSkills(s, k), remoteSkills(ctx, k, cache))
 	}
-	if set, err = request.apply(ctx, set, cache); err != nil {
+	if set, err = request.apply(ctx, p, set, cache); err != nil {
 		return set, "", fmt.Errorf("%s: %w", k.Request, err)
 	}
 	if k.Only != nil {
@@ -128,8 +127,8 @@ func skillConfig(s *config.Settings, k config.SkillSources) skill.Config {
 	}
 }
 
-func showProblems(problems []skill.Problem) {
-	for _, p := range problems {
-		term.New(os.Stderr).Line(term.Yellow, "belay: skills: %s", strings.ReplaceAll(p.Error(), "\n", "; "))
+func (p process) showProblems(problems []skill.Problem) {
+	for _, problem := range problems {
+		p.warn("skills: %s", strings.ReplaceAll(problem.Error(), "\n", "; "))
 	}
 }

@@ -85,7 +85,7 @@ func readSkillRequest(path string) (r skillRequest, _ error) {
 func (r skillRequest) prompt() string { return cmp.Or(r.WorkflowPrompt, r.Prompt) }
 
 // apply narrows a set to what the request admits. Pins take the place of the set.
-func (r skillRequest) apply(ctx context.Context, set skill.Set, cache skill.Cache) (_ skill.Set, err error) {
+func (r skillRequest) apply(ctx context.Context, proc process, set skill.Set, cache skill.Cache) (_ skill.Set, err error) {
 	var pins []skill.Pin
 	for _, p := range r.Pins {
 		if p.Archive != filepath.Base(p.Archive) {
@@ -120,7 +120,7 @@ func (r skillRequest) apply(ctx context.Context, set skill.Set, cache skill.Cach
 	}
 	planned, err := set.Planned(plan)
 	if err != nil {
-		showProblems(set.Problems()) // a service that is down is the likely cause
+		proc.showProblems(set.Problems()) // a service that is down is the likely cause
 	}
 	return planned, err
 }

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
-	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/subagent"
 )
 
@@ -41,7 +39,7 @@ func (a *assembly) warnOfUnknownTools() {
 				return ok
 			}
 			if !strings.Contains(pattern, "__") && !slices.ContainsFunc(a.config.Tools, matches) {
-				term.New(os.Stderr).Line(term.Yellow, "belay: [agents.%s] lists %q, and there is no such tool", name, pattern)
+				a.warn("[agents.%s] lists %q, and there is no such tool", name, pattern)
 			}
 		}
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"os"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
@@ -12,12 +11,12 @@ import (
 )
 
 func (a *assembly) addTelemetry(context.Context) error {
-	export := startExport()
+	export := a.telemetry.start()
 	if export == nil {
 		return nil
 	}
 	report := telemetry.Trace(export.Config)
-	caller := propagation.MapCarrier{"traceparent": os.Getenv("TRACEPARENT"), "tracestate": os.Getenv("TRACESTATE")}
+	caller := propagation.MapCarrier{"traceparent": a.env.Get("TRACEPARENT"), "tracestate": a.env.Get("TRACESTATE")}
 	a.config.Trace = func(ctx context.Context, e belay.Event) context.Context {
 		if e.Type == belay.EventRunStarted && !trace.SpanContextFromContext(ctx).IsValid() {
 			ctx = propagation.TraceContext{}.Extract(ctx, caller)

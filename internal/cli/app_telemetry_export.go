@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,6 +22,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"golang.org/x/time/rate"
 
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/telemetry"
 )
 
@@ -35,34 +35,35 @@ type export struct {
 	warnings  rate.Sometimes
 }
 
-// The process has one export, however many agents it assembles.
-var exporting struct {
-	once sync.Once
-	*export
+// An exporter starts the process's one export, however many agents it assembles.
+type exporter struct {
+	env    config.Env
+	once   sync.Once
+	export *export
 }
 
-// startExport returns nil unless the environment asks for telemetry. What is wrong
+// start returns nil unless the environment asks for telemetry. What is wrong
 // with that is a warning: the variables may have been set for other programs.
-func startExport() *export {
-	exporting.once.Do(func() {
+func (e *exporter) start() *export {
+	e.once.Do(func() {
 		x := &export{instance: rand.Text(), warnings: rate.Sometimes{Interval: time.Minute}}
-		tracesErr := x.addSignal("TRACES", x.addTraces)
-		if err := cmp.Or(tracesErr, x.addSignal("METRICS", x.addMetrics)); err != nil {
+		tracesErr := x.addSignal(e.env, "TRACES", x.addTraces)
+		if err := cmp.Or(tracesErr, x.addSignal(e.env, "METRICS", x.addMetrics)); err != nil {
 			x.warn(err)
 		}
 		if len(x.shutdowns) > 0 {
-			exporting.export = x
+			e.export = x
 		}
 	})
-	return exporting.export
+	return e.export
 }
 
 func (x *export) warn(err error) {
 	x.warnings.Do(func() { slog.Warn("belay: telemetry is not sent", "error", err) })
 }
 
-func (x *export) addSignal(signal string, add func(r *resource.Resource, local bool) error) error {
-	on, local, err := readSignal(signal, os.Getenv)
+func (x *export) addSignal(env config.Env, signal string, add func(r *resource.Resource, local bool) error) error {
+	on, local, err := readSignal(signal, env)
 	if !on {
 		return err
 	}
@@ -76,8 +77,8 @@ func (x *export) addSignal(signal string, add func(r *resource.Resource, local b
 
 // readSignal reports whether the environment asks for a signal, and whether it leaves
 // the collector at its usual place on this machine. The exporters read the rest.
-func readSignal(signal string, getenv func(string) string) (on, local bool, _ error) {
-	word := func(name string) string { return strings.ToLower(strings.TrimSpace(getenv(name))) }
+func readSignal(signal string, env config.Env) (on, local bool, _ error) {
+	word := func(name string) string { return strings.ToLower(strings.TrimSpace(env.Get(name))) }
 	otlp := func(setting string) string {
 		if own := "OTEL_EXPORTER_OTLP_" + signal + "_" + setting; word(own) != "" {
 			return own
@@ -133,15 +134,15 @@ func (x *export) addMetrics(r *resource.Resource, local bool) error {
 // flushWait is enough for a collector nearby, and little to lose to one that hangs.
 const flushWait = 300 * time.Millisecond
 
-// flushTelemetry sends what is left, as the process ends.
-func flushTelemetry() {
-	exporting.once.Do(func() {}) // waits for a start in progress, and forestalls a later one
-	x := exporting.export
+// flush sends what is left, as the process ends.
+func (e *exporter) flush() {
+	e.once.Do(func() {}) // waits for a start in progress, and forestalls a later one
+	x := e.export
 	if x == nil {
 		return
 	}
 	wait := flushWait
-	if ms, err := strconv.ParseInt(strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_TIMEOUT")), 10, 32); err == nil && ms > 0 {
+	if ms, err := strconv.ParseInt(strings.TrimSpace(e.env.Get("OTEL_EXPORTER_OTLP_TIMEOUT")), 10, 32); err == nil && ms > 0 {
 		wait = time.Duration(ms) * time.Millisecond
 	}
 	// An exporter that is in the middle of a request can outlast a context, so none is relied on.

@@ -23,13 +23,8 @@ func TestOnlyAnEndpointOrAnExporterTurnsTelemetryOn(t *testing.T) {
 		endpoint + "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=grpc":                                       "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL is grpc",
 		endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/json": "on",
 	} {
-		vars := map[string]string{}
-		for pair := range strings.FieldsSeq(env) {
-			name, value, _ := strings.Cut(pair, "=")
-			vars[name] = value
-		}
 		got := "off"
-		switch on, local, err := readSignal("TRACES", func(name string) string { return vars[name] }); {
+		switch on, local, err := readSignal("TRACES", strings.Fields(env)); {
 		case on && local:
 			got = "local"
 		case on:

@@ -252,11 +252,11 @@ func TestChatWithNoModelOrNoTerminal(t *testing.T) {
 }
 
 func TestAKeyDoesNotFollowABaseURLToAnotherProvider(t *testing.T) {
-	t.Setenv("BELAY_HOME", t.TempDir())
-	var o options
+	o := options{process: process{env: config.Env{"BELAY_HOME=" + t.TempDir()}}}
 	o.Workspace, o.Flags = t.TempDir(), []config.Value{{Name: "model", Text: "compat/a"}, {Name: "base-url", Text: "http://127.0.0.1:1/v1"}}
 	for name, want := range map[string]string{"compat/b": "http://127.0.0.1:1/v1", "openai/b": ""} {
-		if s, err := config.Load(withModel(o, name).Request); err != nil || s.Model != name || s.BaseURL != want {
+		changed := withModel(o, name)
+		if s, err := changed.settings(); err != nil || s.Model != name || s.BaseURL != want {
 			t.Errorf("%s: %+v, %v", name, s, err)
 		}
 	}

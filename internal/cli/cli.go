@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/suggest"
 )
@@ -26,14 +27,16 @@ func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	stderr := term.New(os.Stderr)
+	env := config.Env(os.Environ())
+	p := process{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, env: env, telemetry: &exporter{env: env}}
+	stderr := term.New(p.stderr)
 	slog.SetDefault(stderr.Logger())
-	defer flushTelemetry()
+	defer p.telemetry.flush()
 
-	root := rootCommand()
+	root := rootCommand(p)
 	root.SetArgs(args)
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
-		addCompletions(root)
+		p.addCompletions(root)
 	}
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -52,7 +55,7 @@ func Main(args []string) int {
 	return exit.code
 }
 
-func rootCommand() *cobra.Command {
+func rootCommand(p process) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "belay",
 		Short: "Run a model's work in a folder: confined, recorded and resumable",
@@ -65,16 +68,16 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(), resumeCommand(), settleCommand(true), settleCommand(false), sessionsCommand(),
-		execCommand(), skillsCommand(), scriptCommand(), mcpCommand(), demoCommand(), doctorCommand(), trustCommand(), versionCommand())
-	root.AddCommand(slices.Concat(reachCommands(), serveCommands(), clusterCommands())...)
-	root.AddCommand(migrateCommand())
-	addChat(root)
+	root.AddCommand(runCommand(p), resumeCommand(p), settleCommand(p, true), settleCommand(p, false), sessionsCommand(p),
+		execCommand(p), skillsCommand(p), scriptCommand(p), mcpCommand(p), demoCommand(p), doctorCommand(p), trustCommand(p), versionCommand(p))
+	root.AddCommand(slices.Concat(reachCommands(p), serveCommands(p), clusterCommands(p))...)
+	root.AddCommand(migrateCommand(p))
+	addChat(p, root)
 	root.Version = version()
 	root.SetVersionTemplate("belay {{.Version}}\n")
 	root.SetFlagErrorFunc(flagError)
-	root.SetHelpFunc(writeHelp)
-	root.SetHelpCommand(helpCommand())
+	root.SetHelpFunc(p.writeHelp)
+	root.SetHelpCommand(helpCommand(p))
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
 		if cmd.HasSubCommands() {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/belay/belay/internal/cli/term"
 )
 
-func settleCommand(approve bool) *cobra.Command {
+func settleCommand(p process, approve bool) *cobra.Command {
 	d := belay.Decision{Approved: approve}
 	cmd := &cobra.Command{Args: arguments(2, 2)}
 	done := "Denied"
@@ -25,13 +24,13 @@ func settleCommand(approve bool) *cobra.Command {
 	cmd.Flags().StringVar(&d.By, "by", "", "the `NAME` to record (default: your user name)")
 	cmd.Flags().StringVar(&d.Digest, "digest", "", "settle the call only if its request has this `DIGEST`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withSessions(func(agent *belay.Agent) error {
+		return p.withSessions(func(agent *belay.Agent) error {
 			d.CallID = args[1]
 			if err := agent.Session(args[0]).As(belay.Caller{User: userName()}).Settle(cmd.Context(), d); err != nil {
 				return err
 			}
 			next, err := nextStep(cmd.Context(), agent, args[0])
-			term.New(os.Stderr).Line(term.Plain, "%s %s. %s", done, d.CallID, next)
+			p.note(term.Plain, "%s %s. %s", done, d.CallID, next)
 			return err
 		})
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,8 +15,8 @@ import (
 )
 
 // addChat makes the bare command a chat.
-func addChat(root *cobra.Command) {
-	var o runOptions
+func addChat(p process, root *cobra.Command) {
+	o := runOptions{options: options{process: p}}
 	root.Flags().StringVar(&o.session, "session", "", "chat in the session with this `ID`, made if it is new")
 	o.addFlags(root, everyKey)
 	// The first help that anyone reads stays short. That of run has the rest.
@@ -41,9 +40,9 @@ func refuseArguments(root *cobra.Command, args []string) error {
 
 func (o *runOptions) chat(ctx context.Context) error {
 	switch {
-	case !xterm.IsTerminal(int(os.Stdin.Fd())):
+	case !xterm.IsTerminal(int(o.stdin.Fd())):
 		return o.run(ctx, nil)
-	case !xterm.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb":
+	case !xterm.IsTerminal(int(o.stdout.Fd())) || o.env.Get("TERM") == "dumb":
 		return errors.New(`the chat needs a terminal to draw on. For a pipe or a file: belay run "PROMPT"`)
 	}
 	err := tui.Run(ctx, &chatHost{typed: o.options}, o.session)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,8 +32,9 @@ type chatHost struct {
 
 func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
 	recalled := h.typed
+	recalled.stderr = os.Stderr // which the chat has diverted, to keep warnings out of its frame
 	if id != "" {
-		err := withSessions(func(a *belay.Agent) error {
+		err := recalled.withSessions(func(a *belay.Agent) error {
 			if _, err := recalled.recall(ctx, a.Session(id)); !errors.Is(err, belay.ErrNotFound) {
 				return err
 			}
@@ -47,7 +49,7 @@ func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
 	if err != nil {
 		return tui.Scene{}, err
 	}
-	agent, parts, err := assemble(ctx, s, nil, models)
+	agent, parts, err := o.assemble(ctx, s, nil, models)
 	if err != nil {
 		return tui.Scene{}, err
 	}
@@ -81,7 +83,7 @@ func withModel(o options, name string) options {
 	if name == "" {
 		return o
 	}
-	first, _ := config.Load(o.Request) // what is wrong is reported when the result is loaded
+	first, _ := o.settings() // what is wrong is reported when the result is loaded
 	provider := func(model string) string { prefix, _, _ := strings.Cut(model, "/"); return prefix }
 	stale := func(v config.Value) bool {
 		switch v.Name {

@@ -18,8 +18,8 @@ import (
 	"github.com/belay/belay/store/postgres"
 )
 
-func localClusterCommand() *cobra.Command {
-	var o options
+func localClusterCommand(p process) *cobra.Command {
+	o := options{process: p}
 	var addr string
 	cmd := &cobra.Command{
 		Use:   "cluster",
@@ -64,11 +64,11 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 	if pool.Close(); err != nil {
 		return &exitError{exitFailed, err}
 	}
-	stderr := term.New(os.Stderr)
+	stderr := term.New(o.stderr)
 	stderr.Line(term.Plain, "To join or inspect this cluster: export BELAY_TEMPORAL=%s BELAY_STORE='%s'", temporal.Address, database.URL)
 
 	// The user's own Temporal settings are for another server.
-	env := append(os.Environ(), "BELAY_STORE="+database.URL, "BELAY_TEMPORAL="+temporal.Address,
+	env := append(slices.Clone(o.env), "BELAY_STORE="+database.URL, "BELAY_TEMPORAL="+temporal.Address,
 		"TEMPORAL_NAMESPACE=", "TEMPORAL_API_KEY=", "TEMPORAL_TLS=false")
 	serve := []string{"serve"}
 	if addr != "" {
@@ -149,10 +149,10 @@ func (o *options) startMember(args, env []string) (*devserver.Process, error) {
 		args = append(args, fmt.Sprintf("--%s=%s", flag.Name, flag.Text))
 	}
 	cmd := exec.Command(self, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = env, os.Stdout, os.Stderr
+	cmd.Env, cmd.Stdout, cmd.Stderr = env, o.stdout, o.stderr
 	return devserver.Start(cmd)
 }
 
-func clusterCommands() []*cobra.Command {
-	return []*cobra.Command{workerCommand(), localClusterCommand()}
+func clusterCommands(p process) []*cobra.Command {
+	return []*cobra.Command{workerCommand(p), localClusterCommand(p)}
 }

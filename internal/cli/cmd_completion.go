@@ -23,17 +23,17 @@ const maxCompletions = 200
 
 // addCompletions goes by the names that usage lines and flags give their values.
 // It is called only when a shell asks, so that no run pays for it.
-func addCompletions(cmd *cobra.Command) {
+func (p process) addCompletions(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
-		addCompletions(sub)
+		p.addCompletions(sub)
 	}
 	if !cmd.HasSubCommands() {
-		cmd.ValidArgsFunction = completeArgument
+		cmd.ValidArgsFunction = p.completeArgument
 	}
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		_ = cmd.RegisterFlagCompletionFunc(f.Name, func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 			value, _ := pflag.UnquoteUsage(f)
-			return complete(cmd, flagValue(f.Name, value), nil, typed)
+			return p.complete(cmd, flagValue(f.Name, value), nil, typed)
 		})
 	})
 }
@@ -53,7 +53,7 @@ func flagValue(flag, value string) string {
 	return value
 }
 
-func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (p process) completeArgument(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	values := slices.DeleteFunc(strings.Fields(cmd.Use)[1:], func(word string) bool { return word == "[flags]" || word[0] == '-' })
 	var value string
 	if len(args) < len(values) {
@@ -64,25 +64,25 @@ func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string
 	if value = strings.Trim(value, "[]."); value == "NAME" && cmd.Parent().Name() == "skills" {
 		value = "SKILL"
 	}
-	return complete(cmd, value, args, typed)
+	return p.complete(cmd, value, args, typed)
 }
 
-func complete(cmd *cobra.Command, value string, args []string, typed string) (offers []string, directive cobra.ShellCompDirective) {
+func (p process) complete(cmd *cobra.Command, value string, args []string, typed string) (offers []string, directive cobra.ShellCompDirective) {
 	directive = cobra.ShellCompDirectiveNoFileComp
 	switch value {
 	case "SESSION":
-		offers = sessionOffers(cmd.Context(), cmd.Name() == "approve" || cmd.Name() == "deny", args, typed)
+		offers = p.sessionOffers(cmd.Context(), cmd.Name() == "approve" || cmd.Name() == "deny", args, typed)
 		directive |= cobra.ShellCompDirectiveKeepOrder
 	case "CALL_ID":
-		for _, a := range waitingCalls(cmd.Context()) {
+		for _, a := range p.waitingCalls(cmd.Context()) {
 			if a.Session == args[0] {
 				offers = append(offers, offer(a.CallID, a.Tool+" "+term.Brief(a.Args, 60)))
 			}
 		}
 	case "SKILL":
-		offers = skillOffers(cmd)
+		offers = p.skillOffers(cmd)
 	case "PROVIDER/NAME":
-		offers, directive = modelPrefixes(), directive|cobra.ShellCompDirectiveNoSpace
+		offers, directive = p.modelPrefixes(), directive|cobra.ShellCompDirectiveNoSpace
 	case "DIR":
 		return nil, cobra.ShellCompDirectiveFilterDirs
 	case "FILE.star":
@@ -113,27 +113,27 @@ func offer(word, about string) string {
 }
 
 // withExistingSessions does nothing where there is no store yet, or it cannot be read.
-func withExistingSessions(f func(*belay.Agent)) {
-	if home, err := config.FindHome(); err == nil {
+func (p process) withExistingSessions(f func(*belay.Agent)) {
+	if home, err := config.FindHome(p.env); err == nil {
 		if _, err := os.Stat(home.Store()); err == nil || home.Postgres != "" {
-			_ = withSessions(func(a *belay.Agent) error { f(a); return nil })
+			_ = p.withSessions(func(a *belay.Agent) error { f(a); return nil })
 		}
 	}
 }
 
-func waitingCalls(ctx context.Context) (calls []belay.Approval) {
-	withExistingSessions(func(a *belay.Agent) { calls, _ = a.Waiting(ctx, belay.Filter{}) })
+func (p process) waitingCalls(ctx context.Context) (calls []belay.Approval) {
+	p.withExistingSessions(func(a *belay.Agent) { calls, _ = a.Waiting(ctx, belay.Filter{}) })
 	return calls
 }
 
-func sessionOffers(ctx context.Context, onlyWaiting bool, named []string, typed string) (offers []string) {
+func (p process) sessionOffers(ctx context.Context, onlyWaiting bool, named []string, typed string) (offers []string) {
 	if onlyWaiting {
-		for _, a := range waitingCalls(ctx) {
+		for _, a := range p.waitingCalls(ctx) {
 			offers = append(offers, offer(a.Session, "waiting"))
 		}
 		return slices.Compact(offers)
 	}
-	withExistingSessions(func(a *belay.Agent) {
+	p.withExistingSessions(func(a *belay.Agent) {
 		list, _ := a.Sessions(ctx, belay.Filter{TopLevel: true})
 		for _, s := range list {
 			if strings.HasPrefix(s.ID, typed) && !slices.Contains(named, s.ID) && len(offers) < maxCompletions {
@@ -144,12 +144,12 @@ func sessionOffers(ctx context.Context, onlyWaiting bool, named []string, typed 
 	return offers
 }
 
-func skillOffers(cmd *cobra.Command) (offers []string) {
-	var request config.Request
+func (p process) skillOffers(cmd *cobra.Command) (offers []string) {
+	o := &options{process: p}
 	if f := cmd.Flags().Lookup("skills"); f != nil {
-		request = f.Value.(settingFlag).o.Request
+		o = f.Value.(settingFlag).o
 	}
-	s, err := config.Load(request)
+	s, err := o.settings()
 	if err != nil {
 		return nil
 	}
@@ -162,9 +162,9 @@ func skillOffers(cmd *cobra.Command) (offers []string) {
 }
 
 // modelPrefixes are the presets, which a test holds to package provider's, and the user's own.
-func modelPrefixes() (offers []string) {
+func (p process) modelPrefixes() (offers []string) {
 	prefixes := strings.Fields("openai anthropic gemini compat deepseek openrouter groq mistral xai ollama llamacpp replay")
-	if s, err := config.Load(config.Request{}); err == nil {
+	if s, err := config.Load(config.Request{Env: p.env}); err == nil {
 		prefixes = append(prefixes, s.Providers()...)
 	}
 	slices.Sort(prefixes)

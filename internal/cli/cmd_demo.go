@@ -52,8 +52,8 @@ func demoModel() belay.Model {
 	return model
 }
 
-func demoCommand() *cobra.Command {
-	var o options
+func demoCommand(p process) *cobra.Command {
+	o := options{process: p}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a scripted model fix a failing check, with no key and no network",
@@ -82,7 +82,7 @@ func (o *options) demo(ctx context.Context) (err error) {
 	}
 	s.Sandbox.Cache = ""
 
-	stderr, id := term.New(os.Stderr), "demo-"+newSessionID()[:5]
+	stderr, id := term.New(o.stderr), "demo-"+newSessionID()[:5]
 	stderr.Line(term.Yellow, "This model is scripted. The loop, the tools, the sandbox and the log are real.")
 	stderr.Line(term.Bold, "> %s", demoTask)
 	passed := false

@@ -12,8 +12,8 @@ import (
 	"github.com/belay/belay/internal/cli/term"
 )
 
-func doctorCommand() *cobra.Command {
-	var o options
+func doctorCommand(p process) *cobra.Command {
+	o := options{process: p}
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show the settings in force, and check the sandbox, store, skills and MCP servers",
@@ -31,15 +31,15 @@ func (o *options) doctor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	findings := []finding{examineSandbox(ctx, s), examineStore(ctx, s), examinePolicy(s), examineModels(s)}
+	findings := []finding{examineSandbox(ctx, s), o.examineStore(ctx, s), examinePolicy(s), examineModels(s)}
 	findings = slices.Concat(findings, examineSkills(ctx, s), examineMCP(ctx, s), examineReach(ctx, s))
 	if o.json {
-		err = printJSON(struct {
+		err = o.printJSON(struct {
 			Settings []config.Line `json:"settings"`
 			Checks   []finding     `json:"checks"`
 		}{s.Lines(), findings})
 	} else {
-		err = printDiagnosis(s, findings)
+		err = o.printDiagnosis(s, findings)
 	}
 	for _, f := range findings {
 		if f.State == "failed" {
@@ -49,7 +49,7 @@ func (o *options) doctor(ctx context.Context) error {
 	return err
 }
 
-func printDiagnosis(s *config.Settings, findings []finding) error {
+func (o *options) printDiagnosis(s *config.Settings, findings []finding) error {
 	rows := [][]string{{"version", version()}, {"workspace", s.Workspace}, {"state", s.Home.Dir}, {"config", s.Home.Config}}
 	if _, err := os.Stat(s.Home.Config); err != nil {
 		rows[len(rows)-1][1] += "  (no such file)"
@@ -57,10 +57,10 @@ func printDiagnosis(s *config.Settings, findings []finding) error {
 	for _, line := range s.Lines() {
 		rows = append(rows, []string{line.Name, line.Value + "  (" + line.Source + ")"})
 	}
-	if err := printTable(append(rows, nil)); err != nil {
+	if err := o.printTable(append(rows, nil)); err != nil {
 		return err
 	}
-	out := term.New(os.Stdout)
+	out := term.New(o.stdout)
 	for _, f := range findings {
 		switch f.State {
 		case "ok":

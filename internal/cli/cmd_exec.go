@@ -29,8 +29,8 @@ type execOptions struct {
 	timeout time.Duration
 }
 
-func execCommand() *cobra.Command {
-	var o execOptions
+func execCommand(p process) *cobra.Command {
+	o := execOptions{options: options{process: p}}
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- CMD...",
 		Short: "Run one command in the sandbox",
@@ -62,7 +62,7 @@ func (o *execOptions) exec(ctx context.Context, args []string) error {
 	}
 	defer box.Close()
 
-	stderr := term.New(os.Stderr)
+	stderr := term.New(o.stderr)
 	command, out := o.command(args, stderr.IsTerminal())
 	bounded, cancel := ctx, func() {}
 	if o.timeout > 0 {
@@ -95,7 +95,7 @@ func (o *execOptions) exec(ctx context.Context, args []string) error {
 	if o.json {
 		result.Notes = append(result.Notes, hints...)
 		e := belay.Event{Type: belay.EventToolResult, Call: &belay.ToolCall{ID: "exec", Name: "exec"}, Result: &result}
-		exit.cause = printEvent(os.Stdout, e)
+		exit.cause = printEvent(o.stdout, e)
 		return exit
 	}
 	for _, hint := range hints {
@@ -115,15 +115,15 @@ const (
 // command also returns what will be known of the output: all of it for --json,
 // and otherwise the errors, for hints. A terminal is left to the command.
 func (o *execOptions) command(args []string, terminal bool) (sandbox.Command, *capture.Buffer) {
-	c, out := sandbox.Command{Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, capture.New(maxHintSource)
+	c, out := sandbox.Command{Args: args, Stdin: o.stdin, Stdout: o.stdout, Stderr: o.stderr}, capture.New(maxHintSource)
 	switch {
 	case o.json:
 		out = capture.New(maxExecResult)
 		c.Stdout, c.Stderr = out, out
 	case !terminal:
-		c.Stderr = io.MultiWriter(os.Stderr, out)
-		a, errA := os.Stdout.Stat()
-		if b, errB := os.Stderr.Stat(); errA == nil && errB == nil && os.SameFile(a, b) {
+		c.Stderr = io.MultiWriter(o.stderr, out)
+		a, errA := o.stdout.Stat()
+		if b, errB := o.stderr.Stat(); errA == nil && errB == nil && os.SameFile(a, b) {
 			c.Stdout = c.Stderr // which keeps their order
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 )
 
 // helpCommand, unlike cobra's, fails on a command that there is not.
-func helpCommand() *cobra.Command {
+func helpCommand(p process) *cobra.Command {
 	return &cobra.Command{
 		Use: "help [COMMAND...]", Short: "Show a command's help",
 		RunE: func(help *cobra.Command, args []string) error {
@@ -23,7 +22,7 @@ func helpCommand() *cobra.Command {
 				err = cmd.ValidateArgs(rest)
 			}
 			if err == nil {
-				writeHelp(cmd, nil)
+				p.writeHelp(cmd, nil)
 			}
 			return err
 		},
@@ -69,9 +68,9 @@ func (all *sections) add(heading, name, meaning string) {
 	(*all)[i].rows = append((*all)[i].rows, [2]string{name, meaning})
 }
 
-func writeHelp(cmd *cobra.Command, _ []string) {
-	out, width := cmd.OutOrStdout(), 100
-	if columns, _, err := xterm.GetSize(int(os.Stdout.Fd())); err == nil {
+func (p process) writeHelp(cmd *cobra.Command, _ []string) {
+	out, width := p.stdout, 100
+	if columns, _, err := xterm.GetSize(int(p.stdout.Fd())); err == nil {
 		width = min(max(columns, 60), 120)
 	}
 	fmt.Fprintf(out, "%s\n\nUsage:\n", cmp.Or(cmd.Long, cmd.Short))

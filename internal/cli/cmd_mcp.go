@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -11,16 +10,16 @@ import (
 	"github.com/belay/belay/mcp"
 )
 
-func mcpCommand() *cobra.Command {
+func mcpCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcp",
 		Short: "Serve the workspace's tools over MCP, or trust a project's MCP servers",
 	}
-	cmd.AddCommand(mcpServeCommand(), mcpTrustCommand())
+	cmd.AddCommand(mcpServeCommand(p), mcpTrustCommand(p))
 	return cmd
 }
 
-func mcpTrustCommand() *cobra.Command {
+func mcpTrustCommand(p process) *cobra.Command {
 	var workspace string
 	var revoke bool
 	cmd := &cobra.Command{
@@ -33,11 +32,11 @@ unless --mcp-sandbox names them. Trust ends when the file changes.
 FILE, relative to the workspace, is for another file that the mcp setting names.`,
 		Args: arguments(0, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			home, err := config.FindHome()
+			home, err := config.FindHome(p.env)
 			if err != nil {
 				return err
 			}
-			out, name := term.New(os.Stdout), append(args, config.ProjectMCPFile)[0]
+			out, name := term.New(p.stdout), append(args, config.ProjectMCPFile)[0]
 			if revoke {
 				file, err := home.DistrustMCP(workspace, name)
 				if err == nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,8 +13,8 @@ import (
 	"github.com/belay/belay/mcp"
 )
 
-func mcpServeCommand() *cobra.Command {
-	var o options
+func mcpServeCommand(p process) *cobra.Command {
+	o := options{process: p}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Offer the confined tools, the skills and the agent to an MCP client on stdio",
@@ -46,7 +45,7 @@ func (o *options) serveMCP(ctx context.Context) error {
 	if err != nil && !errors.Is(err, config.ErrNoModel) {
 		return err
 	}
-	agent, parts, err := assemble(ctx, s, nil, models)
+	agent, parts, err := o.assemble(ctx, s, nil, models)
 	if err != nil {
 		return err
 	}
@@ -67,7 +66,7 @@ func (o *options) serveMCP(ctx context.Context) error {
 			return decision
 		}
 	}
-	return sessionError(mcp.Serve(ctx, service, os.Stdin, os.Stdout))
+	return sessionError(mcp.Serve(ctx, service, o.stdin, o.stdout))
 }
 
 // refuseBackground is for the client's own calls. Each is a run, whose jobs end with it.

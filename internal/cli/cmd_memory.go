@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay/memory"
 )
 
-func memoryCommand() *cobra.Command {
+func memoryCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "memory",
 		Short: "Find, search and erase what the model has saved with --memory",
@@ -25,7 +25,7 @@ func memoryCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVar(&caller.User, "user", "", "the `NAME` of the user (default: yours)")
 	add := func(use, short string, least, most int, run func(context.Context, *memory.Wiki, belay.Caller, []string) error) {
 		cmd.AddCommand(&cobra.Command{Use: use, Short: short, Args: arguments(least, most), RunE: func(cmd *cobra.Command, args []string) error {
-			home, err := config.FindHome()
+			home, err := config.FindHome(p.env)
 			if err != nil {
 				return err
 			}
@@ -40,38 +40,38 @@ func memoryCommand() *cobra.Command {
 		}})
 	}
 	add("path", "Print the folder of a user's pages", 0, 0, func(_ context.Context, wiki *memory.Wiki, caller belay.Caller, _ []string) error {
-		_, err := fmt.Println(wiki.Dir(caller))
+		_, err := fmt.Fprintln(p.stdout, wiki.Dir(caller))
 		return err
 	})
-	add("search WORD...", "Print the sections that match best", 1, 64, searchMemory)
-	add("erase", "Remove all of a user's pages", 0, 0, eraseMemory)
+	add("search WORD...", "Print the sections that match best", 1, 64, p.searchMemory)
+	add("erase", "Remove all of a user's pages", 0, 0, p.eraseMemory)
 	return cmd
 }
 
-func searchMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, words []string) error {
+func (p process) searchMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, words []string) error {
 	hits, err := wiki.Search(ctx, caller, strings.Join(words, " "), 20)
 	if err != nil {
 		return err
 	} else if len(hits) == 0 {
-		term.New(os.Stderr).Line(term.Plain, "No match.")
+		p.note(term.Plain, "No match.")
 	}
 	var rows [][]string
 	for _, hit := range hits {
 		rows = append(rows, []string{fmt.Sprintf("%s:%d", hit.Path, hit.Line), clip.Line(hit.Text, 160)})
 	}
-	return printTable(rows)
+	return p.printTable(rows)
 }
 
 // eraseMemory fails where there is nothing, so that a mistyped name is not taken for an erasure.
-func eraseMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, _ []string) error {
+func (p process) eraseMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, _ []string) error {
 	if _, err := os.Stat(wiki.Dir(caller)); os.IsNotExist(err) {
 		return fmt.Errorf("the user %q of the tenant %q has no memory", caller.User, caller.Tenant)
 	}
 	if err := wiki.Erase(ctx, caller); err != nil {
 		return err
 	}
-	term.New(os.Stderr).Line(term.Plain, "Erased. Sessions keep what was written and read in them, until belay sessions rm.")
+	p.note(term.Plain, "Erased. Sessions keep what was written and read in them, until belay sessions rm.")
 	return nil
 }
 
-func reachCommands() []*cobra.Command { return []*cobra.Command{memoryCommand()} }
+func reachCommands(p process) []*cobra.Command { return []*cobra.Command{memoryCommand(p)} }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/belay/belay/store/postgres"
 )
 
-func migrateCommand() *cobra.Command {
+func migrateCommand(p process) *cobra.Command {
 	var url string
 	cmd := &cobra.Command{
 		Use:   "migrate",
@@ -23,7 +22,7 @@ They go in the schema "belay", or the first that the URL's search_path names.`,
 	}
 	cmd.Flags().StringVar(&url, "store", "", "the PostgreSQL `URL` (default: BELAY_STORE)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if url = cmp.Or(url, os.Getenv("BELAY_STORE")); url == "" {
+		if url = cmp.Or(url, p.env.Get("BELAY_STORE")); url == "" {
 			return errors.New("name the database with --store or BELAY_STORE. SQLite needs no migrating")
 		}
 		pool, schema, err := openPool(cmd.Context(), url)
@@ -34,7 +33,7 @@ They go in the schema "belay", or the first that the URL's search_path names.`,
 		if err := postgres.Migrate(cmd.Context(), pool, schema); err != nil {
 			return &exitError{exitFailed, err}
 		}
-		term.New(os.Stderr).Line(term.Plain, "The schema %s is up to date.", schema)
+		p.note(term.Plain, "The schema %s is up to date.", schema)
 		return nil
 	}
 	return cmd

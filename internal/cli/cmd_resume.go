@@ -13,8 +13,8 @@ import (
 	"github.com/belay/belay"
 )
 
-func resumeCommand() *cobra.Command {
-	var o options
+func resumeCommand(p process) *cobra.Command {
+	o := options{process: p}
 	cmd := &cobra.Command{
 		Use:   "resume SESSION",
 		Short: "Go on after a crash, an interrupt, a failure or an approval",
@@ -33,7 +33,7 @@ must be given again.`,
 
 func (o *options) resume(ctx context.Context, id string) error {
 	var result error // which has its exit code already
-	err := withSessions(func(a *belay.Agent) error {
+	err := o.withSessions(func(a *belay.Agent) error {
 		_, err := o.recall(ctx, a.Session(id))
 		if err == nil {
 			o.store = a.Config().Store

@@ -19,8 +19,8 @@ type runOptions struct {
 	record  string
 }
 
-func runCommand() *cobra.Command {
-	var o runOptions
+func runCommand(p process) *cobra.Command {
+	o := runOptions{options: options{process: p}}
 	cmd := &cobra.Command{
 		Use:   "run [PROMPT]",
 		Short: "Carry out one task in the workspace",
@@ -59,7 +59,7 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	in, err := o.input(ctx, args)
+	in, err := o.input(ctx, o.process, args)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type inputOptions struct {
 
 const maxPipedSize = 8 << 20
 
-func (o *inputOptions) input(ctx context.Context, args []string) (in belay.Input, err error) {
+func (o *inputOptions) input(ctx context.Context, p process, args []string) (in belay.Input, err error) {
 	in.Language = o.language
 	if o.schema != "" {
 		if in.Schema, err = textfile.Read(o.schema, schema.MaxSize); err != nil {
@@ -39,7 +39,7 @@ func (o *inputOptions) input(ctx context.Context, args []string) (in belay.Input
 		}
 		in.Attachments = append(in.Attachments, belay.Attachment{Name: filepath.Base(path), Data: data})
 	}
-	piped, err := readPiped(ctx)
+	piped, err := p.readPiped(ctx)
 	if err != nil {
 		return in, err
 	}
@@ -65,15 +65,15 @@ func readAttachment(path string) ([]byte, error) {
 }
 
 // readPiped reads standard input, unless that is a terminal.
-func readPiped(ctx context.Context) (string, error) {
-	if info, err := os.Stdin.Stat(); err != nil || info.Mode()&os.ModeCharDevice != 0 {
+func (p process) readPiped(ctx context.Context) (string, error) {
+	if info, err := p.stdin.Stat(); err != nil || info.Mode()&os.ModeCharDevice != 0 {
 		return "", nil
 	}
 	slow := time.AfterFunc(3*time.Second, func() {
-		term.New(os.Stderr).Line(term.Dim, "belay: waiting for the end of standard input; if there is none, add </dev/null")
+		p.note(term.Dim, "belay: waiting for the end of standard input; if there is none, add </dev/null")
 	})
 	defer slow.Stop()
-	data, err := term.Interruptibly(ctx, func() ([]byte, error) { return textfile.ReadFrom(os.Stdin, "the piped input", maxPipedSize) })
+	data, err := term.Interruptibly(ctx, func() ([]byte, error) { return textfile.ReadFrom(p.stdin, "the piped input", maxPipedSize) })
 	if err != nil && ctx.Err() == nil {
 		return "", fmt.Errorf("%w: put it in the workspace for the model to read, or use --attach", err)
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"math"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -14,8 +13,8 @@ import (
 	"github.com/belay/belay/natural/script"
 )
 
-func scriptCommand() *cobra.Command {
-	var o options
+func scriptCommand(p process) *cobra.Command {
+	o := options{process: p}
 	var session string
 	cmd := &cobra.Command{
 		Use:   "script FILE.star [ARG...]",
@@ -64,7 +63,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 		return err
 	}
 	for _, warning := range program.Warnings {
-		term.New(os.Stderr).Line(term.Yellow, "belay: %s", warning)
+		o.warn("%s", warning)
 	}
 	s, err := o.load()
 	if err != nil {
@@ -82,7 +81,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 			return err
 		}
 	}
-	agent, parts, err := assemble(ctx, s, o.store, first)
+	agent, parts, err := o.assemble(ctx, s, o.store, first)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 
@@ -41,7 +40,7 @@ func (v *scriptView) observe(e belay.Event) {
 	defer v.mu.Unlock()
 	switch own := e.Session == v.session.ID(); {
 	case v.json:
-		v.fail(printEvent(os.Stdout, e))
+		v.fail(printEvent(v.stdout, e))
 	case own && e.Type == belay.EventRunStarted:
 		v.view.Line(term.Dim, "session %s", e.Session)
 	case own && e.Type == "script.progress":
@@ -132,11 +131,11 @@ func (v *scriptView) print(line string) {
 	switch {
 	case v.json:
 		body := fmt.Appendf(nil, `{"text":%s}`, jsonx.Quote(line))
-		v.fail(printEvent(os.Stdout, belay.Event{Type: "script.print", Session: v.session.ID(), Data: body}))
-	case v.stdout.IsTerminal():
-		v.stdout.Write(term.Plain, line+"\n")
+		v.fail(printEvent(v.stdout, belay.Event{Type: "script.print", Session: v.session.ID(), Data: body}))
+	case v.answers.IsTerminal():
+		v.answers.Write(term.Plain, line+"\n")
 	default:
-		_, err := os.Stdout.WriteString(line + "\n")
+		_, err := v.stdout.WriteString(line + "\n")
 		v.fail(err)
 	}
 }

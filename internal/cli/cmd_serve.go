@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"sync"
 	"time"
 
@@ -32,10 +31,12 @@ type serveOptions struct {
 	drainTime              time.Duration
 }
 
-func serveCommands() []*cobra.Command { return []*cobra.Command{serveCommand(), tokensCommand()} }
+func serveCommands(p process) []*cobra.Command {
+	return []*cobra.Command{serveCommand(p), tokensCommand(p)}
+}
 
-func serveCommand() *cobra.Command {
-	var o serveOptions
+func serveCommand(p process) *cobra.Command {
+	o := serveOptions{options: options{process: p}}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the agent over HTTP, with a console and OpenAI's chat completions",
@@ -73,7 +74,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	door, err := newDoor(s, o.tokens)
+	door, err := o.newDoor(s, o.tokens)
 	if err != nil {
 		return err
 	}
@@ -82,13 +83,13 @@ func (o *serveOptions) serve(ctx context.Context) error {
 		return fmt.Errorf("%w: give --addr a free HOST:PORT, such as 127.0.0.1:0", err)
 	}
 	defer listener.Close()
-	service, err := newService(ctx, s)
+	service, err := o.newService(ctx, s)
 	if err != nil {
 		return err
 	}
 	defer service.Close()
 	service.config.MaxRuns, service.config.MaxTenantRuns = o.maxRuns, o.maxTenantRuns
-	disconnect, err := o.cluster.connect(ctx, s, &service.config)
+	disconnect, err := o.cluster.connect(ctx, o.process, s, &service.config)
 	if err != nil {
 		return err
 	}
@@ -108,7 +109,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	announce(listener.Addr().(*net.TCPAddr), s, door)
+	o.announce(listener.Addr().(*net.TCPAddr), s, door)
 	if err := o.listen(ctx, listener, handler, runs); err != nil {
 		return &exitError{exitFailed, err}
 	}
@@ -134,7 +135,7 @@ func (o *serveOptions) listen(ctx context.Context, listener net.Listener, handle
 	case <-ctx.Done():
 	}
 
-	stderr := term.New(os.Stderr)
+	stderr := term.New(o.stderr)
 	stderr.Line(term.Dim, "Draining, for up to %s. The next server goes on with what is unfinished.", o.drainTime)
 	draining, cancel := context.WithTimeout(context.Background(), o.drainTime)
 	defer cancel()
@@ -147,15 +148,15 @@ func (o *serveOptions) listen(ctx context.Context, listener net.Listener, handle
 	return err
 }
 
-func announce(addr *net.TCPAddr, s *config.Settings, d *door) {
+func (o *serveOptions) announce(addr *net.TCPAddr, s *config.Settings, d *door) {
 	if !addr.IP.IsLoopback() {
-		term.New(os.Stderr).Line(term.Yellow, "belay: other machines can reach %s, and tokens cross it in the clear: put a proxy with TLS in front", addr)
+		o.warn("other machines can reach %s, and tokens cross it in the clear: put a proxy with TLS in front", addr)
 	}
 	base := url.URL{Scheme: "http", Host: addr.String()}
 	if addr.IP.IsUnspecified() {
 		base.Host = fmt.Sprint("127.0.0.1:", addr.Port)
 	}
-	out := term.New(os.Stdout)
+	out := term.New(o.stdout)
 	out.Line(term.Plain, "Listening on %s", &base)
 	out.Line(term.Plain, "Workspace: %s", s.Workspace)
 	if d.generated == "" {

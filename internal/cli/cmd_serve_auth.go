@@ -41,9 +41,9 @@ type door struct {
 	tokens    tokens.Dir
 }
 
-func newDoor(s *config.Settings, tokensFlag string) (*door, error) {
+func (p process) newDoor(s *config.Settings, tokensFlag string) (*door, error) {
 	d := &door{owner: belay.Caller{User: userName(), Role: roleOperator}, tokens: tokensDir(s.Home, tokensFlag)}
-	secret := strings.TrimSpace(os.Getenv("BELAY_TOKEN"))
+	secret := strings.TrimSpace(p.env.Get("BELAY_TOKEN"))
 	if secret == "" {
 		secret = tokens.NewSecret()
 		d.generated = secret

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,8 +29,8 @@ func (c *clusterOptions) addFlags(cmd *cobra.Command) {
 
 // connect sets config.Schedule if Temporal is named. Turns are stored while it is
 // down, so that is no reason not to start.
-func (c *clusterOptions) connect(ctx context.Context, s *config.Settings, cfg *host.Config) (disconnect func(), err error) {
-	address := cmp.Or(c.temporal, os.Getenv("BELAY_TEMPORAL"))
+func (c *clusterOptions) connect(ctx context.Context, p process, s *config.Settings, cfg *host.Config) (disconnect func(), err error) {
+	address := cmp.Or(c.temporal, p.env.Get("BELAY_TEMPORAL"))
 	switch {
 	case address == "" && len(c.pools) > 0:
 		return nil, errors.New("--pool is for a cluster: add --temporal HOST:PORT")
@@ -44,7 +43,7 @@ func (c *clusterOptions) connect(ctx context.Context, s *config.Settings, cfg *h
 	if err != nil {
 		return nil, err
 	}
-	temporal, err := dialTemporal(address)
+	temporal, err := dialTemporal(p.env, address)
 	if err != nil {
 		return nil, err
 	}

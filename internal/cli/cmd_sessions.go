@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"strings"
 	"time"
 
@@ -18,29 +17,29 @@ import (
 	"github.com/belay/belay/internal/cli/term"
 )
 
-func sessionsCommand() *cobra.Command {
+func sessionsCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "sessions",
 		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "redo", "history", "log"},
 		Short:      "List, show, diff, undo, fork and delete stored sessions",
 	}
-	cmd.AddCommand(listCommand(), waitingCommand(), showCommand(), diffCommand(), undoCommand(), redoCommand(), exportCommand(), artifactCommand(),
-		sessionCommand("fork SESSION [NEW]", "Copy a session, and print the copy's id", 1, 2, fork),
-		sessionCommand("reset SESSION", "Make the model forget a session; its log stays", 1, 1,
+	cmd.AddCommand(listCommand(p), waitingCommand(p), showCommand(p), diffCommand(p), undoCommand(p), redoCommand(p), exportCommand(p), artifactCommand(p),
+		sessionCommand(p, "fork SESSION [NEW]", "Copy a session, and print the copy's id", 1, 2, p.fork),
+		sessionCommand(p, "reset SESSION", "Make the model forget a session; its log stays", 1, 1,
 			func(ctx context.Context, s *belay.Session, _ []string) error { return s.Reset(ctx) }),
-		sessionCommand("interrupt SESSION", "Stop a session that another process is running", 1, 1,
+		sessionCommand(p, "interrupt SESSION", "Stop a session that another process is running", 1, 1,
 			func(ctx context.Context, s *belay.Session, _ []string) error { return s.Interrupt(ctx) }),
-		removeCommand())
+		removeCommand(p))
 	return cmd
 }
 
 // sessionCommand makes a command whose first argument is a session. f gets the rest.
-func sessionCommand(use, short string, least, most int, f func(context.Context, *belay.Session, []string) error) *cobra.Command {
+func sessionCommand(p process, use, short string, least, most int, f func(context.Context, *belay.Session, []string) error) *cobra.Command {
 	var owner belay.Caller
 	cmd := &cobra.Command{Use: use, Short: short, Args: arguments(least, most)}
 	addTenantFlag(cmd, &owner.Tenant)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withSessions(func(a *belay.Agent) error { return f(cmd.Context(), a.Session(args[0]).As(owner), args[1:]) })
+		return p.withSessions(func(a *belay.Agent) error { return f(cmd.Context(), a.Session(args[0]).As(owner), args[1:]) })
 	}
 	return cmd
 }
@@ -49,10 +48,10 @@ func addTenantFlag(cmd *cobra.Command, tenant *string) {
 	cmd.Flags().StringVar(tenant, "tenant", "", "the `NAME` of a server's tenant, for its sessions in place of your own")
 }
 
-func fork(ctx context.Context, s *belay.Session, args []string) error {
+func (p process) fork(ctx context.Context, s *belay.Session, args []string) error {
 	fork, err := s.Fork(ctx, append(args, newSessionID())[0])
 	if err == nil {
-		_, err = fmt.Println(fork.ID())
+		_, err = fmt.Fprintln(p.stdout, fork.ID())
 	}
 	return err
 }
@@ -67,7 +66,7 @@ func addFilterFlags(cmd *cobra.Command, f *belay.Filter) {
 	})
 }
 
-func listCommand() *cobra.Command {
+func listCommand(p process) *cobra.Command {
 	var filter belay.Filter
 	var asJSON, all bool
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions, newest first", Args: arguments(0, 0)}
@@ -77,14 +76,14 @@ func listCommand() *cobra.Command {
 	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "at most `N` sessions")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withSessions(func(agent *belay.Agent) error {
+		return p.withSessions(func(agent *belay.Agent) error {
 			filter.TopLevel = !all && filter.Parent == ""
 			list, err := agent.Sessions(cmd.Context(), filter)
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return printJSON(append([]belay.SessionInfo{}, list...))
+				return p.printJSON(append([]belay.SessionInfo{}, list...))
 			}
 			rows := [][]string{{"SESSION", "STATUS", "UPDATED", "USER", "TITLE"}}
 			for _, s := range list {
@@ -93,34 +92,34 @@ func listCommand() *cobra.Command {
 				}
 				rows = append(rows, []string{s.ID, string(s.Status), s.Updated.Local().Format("2006-01-02 15:04"), s.User, s.Title})
 			}
-			return printTable(rows)
+			return p.printTable(rows)
 		})
 	}
 	return cmd
 }
 
-func waitingCommand() *cobra.Command {
+func waitingCommand(p process) *cobra.Command {
 	var filter belay.Filter
 	var asJSON bool
 	cmd := &cobra.Command{Use: "waiting", Short: "List the calls that wait for approval, in all sessions", Args: arguments(0, 0)}
 	addTenantFlag(cmd, &filter.Tenant)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withSessions(func(agent *belay.Agent) error {
+		return p.withSessions(func(agent *belay.Agent) error {
 			calls, err := agent.Waiting(cmd.Context(), filter)
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return printJSON(append([]belay.Approval{}, calls...))
+				return p.printJSON(append([]belay.Approval{}, calls...))
 			}
-			out := term.New(os.Stdout)
+			out := term.New(p.stdout)
 			for _, a := range calls {
 				out.Line(term.Bold, "session %s", a.Session)
 				out.Approval(a)
 			}
 			if len(calls) == 0 {
-				term.New(os.Stderr).Line(term.Dim, "No call is waiting for approval.")
+				p.note(term.Dim, "No call is waiting for approval.")
 			}
 			return nil
 		})
@@ -128,7 +127,7 @@ func waitingCommand() *cobra.Command {
 	return cmd
 }
 
-func removeCommand() *cobra.Command {
+func removeCommand(p process) *cobra.Command {
 	var filter belay.Filter
 	cmd := &cobra.Command{
 		Use: "rm [SESSION...]", Aliases: []string{"remove"}, Short: "Delete sessions, with their children, artifacts and snapshots", Args: arguments(0, math.MaxInt),
@@ -139,14 +138,14 @@ func removeCommand() *cobra.Command {
 		if (len(ids) > 0) == (filter != belay.Filter{Tenant: filter.Tenant}) {
 			return errors.New("name the sessions to delete, or else select them with --user or --older-than")
 		}
-		return withArchive(func(agent *belay.Agent, _ changes.Archive) (err error) {
+		return p.withArchive(func(agent *belay.Agent, _ changes.Archive) (err error) {
 			for _, id := range ids {
 				err = errors.Join(err, agent.Session(id).As(belay.Caller{Tenant: filter.Tenant}).Delete(cmd.Context()))
 			}
 			if len(ids) == 0 {
 				var deleted []belay.SessionInfo
 				deleted, err = agent.DeleteSessions(cmd.Context(), filter)
-				term.New(os.Stderr).Line(term.Plain, "Sessions deleted: %d", len(deleted))
+				p.note(term.Plain, "Sessions deleted: %d", len(deleted))
 			}
 			return err
 		})
@@ -157,8 +156,8 @@ func removeCommand() *cobra.Command {
 func newSessionID() string { return strings.ToLower(rand.Text()[:10]) }
 
 // withSessions calls f with an agent that has the store and no model.
-func withSessions(f func(*belay.Agent) error) error {
-	home, err := config.FindHome()
+func (p process) withSessions(f func(*belay.Agent) error) error {
+	home, err := config.FindHome(p.env)
 	if err == nil {
 		err = home.Make()
 	}
@@ -178,12 +177,12 @@ func withSessions(f func(*belay.Agent) error) error {
 }
 
 // withArchive is withSessions with the snapshots, which that agent deletes with their sessions.
-func withArchive(f func(*belay.Agent, changes.Archive) error) error {
-	home, err := config.FindHome()
+func (p process) withArchive(f func(*belay.Agent, changes.Archive) error) error {
+	home, err := config.FindHome(p.env)
 	if err != nil {
 		return err
 	}
-	return withSessions(func(agent *belay.Agent) error {
+	return p.withSessions(func(agent *belay.Agent) error {
 		agent, err := agent.With(func(c *belay.Config) { c.Store = archive(home).Wrap(c.Store) })
 		if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,7 +34,7 @@ func diffRemarks(d changes.Diff) (remarks []string) {
 	return append(remarks, d.Notes...)
 }
 
-func diffCommand() *cobra.Command {
+func diffCommand(p process) *cobra.Command {
 	var owner belay.Caller
 	cmd := &cobra.Command{
 		Use:   "diff SESSION",
@@ -47,20 +46,20 @@ If the patch lacks anything else, stderr says what, and the exit code is 1.`,
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var d changes.Diff
-			err := withArchive(func(agent *belay.Agent, archive changes.Archive) (err error) {
+			err := p.withArchive(func(agent *belay.Agent, archive changes.Archive) (err error) {
 				d, err = archive.Diff(cmd.Context(), agent.Session(args[0]).As(owner))
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			if out := term.New(os.Stdout); out.IsTerminal() {
+			if out := term.New(p.stdout); out.IsTerminal() {
 				out.Patch(d.Patch)
-			} else if _, err := os.Stdout.WriteString(d.Patch); err != nil {
+			} else if _, err := p.stdout.WriteString(d.Patch); err != nil {
 				return &exitError{exitFailed, err}
 			}
 			for _, remark := range diffRemarks(d) {
-				term.New(os.Stderr).Line(term.Yellow, "%s", remark)
+				p.note(term.Yellow, "%s", remark)
 			}
 			if len(d.Missing) > 0 {
 				return &exitError{code: exitFailed}

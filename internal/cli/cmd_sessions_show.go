@@ -18,16 +18,16 @@ import (
 	"github.com/belay/belay/internal/text/textfile"
 )
 
-func showCommand() *cobra.Command {
+func showCommand(p process) *cobra.Command {
 	var asJSON, follow bool
-	cmd := sessionCommand("show SESSION", "Show what happened in a session", 1, 1, func(ctx context.Context, s *belay.Session, _ []string) error {
-		events, view := s.Events, &term.View{Console: term.New(os.Stdout), Whole: true}
+	cmd := sessionCommand(p, "show SESSION", "Show what happened in a session", 1, 1, func(ctx context.Context, s *belay.Session, _ []string) error {
+		events, view := s.Events, &term.View{Console: term.New(p.stdout), Whole: true}
 		if follow {
 			events = s.Follow
 		}
 		for e, err := range events(ctx, 0) {
 			if err == nil && asJSON {
-				err = printEvent(os.Stdout, e)
+				err = printEvent(p.stdout, e)
 			} else if err == nil {
 				view.Show(e)
 			}
@@ -42,11 +42,11 @@ func showCommand() *cobra.Command {
 	return cmd
 }
 
-func exportCommand() *cobra.Command {
+func exportCommand(p process) *cobra.Command {
 	var dir string
-	cmd := sessionCommand("export SESSION", "Print a session's events as JSON lines, which replay/FILE can play", 1, 1,
+	cmd := sessionCommand(p, "export SESSION", "Print a session's events as JSON lines, which replay/FILE can play", 1, 1,
 		func(ctx context.Context, s *belay.Session, _ []string) error {
-			out := bufio.NewWriter(os.Stdout)
+			out := bufio.NewWriter(p.stdout)
 			for e, err := range s.Events(ctx, 0) {
 				if err == nil {
 					err = printEvent(out, e)
@@ -83,8 +83,8 @@ func saveBlob(ctx context.Context, s *belay.Session, sum, dir string) error {
 	return errors.Join(err, file.Close())
 }
 
-func artifactCommand() *cobra.Command {
-	return sessionCommand("artifact SESSION [PATH|HASH]", "List a session's artifacts, or print one", 1, 2,
+func artifactCommand(p process) *cobra.Command {
+	return sessionCommand(p, "artifact SESSION [PATH|HASH]", "List a session's artifacts, or print one", 1, 2,
 		func(ctx context.Context, s *belay.Session, args []string) error {
 			var all []belay.Artifact
 			for e, err := range s.Events(ctx, 0) {
@@ -98,26 +98,26 @@ func artifactCommand() *cobra.Command {
 				for _, a := range all {
 					rows = append(rows, []string{a.SHA256, fmt.Sprint(a.Size), a.Path})
 				}
-				return printTable(rows)
+				return p.printTable(rows)
 			}
 			for _, a := range slices.Backward(all) {
 				if a.Path == args[0] || len(args[0]) >= 8 && strings.HasPrefix(a.SHA256, args[0]) {
-					return printBlob(ctx, s, a)
+					return p.printBlob(ctx, s, a)
 				}
 			}
 			return &belay.Error{Code: belay.InputInvalid, Reason: fmt.Sprintf("there is no artifact %q: see belay sessions artifact %s", args[0], term.Quote(s.ID()))}
 		})
 }
 
-func printBlob(ctx context.Context, s *belay.Session, a belay.Artifact) error {
+func (p process) printBlob(ctx context.Context, s *belay.Session, a belay.Artifact) error {
 	blob, err := s.Open(ctx, a.SHA256)
 	if err != nil {
 		return err
 	}
 	defer blob.Close()
-	out := term.New(os.Stdout)
+	out := term.New(p.stdout)
 	if !out.IsTerminal() {
-		_, err = io.Copy(os.Stdout, blob)
+		_, err = io.Copy(p.stdout, blob)
 		return err
 	}
 	text, err := textfile.ReadFrom(blob, "the artifact", 16<<20)

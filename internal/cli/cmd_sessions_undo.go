@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -12,8 +11,8 @@ import (
 	"github.com/belay/belay/internal/cli/term"
 )
 
-func undoCommand() *cobra.Command {
-	cmd := moveCommand(changes.Undo)
+func undoCommand(p process) *cobra.Command {
+	cmd := moveCommand(p, changes.Undo)
 	cmd.Short = "Take back what a session's last turn changed in its workspace"
 	cmd.Long = `Take back the changes of the latest turn that made any, and tell the model. Run it
 again for the turn before. If a file has changed since, nothing is undone.
@@ -21,13 +20,13 @@ belay sessions redo brings back all that an undo replaced.`
 	return cmd
 }
 
-func redoCommand() *cobra.Command {
-	cmd := moveCommand(changes.Redo)
+func redoCommand(p process) *cobra.Command {
+	cmd := moveCommand(p, changes.Redo)
 	cmd.Short = "Bring back what a session's latest undo took away"
 	return cmd
 }
 
-func moveCommand(way changes.Direction) *cobra.Command {
+func moveCommand(p process, way changes.Direction) *cobra.Command {
 	var skip bool
 	var owner belay.Caller
 	cmd := &cobra.Command{
@@ -35,10 +34,10 @@ func moveCommand(way changes.Direction) *cobra.Command {
 		Example: fmt.Sprintf("  belay sessions %s k3xq7w2mfa", way),
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return withArchive(func(agent *belay.Agent, archive changes.Archive) error {
+			return p.withArchive(func(agent *belay.Agent, archive changes.Archive) error {
 				summary, err := archive.Move(cmd.Context(), agent.Config().Store, agent.Session(args[0]).As(owner), way, skip)
 				if err == nil {
-					term.New(os.Stdout).Line(term.Plain, "%s", summary)
+					p.say("%s", summary)
 				}
 				skipping := cmd.CommandPath() + " --skip " + term.Quote(args[0])
 				if owner.Tenant != "" {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,7 @@ import (
 	"github.com/belay/belay/skill"
 )
 
-func skillsCommand() *cobra.Command {
+func skillsCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "skills",
 		Short: "List, check, install, pack and run skills",
@@ -22,8 +21,8 @@ func skillsCommand() *cobra.Command {
 .claude/skills, those installed with --user, the same three folders in your home,
 then a service and indexes.`,
 	}
-	cmd.AddCommand(skillsListCommand(), skillsShowCommand(), skillsValidateCommand(), skillsRunCommand(),
-		skillsInstallCommand(), skillsRemoveCommand(), skillsPackCommand())
+	cmd.AddCommand(skillsListCommand(p), skillsShowCommand(p), skillsValidateCommand(p), skillsRunCommand(p),
+		skillsInstallCommand(p), skillsRemoveCommand(p), skillsPackCommand(p))
 	return cmd
 }
 
@@ -37,12 +36,12 @@ func (o *options) skills(ctx context.Context) (skill.Set, error) {
 	if err != nil {
 		return skill.Set{}, err
 	}
-	set, _, err := findSkills(ctx, s, k)
+	set, _, err := o.findSkills(ctx, s, k)
 	return set, err
 }
 
-func skillsListCommand() *cobra.Command {
-	var o options
+func skillsListCommand(p process) *cobra.Command {
+	o := options{process: p}
 	var match string
 	cmd := &cobra.Command{
 		Use:   "list",
@@ -61,7 +60,7 @@ func (o *options) listSkills(ctx context.Context, match string) error {
 	if err != nil {
 		return err
 	}
-	showProblems(set.Problems())
+	o.showProblems(set.Problems())
 	skills := set.All()
 	if match != "" {
 		skills = nil
@@ -73,26 +72,26 @@ func (o *options) listSkills(ctx context.Context, match string) error {
 	listed, rows := []skill.Skill{}, [][]string{{"NAME", "DESCRIPTION"}}
 	for _, s := range skills {
 		for _, warning := range s.Warnings {
-			term.New(os.Stderr).Line(term.Dim, "belay: skills: %s: loaded, but %s", s.Path, warning)
+			o.note(term.Dim, "belay: skills: %s: loaded, but %s", s.Path, warning)
 		}
 		listed = append(listed, skill.Skill{Name: s.Name, Description: s.Description, Path: s.Path})
 		rows = append(rows, []string{s.Name, clip.Line(s.Description, 100)})
 	}
 	switch {
 	case o.json:
-		return printJSON(listed)
+		return o.printJSON(listed)
 	case len(skills) > 0:
-		return printTable(rows)
+		return o.printTable(rows)
 	case match != "":
-		term.New(os.Stderr).Line(term.Plain, "No skill matches.")
+		o.note(term.Plain, "No skill matches.")
 	default:
-		term.New(os.Stderr).Line(term.Plain, "There are no skills. Add one with belay skills install, or name a folder with --skills.")
+		o.note(term.Plain, "There are no skills. Add one with belay skills install, or name a folder with --skills.")
 	}
 	return nil
 }
 
-func skillsShowCommand() *cobra.Command {
-	var o options
+func skillsShowCommand(p process) *cobra.Command {
+	o := options{process: p}
 	cmd := &cobra.Command{
 		Use:   "show NAME",
 		Short: "Show a skill's facts and instructions",
@@ -111,14 +110,14 @@ func (o *options) showSkill(ctx context.Context, name string) error {
 	}
 	s, err := set.Get(name)
 	if err != nil {
-		showProblems(set.Problems())
+		o.showProblems(set.Problems())
 		return err
 	}
 	if s, err = s.Fetch(ctx); err != nil {
 		return &exitError{exitFailed, err}
 	}
 	if o.json {
-		return printJSON(s)
+		return o.printJSON(s)
 	}
 	var rows [][]string
 	row := func(label string, values ...string) {
@@ -137,7 +136,7 @@ func (o *options) showSkill(ctx context.Context, name string) error {
 	for _, warning := range s.Warnings {
 		row("warning", warning)
 	}
-	err = printTable(rows)
-	term.New(os.Stdout).Write(term.Plain, "\n"+s.Body).EndLine()
+	err = o.printTable(rows)
+	term.New(o.stdout).Write(term.Plain, "\n"+s.Body).EndLine()
 	return err
 }

@@ -43,8 +43,8 @@ func (o *installOptions) installer() (skill.Installer, error) {
 	return in, err
 }
 
-func skillsInstallCommand() *cobra.Command {
-	var o installOptions
+func skillsInstallCommand(p process) *cobra.Command {
+	o := installOptions{options: options{process: p}}
 	cmd := &cobra.Command{
 		Use:   "install [SOURCE]",
 		Short: "Install skills, or all that the lock file lists",
@@ -76,7 +76,7 @@ func (o *installOptions) install(ctx context.Context, args []string) error {
 		var problems []skill.Problem
 		o.source.Address = args[0]
 		installed, problems, err = in.Install(ctx, o.source)
-		showProblems(problems)
+		o.showProblems(problems)
 	case o.source.Only != nil || o.source.Hash != "":
 		return errors.New("--only-skill and --sha256 need a SOURCE")
 	case errors.Is(missing, fs.ErrNotExist):
@@ -84,10 +84,10 @@ func (o *installOptions) install(ctx context.Context, args []string) error {
 	default:
 		installed, err = in.Restore(ctx)
 	}
-	out := term.New(os.Stdout)
+	out := term.New(o.stdout)
 	switch {
 	case o.json:
-		err = errors.Join(err, printJSON(append([]skill.Installed{}, installed...)))
+		err = errors.Join(err, o.printJSON(append([]skill.Installed{}, installed...)))
 	case len(installed) == 0 && err == nil:
 		out.Line(term.Plain, "Every skill of the lock file is in place.")
 	default:
@@ -105,8 +105,8 @@ func skillFailure(ctx context.Context, err error) error {
 	return &exitError{exitFailed, err}
 }
 
-func skillsRemoveCommand() *cobra.Command {
-	var o installOptions
+func skillsRemoveCommand(p process) *cobra.Command {
+	o := installOptions{options: options{process: p}}
 	cmd := &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Remove an installed skill",

@@ -9,12 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/skill"
 )
 
-func skillsPackCommand() *cobra.Command {
+func skillsPackCommand(p process) *cobra.Command {
 	var output string
 	cmd := &cobra.Command{
 		Use:   "pack DIR",
@@ -22,14 +21,14 @@ func skillsPackCommand() *cobra.Command {
 		Long:  "Pack a skill's folder as a zip, and print its hash. The same files give the same\nbytes. .git, .belay, .env, .env.local and caches are left out.",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return skillFailure(cmd.Context(), pack(args[0], output))
+			return skillFailure(cmd.Context(), p.pack(args[0], output))
 		},
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "", "the zip `FILE` (default: named after the folder, in the current one)")
 	return cmd
 }
 
-func pack(dir, output string) error {
+func (p process) pack(dir, output string) error {
 	data, hash, err := skill.Pack(dir)
 	if err != nil {
 		return err
@@ -52,6 +51,6 @@ func pack(dir, output string) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(output), 0o777), os.WriteFile(output, data, 0o666)); err != nil {
 		return err
 	}
-	term.New(os.Stdout).Line(term.Plain, "%s  %s", hash, output)
+	p.say("%s  %s", hash, output)
 	return nil
 }

@@ -29,8 +29,8 @@ type skillRunOptions struct {
 	events       bool
 }
 
-func skillsRunCommand() *cobra.Command {
-	var o skillRunOptions
+func skillsRunCommand(p process) *cobra.Command {
+	o := skillRunOptions{options: options{process: p}}
 	cmd := &cobra.Command{
 		Use:   "run NAME [PROMPT]",
 		Short: "Run a skill's workflow, with no model",
@@ -68,9 +68,9 @@ func (o *skillRunOptions) run(ctx context.Context, args []string) error {
 		report.Error = err.Error()
 	}
 	if o.json {
-		return cmp.Or(printJSON(report), err)
+		return cmp.Or(o.printJSON(report), err)
 	}
-	showReport(&report)
+	o.showReport(&report)
 	return err
 }
 
@@ -84,7 +84,7 @@ func (o *skillRunOptions) call(ctx context.Context, args []string, report *skill
 	if err != nil {
 		return err
 	}
-	a := &assembly{Settings: s, config: belay.Config{Tools: tools, MaxResultBytes: -1, ApprovalTimeout: s.ApprovalTimeout}}
+	a := &assembly{process: o.process, Settings: s, config: belay.Config{Tools: tools, MaxResultBytes: -1, ApprovalTimeout: s.ApprovalTimeout}}
 	defer a.Close()
 	if err := errors.Join(a.addPolicy(ctx), a.addStore(ctx)); err != nil {
 		return err
@@ -131,12 +131,12 @@ func (o *skillRunOptions) prepare(ctx context.Context, s *config.Settings, args 
 	if err != nil {
 		return nil, nil, err
 	}
-	set, prompt, err := findSkills(ctx, s, k)
+	set, prompt, err := o.findSkills(ctx, s, k)
 	if err != nil {
 		return nil, nil, err
 	}
 	chosen, err := set.Get(args[0])
-	showProblems(set.Problems())
+	o.showProblems(set.Problems())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -183,7 +183,7 @@ func (o *skillRunOptions) await(ctx context.Context, d *driver, call json.RawMes
 			break
 		}
 		if o.events {
-			_ = printEvent(os.Stderr, e) // the report matters more
+			_ = printEvent(o.stderr, e) // the report matters more
 		}
 		switch {
 		case e.Approval != nil:
@@ -266,8 +266,8 @@ func saveArtifact(ctx context.Context, session *belay.Session, a belay.Artifact,
 }
 
 // showReport puts what the skill made on stdout, and the rest on stderr.
-func showReport(r *skill.Report) {
-	stdout, stderr := term.New(os.Stdout), term.New(os.Stderr)
+func (o *skillRunOptions) showReport(r *skill.Report) {
+	stdout, stderr := term.New(o.stdout), term.New(o.stderr)
 	text := r.Instructions + r.OutputText
 	for _, c := range r.Commands {
 		if r.OutputText == "" {
@@ -280,7 +280,7 @@ func showReport(r *skill.Report) {
 	if stdout.IsTerminal() {
 		stdout.Write(term.Plain, text).EndLine()
 	} else if text != "" {
-		_, _ = os.Stdout.WriteString(strings.TrimSuffix(text, "\n") + "\n")
+		_, _ = o.stdout.WriteString(strings.TrimSuffix(text, "\n") + "\n")
 	}
 	if r.OutputTextTruncated {
 		stderr.Line(term.Yellow, "belay: that is only the start of the text")

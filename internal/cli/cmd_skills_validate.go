@@ -13,8 +13,8 @@ import (
 	"github.com/belay/belay/skill"
 )
 
-func skillsValidateCommand() *cobra.Command {
-	var o options
+func skillsValidateCommand(p process) *cobra.Command {
+	o := options{process: p}
 	var strict bool
 	cmd := &cobra.Command{
 		Use:   "validate [PATH...]",
@@ -73,7 +73,7 @@ func (o *options) validateSkills(ctx context.Context, args []string, strict bool
 	for _, p := range set.Problems() {
 		verdicts = append(verdicts, skillVerdict{Path: p.Path, Errors: []string{p.Err.Error()}})
 	}
-	out := term.New(os.Stdout)
+	out := term.New(o.stdout)
 	for _, v := range verdicts {
 		mark, style := "✓", term.Green
 		if !v.Valid {
@@ -87,7 +87,7 @@ func (o *options) validateSkills(ctx context.Context, args []string, strict bool
 		}
 	}
 	if o.json {
-		if err := printJSON(verdicts); err != nil {
+		if err := o.printJSON(verdicts); err != nil {
 			return err
 		}
 	} else if len(verdicts) == 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,7 +27,7 @@ func tokensDir(home config.Home, flag string) tokens.Dir {
 	return tokens.Dir(cmp.Or(absolute(flag), filepath.Join(home.Dir, "tokens")))
 }
 
-func tokensCommand() *cobra.Command {
+func tokensCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tokens",
 		Short: "Create, list and revoke the tokens of belay serve",
@@ -36,16 +35,16 @@ func tokensCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(createTokenCommand(), listTokensCommand(), revokeTokenCommand())
+	cmd.AddCommand(createTokenCommand(p), listTokensCommand(p), revokeTokenCommand(p))
 	return cmd
 }
 
 // onTokens makes f what a command does, to the folder that its flag names.
-func onTokens(cmd *cobra.Command, f func(dir tokens.Dir, args []string) error) *cobra.Command {
+func onTokens(p process, cmd *cobra.Command, f func(dir tokens.Dir, args []string) error) *cobra.Command {
 	var flag string
 	addTokensFlag(cmd.Flags(), &flag)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		home, err := config.FindHome()
+		home, err := config.FindHome(p.env)
 		if err != nil {
 			return err
 		}
@@ -54,7 +53,7 @@ func onTokens(cmd *cobra.Command, f func(dir tokens.Dir, args []string) error) *
 	return cmd
 }
 
-func createTokenCommand() *cobra.Command {
+func createTokenCommand(p process) *cobra.Command {
 	var t tokens.Token
 	cmd := &cobra.Command{
 		Use:   "create --tenant NAME --user NAME",
@@ -75,7 +74,7 @@ forks; an operator also settles approvals and deletes.`,
 		t.Expires = time.Now().Add(life).UTC().Truncate(time.Second)
 		return err
 	})
-	return onTokens(cmd, func(dir tokens.Dir, _ []string) error {
+	return onTokens(p, cmd, func(dir tokens.Dir, _ []string) error {
 		t.Role = strings.ToLower(t.Role)
 		// An unset shell variable must not hand out the server's own workspace.
 		if cmd.Flags().Changed("tenant") && t.Tenant == "" {
@@ -88,8 +87,8 @@ forks; an operator also settles approvals and deletes.`,
 		if err != nil {
 			return &exitError{exitFailed, err}
 		}
-		term.New(os.Stderr).Line(term.Dim, "It cannot be shown again. To end it: belay tokens revoke %s", id)
-		_, err = fmt.Println(secret)
+		p.note(term.Dim, "It cannot be shown again. To end it: belay tokens revoke %s", id)
+		_, err = fmt.Fprintln(p.stdout, secret)
 		return err
 	})
 }
@@ -109,13 +108,13 @@ func checkToken(t tokens.Token) error {
 	return nil
 }
 
-func listTokensCommand() *cobra.Command {
+func listTokensCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List tokens, oldest first", Args: arguments(0, 0)}
 	asJSON := cmd.Flags().Bool("json", false, "print a JSON array")
-	return onTokens(cmd, func(dir tokens.Dir, _ []string) error {
+	return onTokens(p, cmd, func(dir tokens.Dir, _ []string) error {
 		list, err := dir.List()
 		if *asJSON {
-			return errors.Join(printJSON(list), err)
+			return errors.Join(p.printJSON(list), err)
 		}
 		rows := [][]string{{"ID", "TENANT", "USER", "ROLE", "CREATED", "EXPIRES"}}
 		for _, t := range list {
@@ -125,20 +124,20 @@ func listTokensCommand() *cobra.Command {
 			}
 			rows = append(rows, []string{t.ID, cmp.Or(t.Tenant, "-"), t.User, t.Role, t.Created.Local().Format(time.DateTime), expires})
 		}
-		return errors.Join(printTable(rows), err)
+		return errors.Join(p.printTable(rows), err)
 	})
 }
 
-func revokeTokenCommand() *cobra.Command {
+func revokeTokenCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke ID|TOKEN", Short: "End a token, and its open streams", Args: arguments(1, 1)}
-	return onTokens(cmd, func(dir tokens.Dir, args []string) error {
+	return onTokens(p, cmd, func(dir tokens.Dir, args []string) error {
 		id, err := dir.Revoke(args[0])
 		if errors.Is(err, tokens.ErrUnknown) {
 			return fmt.Errorf("there is no such token in %s: see belay tokens list", dir)
 		} else if err != nil {
 			return &exitError{exitFailed, err}
 		}
-		term.New(os.Stderr).Line(term.Plain, "The token %s is revoked.", id)
+		p.note(term.Plain, "The token %s is revoked.", id)
 		return nil
 	})
 }

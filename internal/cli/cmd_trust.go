@@ -1,15 +1,13 @@
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
 )
 
-func trustCommand() *cobra.Command {
+func trustCommand(p process) *cobra.Command {
 	var workspace string
 	var revoke bool
 	cmd := &cobra.Command{
@@ -20,11 +18,11 @@ only narrow. Once you do, it can open paths and hosts, send your keys to another
 server and start programs. Trust ends when the file changes.`,
 		Args: arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			home, err := config.FindHome()
+			home, err := config.FindHome(p.env)
 			if err != nil {
 				return err
 			}
-			out := term.New(os.Stdout)
+			out := term.New(p.stdout)
 			if revoke {
 				path, err := home.Distrust(workspace)
 				if err == nil {

@@ -11,12 +11,12 @@ import (
 // stamped is set by the linker in a packaged build.
 var stamped string
 
-func versionCommand() *cobra.Command {
+func versionCommand(p process) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  arguments(0, 0),
-		Run:   func(*cobra.Command, []string) { fmt.Println("belay", version()) },
+		Run:   func(*cobra.Command, []string) { fmt.Fprintln(p.stdout, "belay", version()) },
 	}
 }
 

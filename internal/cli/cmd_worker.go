@@ -21,8 +21,8 @@ type workerOptions struct {
 	maxRuns  int
 }
 
-func workerCommand() *cobra.Command {
-	var o workerOptions
+func workerCommand(p process) *cobra.Command {
+	o := workerOptions{options: options{process: p}}
 	cmd := &cobra.Command{
 		Use:   "worker",
 		Short: "Run the sessions that a cluster's servers take",
@@ -47,7 +47,7 @@ Temporal's own tools read them.`,
 }
 
 func (o *workerOptions) work(ctx context.Context) error {
-	address := cmp.Or(o.temporal, os.Getenv("BELAY_TEMPORAL"))
+	address := cmp.Or(o.temporal, o.env.Get("BELAY_TEMPORAL"))
 	switch {
 	case address == "":
 		return errors.New("name Temporal with --temporal HOST:PORT or BELAY_TEMPORAL. To try it all on this machine, run belay cluster")
@@ -61,7 +61,7 @@ func (o *workerOptions) work(ctx context.Context) error {
 	if err := cluster.CheckPool(o.worker.Pool); err != nil {
 		return err
 	}
-	temporal, err := dialTemporal(address)
+	temporal, err := dialTemporal(o.env, address)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (o *workerOptions) work(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	service, err := newService(ctx, s)
+	service, err := o.newService(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (o *workerOptions) work(ctx context.Context) error {
 	worker.SetStickyWorkflowCacheSize(0)
 	o.worker.Client, o.worker.Host = temporal.Client, service.config
 	o.worker.Host.MaxRuns = o.maxRuns
-	term.New(os.Stderr).Line(term.Plain, "Worker %d runs the sessions of pool %s.", os.Getpid(), o.worker.Pool)
+	o.note(term.Plain, "Worker %d runs the sessions of pool %s.", os.Getpid(), o.worker.Pool)
 	if err := o.worker.Run(ctx); err != nil {
 		return &exitError{exitFailed, err}
 	}

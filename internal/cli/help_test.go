@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,9 +19,8 @@ import (
 )
 
 func wholeCommand() *cobra.Command {
-	root := rootCommand()
+	root := rootCommand(process{})
 	root.InitDefaultHelpCmd()
-	root.SetOut(io.Discard)
 	return root
 }
 
@@ -85,13 +83,13 @@ func TestHelpIsGrouped(t *testing.T) {
 }
 
 func TestTheOfferedPrefixesAreTheProviders(t *testing.T) {
-	t.Setenv("BELAY_HOME", t.TempDir())
+	offered := process{env: []string{"BELAY_HOME=" + t.TempDir()}}.modelPrefixes()
 	_, err := provider.Open("nobody/m")
 	_, listed, _ := strings.Cut(err.Error(), "openai")
 	listed, _, _ = strings.Cut("openai"+listed, " or replay")
 	want := strings.Split(strings.ReplaceAll(listed+", replay,", ",", "/"), " ")
-	if slices.Sort(want); !slices.Equal(modelPrefixes(), want) {
-		t.Errorf("got %q, want %q", modelPrefixes(), want)
+	if slices.Sort(want); !slices.Equal(offered, want) {
+		t.Errorf("got %q, want %q", offered, want)
 	}
 }
 

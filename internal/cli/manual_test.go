@@ -20,7 +20,7 @@ import (
 
 // eachCommand walks the commands, with those that cobra adds when it runs.
 func eachCommand(visit func(*cobra.Command)) {
-	root := rootCommand()
+	root := rootCommand(process{})
 	root.InitDefaultCompletionCmd()
 	for queue := []*cobra.Command{root}; len(queue) > 0; queue = append(queue[1:], queue[0].Commands()...) {
 		visit(queue[0])
@@ -54,7 +54,7 @@ func TestCommandsArePinned(t *testing.T) {
 // TestManualsExamples gives the manual's and the help's command lines, config files
 // and scripts to the code that would read them.
 func TestManualsExamples(t *testing.T) {
-	t.Setenv("BELAY_HOME", t.TempDir())
+	env := config.Env{"BELAY_HOME=" + t.TempDir()}
 	eachCommand(func(cmd *cobra.Command) {
 		tryCommands(t, "the help of "+cmd.CommandPath(), strings.ReplaceAll(cmd.Example, "\n  ", "\n"))
 	})
@@ -68,7 +68,7 @@ func TestManualsExamples(t *testing.T) {
 		case "toml":
 			path := filepath.Join(t.TempDir(), "config.toml")
 			if err = os.WriteFile(path, []byte(b.Text), 0o600); err == nil {
-				_, err = config.Load(config.Request{Config: path, Workspace: t.TempDir()})
+				_, err = config.Load(config.Request{Env: env, Config: path, Workspace: t.TempDir()})
 			}
 		}
 		if err != nil {
@@ -93,7 +93,7 @@ func tryCommands(t *testing.T, where, text string) {
 		for _, word := range call.Args[1:] {
 			args = append(args, text[word.Pos().Offset():word.End().Offset()])
 		}
-		root := rootCommand()
+		root := rootCommand(process{})
 		root.InitDefaultHelpCmd()
 		root.InitDefaultCompletionCmd(args...)
 		cmd, rest, err := root.Find(args)

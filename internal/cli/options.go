@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -9,11 +8,11 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
-	"github.com/belay/belay/internal/cli/term"
 )
 
 // options are the flags that commands share.
 type options struct {
+	process
 	config.Request
 	json  bool
 	check checkOptions
@@ -50,14 +49,21 @@ func everyKey(*config.Key) bool { return true }
 
 func sandboxKeys(key *config.Key) bool { return key.Confines }
 
+// settings reads them, with no warning and no effect.
+func (o *options) settings() (*config.Settings, error) {
+	request := o.Request
+	request.Env = o.env
+	return config.Load(request)
+}
+
 // load reads the settings, and makes Belay's folder, which the sandbox must hide.
 func (o *options) load() (*config.Settings, error) {
-	s, err := config.Load(o.Request)
+	s, err := o.settings()
 	if err != nil {
 		return nil, err
 	}
 	for _, warning := range s.Warnings {
-		term.New(os.Stderr).Line(term.Yellow, "belay: %s", warning)
+		o.warn("%s", warning)
 	}
 	return s, s.Home.Make()
 }

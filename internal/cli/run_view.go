@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"os"
 	"strings"
 	"time"
 
@@ -18,7 +17,7 @@ type driver struct {
 	*options
 	session *belay.Session
 	approve config.Approve
-	stdout  *term.Console
+	answers *term.Console // on stdout
 	view    *term.View
 	started time.Time
 	named   bool // the session has been
@@ -28,7 +27,7 @@ type driver struct {
 }
 
 func newDriver(o *options, s *config.Settings, session *belay.Session) *driver {
-	d := &driver{options: o, session: session, approve: s.Approve, stdout: term.New(os.Stdout), view: &term.View{Console: term.New(os.Stderr)}}
+	d := &driver{options: o, session: session, approve: s.Approve, answers: term.New(o.stdout), view: &term.View{Console: term.New(o.stderr)}}
 	// Text streams only to a terminal. What is piped must never be taken back.
 	d.view.Stream, d.started = d.view.IsTerminal(), time.Now()
 	return d
@@ -90,7 +89,7 @@ func (d *driver) withProgress(events iter.Seq2[belay.Event, error]) iter.Seq2[be
 
 func (d *driver) show(e belay.Event) error {
 	if d.json {
-		return printEvent(os.Stdout, e)
+		return printEvent(d.stdout, e)
 	}
 	if e.Type == belay.EventRunStarted && !d.named {
 		d.named = true
@@ -126,7 +125,7 @@ func (d *driver) ask(ctx context.Context, a belay.Approval) (belay.Decision, boo
 		}()
 	}
 	decision := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: userName()}
-	answered := d.view.Ask(ctx, a, &decision)
+	answered := d.view.Ask(ctx, d.stdin, a, &decision)
 	return decision, answered
 }
 
@@ -169,10 +168,10 @@ func (d *driver) conclude(o *belay.Outcome) error {
 func (d *driver) printAnswer(text string) (err error) {
 	switch {
 	case text == "":
-	case !d.stdout.IsTerminal():
-		_, err = os.Stdout.WriteString(strings.TrimSuffix(text, "\n") + "\n")
+	case !d.answers.IsTerminal():
+		_, err = d.stdout.WriteString(strings.TrimSuffix(text, "\n") + "\n")
 	case d.view.Said != text:
-		d.stdout.Write(term.Plain, text).EndLine()
+		d.answers.Write(term.Plain, text).EndLine()
 	}
 	return err
 }
@@ -215,7 +214,7 @@ func condition(code belay.ErrorCode) string {
 
 // drive wires an agent and shows one run of it.
 func (o *options) drive(ctx context.Context, s *config.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
-	agent, parts, err := assemble(ctx, s, o.store, models)
+	agent, parts, err := o.assemble(ctx, s, o.store, models)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/text/textfile"
 )
 
@@ -29,19 +29,19 @@ type temporalClient struct {
 }
 
 // dialTemporal takes all but the address from the variables that Temporal's own tools read.
-func dialTemporal(address string) (*temporalClient, error) {
+func dialTemporal(env config.Env, address string) (*temporalClient, error) {
 	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || strings.Trim(port, "0123456789") != "" || port == "" {
 		return nil, fmt.Errorf("--temporal %q is no HOST:PORT, such as localhost:7233", address)
 	}
 	options := client.Options{
-		HostPort: address, Namespace: cmp.Or(os.Getenv("TEMPORAL_NAMESPACE"), client.DefaultNamespace),
+		HostPort: address, Namespace: cmp.Or(env.Get("TEMPORAL_NAMESPACE"), client.DefaultNamespace),
 		Logger: log.NewStructuredLogger(slog.Default()), DisableWorkerEnvironmentInfo: true,
 	}
-	key := strings.TrimSpace(os.Getenv("TEMPORAL_API_KEY"))
+	key := strings.TrimSpace(env.Get("TEMPORAL_API_KEY"))
 	if key != "" {
 		options.Credentials = client.NewAPIKeyStaticCredentials(key)
 	}
-	config, err := temporalTLS(key != "")
+	config, err := temporalTLS(env, key != "")
 	if err != nil {
 		return nil, err
 	}
@@ -52,11 +52,11 @@ func dialTemporal(address string) (*temporalClient, error) {
 
 // temporalTLS returns nil for none. TLS is on where anything calls for it, unless
 // TEMPORAL_TLS says otherwise.
-func temporalTLS(hasKey bool) (config *tls.Config, err error) {
-	cert, key := os.Getenv("TEMPORAL_TLS_CLIENT_CERT_PATH"), os.Getenv("TEMPORAL_TLS_CLIENT_KEY_PATH")
-	authority, name := os.Getenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH"), os.Getenv("TEMPORAL_TLS_SERVER_NAME")
+func temporalTLS(env config.Env, hasKey bool) (config *tls.Config, err error) {
+	cert, key := env.Get("TEMPORAL_TLS_CLIENT_CERT_PATH"), env.Get("TEMPORAL_TLS_CLIENT_KEY_PATH")
+	authority, name := env.Get("TEMPORAL_TLS_SERVER_CA_CERT_PATH"), env.Get("TEMPORAL_TLS_SERVER_NAME")
 	on := hasKey || cert+key+authority+name != ""
-	if text := os.Getenv("TEMPORAL_TLS"); text != "" {
+	if text := env.Get("TEMPORAL_TLS"); text != "" {
 		if on, err = strconv.ParseBool(text); err != nil {
 			return nil, fmt.Errorf("TEMPORAL_TLS is %q: make it true or false", text)
 		}

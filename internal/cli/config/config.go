@@ -60,6 +60,7 @@ type Settings struct {
 	// Warnings name what an untrusted project asked for and did not get.
 	Warnings []string
 
+	env       Env
 	tenants   string
 	sources   map[string][]string
 	urlPrefix string // the provider that BaseURL was set together with, if any
@@ -76,6 +77,7 @@ type Value struct {
 
 // A Request says where settings come from.
 type Request struct {
+	Env       Env
 	Workspace string
 	// Config replaces the user's config file.
 	Config string
@@ -99,12 +101,12 @@ type layer struct {
 
 // Load reads the settings.
 func Load(req Request) (*Settings, error) {
-	s := &Settings{MaxRounds: 100, MaxAttempts: 5, Approve: ApproveAsk, Preset: "permissive", sources: map[string][]string{}}
+	s := &Settings{env: req.Env, MaxRounds: 100, MaxAttempts: 5, Approve: ApproveAsk, Preset: "permissive", sources: map[string][]string{}}
 	var err error
-	if s.Home, err = FindHome(); err != nil {
+	if s.Home, err = FindHome(req.Env); err != nil {
 		return nil, err
 	}
-	s.Home.Postgres, s.tenants = cmp.Or(req.Postgres, s.Home.Postgres), cmp.Or(req.Tenants, os.Getenv("BELAY_TENANTS"))
+	s.Home.Postgres, s.tenants = cmp.Or(req.Postgres, s.Home.Postgres), cmp.Or(req.Tenants, req.Env.Get("BELAY_TENANTS"))
 	if s.Workspace, err = resolveWorkspace(req.Workspace); err != nil {
 		return nil, err
 	}
@@ -116,7 +118,7 @@ func Load(req Request) (*Settings, error) {
 		return nil, fmt.Errorf("%s has changed since the turn began: read it, and then give it again with --config", req.Config)
 	}
 	layers := slices.Concat(files, []layer{
-		{source: "environment", values: environment()},
+		{source: "environment", values: environment(req.Env)},
 		{source: "the turn's first run", values: req.Remembered, shared: true},
 		{source: "flag", values: req.Flags},
 	})
@@ -225,10 +227,10 @@ func (s *Settings) protect(named, usual string) error {
 	return nil
 }
 
-func environment() []Value {
+func environment(env Env) []Value {
 	var values []Value
 	for _, key := range Keys() {
-		text := os.Getenv(key.Variable())
+		text := env.Get(key.Variable())
 		if text == "" {
 			continue
 		}

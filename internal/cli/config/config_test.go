@@ -23,7 +23,7 @@ func newPlace(t *testing.T, user, project string) place {
 	for _, name := range []string{"BELAY_MODEL", "OPENAI_MODEL", "OPENAI_BASE_URL"} {
 		t.Setenv(name, "")
 	}
-	home, _ := FindHome()
+	home, _ := FindHome(os.Environ())
 	p := place{t, home, t.TempDir()}
 	p.write(home.Config, user)
 	p.write(filepath.Join(p.workspace, "belay.toml"), project)
@@ -44,7 +44,7 @@ func (p place) trust() {
 
 func (p place) load(flags ...Value) *Settings {
 	p.Helper()
-	s, err := Load(Request{Workspace: p.workspace, Flags: flags})
+	s, err := Load(Request{Env: os.Environ(), Workspace: p.workspace, Flags: flags})
 	if err != nil {
 		p.Fatal(err)
 	}
@@ -176,7 +176,7 @@ func TestAKeyFollowsNoURLThatWasMeantForAnotherProvider(t *testing.T) {
 	}
 	p.write(p.home.Config, "")
 	gateway := []Value{{"base-url", "http://gateway.test/v1"}}
-	for _, req := range []Request{{Workspace: p.workspace, Flags: gateway}, {Workspace: p.workspace, Remembered: gateway}} {
+	for _, req := range []Request{{Env: os.Environ(), Workspace: p.workspace, Flags: gateway}, {Env: os.Environ(), Workspace: p.workspace, Remembered: gateway}} {
 		if s, err := Load(req); err != nil || s.Model != "" {
 			t.Errorf("the project chose a provider whose key would go to the user's gateway: %+v, %v", req, err)
 		}
@@ -191,21 +191,21 @@ func TestAResumeLoosensNothingThatWasTyped(t *testing.T) {
 	p := newPlace(t, "approve = 'all'", "")
 	t.Setenv("BELAY_SANDBOX", "off")
 	stored, _ := Remember([]Value{{"sandbox", "auto"}, {"approve", "ask"}})
-	if s, err := Load(Request{Workspace: p.workspace, Remembered: stored}); err != nil || s.Sandbox.Tier == "off" || s.Approve != ApproveAsk {
+	if s, err := Load(Request{Env: os.Environ(), Workspace: p.workspace, Remembered: stored}); err != nil || s.Sandbox.Tier == "off" || s.Approve != ApproveAsk {
 		t.Errorf("got %+v, %v", s, err)
 	}
 	url := Value{"base-url", "http://gateway.test/v1?key=secret"}
 	stored, retyped := Remember([]Value{url, {"sandbox", "OFF"}, {"approve", "all"}, {"env", "A=secret"}})
-	if _, err := Load(Request{Workspace: p.workspace, Remembered: stored}); err == nil || len(retyped) != 4 || strings.Contains(fmt.Sprint(stored, retyped), "secret") {
+	if _, err := Load(Request{Env: os.Environ(), Workspace: p.workspace, Remembered: stored}); err == nil || len(retyped) != 4 || strings.Contains(fmt.Sprint(stored, retyped), "secret") {
 		t.Errorf("stored %v and not %v, and resumed with %v", stored, retyped, err)
 	}
-	if s, err := Load(Request{Workspace: p.workspace, Remembered: stored, Flags: []Value{url}}); err != nil || s.BaseURL != url.Text {
+	if s, err := Load(Request{Env: os.Environ(), Workspace: p.workspace, Remembered: stored, Flags: []Value{url}}); err != nil || s.BaseURL != url.Text {
 		t.Errorf("with the URL given again: %v", err)
 	}
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	for _, text := range []string{"\xef\xbb\xbfmax_rounds = 7\r\n", "Max-Rounds = '7'", "# caf\xe9\nmax_rounds = 7.0"} {
+	for _, text := range []string{"\xef\xbb\xbfmax_rounds = 7\r\n", "Max-Rounds = '7'", "# café\nmax_rounds = 7.0"} {
 		if s := newPlace(t, text, "").load(); s.MaxRounds != 7 {
 			t.Errorf("%q: got %d", text, s.MaxRounds)
 		}
@@ -220,6 +220,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"\nmax_ronds = 1":                     "line 2: max_ronds is not a setting: did you mean max_rounds?",
+		"\n# caf\xe9":                         "is not UTF-8 at line 2",
 		"[policy]\nmodel = 'a/b'":             "move model above the first [table]",
 		"[providers.x]\nkey = 'sk-secret'":    "providers.x.key is not a setting",
 		"[sandbox]\ntier = 'off'":             "sandbox takes a plain value",
@@ -232,7 +233,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"[policy]\ndeny_tools = 'not a list'": "line 2",
 	} {
 		p := newPlace(t, text, "")
-		_, err := Load(Request{Workspace: p.workspace})
+		_, err := Load(Request{Env: os.Environ(), Workspace: p.workspace})
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "config.toml") || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}

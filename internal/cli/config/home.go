@@ -23,10 +23,10 @@ type Home struct {
 
 // FindHome returns BELAY_HOME, which then holds the config too, or else the
 // user's data and config folders.
-func FindHome() (Home, error) {
-	if dir := os.Getenv("BELAY_HOME"); dir != "" {
+func FindHome(env Env) (Home, error) {
+	if dir := env.Get("BELAY_HOME"); dir != "" {
 		dir, err := filepath.Abs(dir)
-		return Home{dir, filepath.Join(dir, "config.toml"), os.Getenv("BELAY_STORE")}, err
+		return Home{dir, filepath.Join(dir, "config.toml"), env.Get("BELAY_STORE")}, err
 	}
 	home, err := os.UserHomeDir()
 	config, configErr := os.UserConfigDir()
@@ -34,12 +34,12 @@ func FindHome() (Home, error) {
 		return Home{}, fmt.Errorf("%w: set BELAY_HOME to a folder for Belay's state", err)
 	}
 	data := filepath.Join(home, ".local", "share")
-	if xdg := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(xdg) {
+	if xdg := env.Get("XDG_DATA_HOME"); filepath.IsAbs(xdg) {
 		data = xdg
 	} else if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
 		data = config
 	}
-	return Home{filepath.Join(data, "belay"), filepath.Join(config, "belay", "config.toml"), os.Getenv("BELAY_STORE")}, nil
+	return Home{filepath.Join(data, "belay"), filepath.Join(config, "belay", "config.toml"), env.Get("BELAY_STORE")}, nil
 }
 
 // Make creates the folder if need be, and keeps it to its owner.

@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -124,7 +123,7 @@ func mayChooseModel(s *Settings, from, to string) bool {
 		return false
 	case from != "":
 		return prefix == prefixOf(from)
-	case os.Getenv("OPENAI_MODEL") != "" || os.Getenv("OPENAI_BASE_URL") != "":
+	case s.env.Get("OPENAI_MODEL") != "" || s.env.Get("OPENAI_BASE_URL") != "":
 		return false
 	default:
 		return s.user.Providers[prefix].KeyCommand == nil && (prefix == "compat" || !s.urlPinned && s.BaseURL == "")

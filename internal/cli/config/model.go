@@ -63,13 +63,13 @@ To see Belay work with no model and no key, run: belay demo`)
 func (s *Settings) Models() ([]belay.Model, error) {
 	name, main := s.Model, provider.Config{BaseURL: s.BaseURL, ContextWindow: s.ContextWindow}
 	if name == "" {
-		model, url := os.Getenv("OPENAI_MODEL"), os.Getenv("OPENAI_BASE_URL")
+		model, url := s.env.Get("OPENAI_MODEL"), s.env.Get("OPENAI_BASE_URL")
 		if model == "" {
 			return nil, ErrNoModel
 		}
 		if name = "openai/" + model; url != "" {
 			name, main.BaseURL = "compat/"+model, cmp.Or(s.BaseURL, url)
-			if os.Getenv("OPENAI_API_KEY") != "" {
+			if s.env.Get("OPENAI_API_KEY") != "" {
 				main.KeyEnv = "OPENAI_API_KEY"
 			}
 		}

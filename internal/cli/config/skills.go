@@ -112,7 +112,7 @@ func (s *Settings) SkillSources() (SkillSources, error) {
 	if k.Request != "" {
 		k.Request = s.skillPath(k.Request)
 	}
-	for _, dir := range slices.Concat(filepath.SplitList(os.Getenv("SKILLS_HOME")), []string{os.Getenv("KSADK_LOCAL_SKILLS_DIR")}) {
+	for _, dir := range slices.Concat(filepath.SplitList(s.env.Get("SKILLS_HOME")), []string{s.env.Get("KSADK_LOCAL_SKILLS_DIR")}) {
 		if strings.HasPrefix(dir, "~") {
 			dir = s.skillPath(dir)
 		}
@@ -121,12 +121,12 @@ func (s *Settings) SkillSources() (SkillSources, error) {
 		}
 	}
 
-	k.Service = cmp.Or(k.Service, ksadk("SKILL_SERVICE_URL"))
-	k.Token = cmp.Or(strings.TrimSpace(os.Getenv("BELAY_SKILL_SERVICE_TOKEN")), ksadk("SKILL_SERVICE_TOKEN"))
-	k.AccountID = cmp.Or(ksadk("SKILL_SERVICE_ACCOUNT_ID"), os.Getenv("KSYUN_ACCOUNT_ID"))
+	k.Service = cmp.Or(k.Service, s.ksadk("SKILL_SERVICE_URL"))
+	k.Token = cmp.Or(strings.TrimSpace(s.env.Get("BELAY_SKILL_SERVICE_TOKEN")), s.ksadk("SKILL_SERVICE_TOKEN"))
+	k.AccountID = cmp.Or(s.ksadk("SKILL_SERVICE_ACCOUNT_ID"), s.env.Get("KSYUN_ACCOUNT_ID"))
 	spaces := strings.Join(k.Spaces, ",")
 	if spaces == "" {
-		spaces, k.Public = cmp.Or(ksadk("SKILL_SPACE_IDS"), os.Getenv("SKILL_SPACE_ID")), ksadk("PUBLIC_SKILL_SPACE_IDS") != ""
+		spaces, k.Public = cmp.Or(s.ksadk("SKILL_SPACE_IDS"), s.env.Get("SKILL_SPACE_ID")), s.ksadk("PUBLIC_SKILL_SPACE_IDS") != ""
 	}
 	k.Spaces = nil
 	for space := range strings.SplitSeq(spaces, ",") {
@@ -136,15 +136,15 @@ func (s *Settings) SkillSources() (SkillSources, error) {
 			k.Spaces = append(k.Spaces, space)
 		}
 	}
-	k.PublicOnly, k.Project = ksadk("PUBLIC_SKILL_ALLOWLIST"), cmp.Or(os.Getenv("BELAY_SKILL_ARTIFACT_PROJECT"), ksadk("SKILL_ARTIFACT_PROJECT"))
-	if names := ksadk("SELECTED_SKILL_NAMES"); k.Only == nil && k.Request == "" && names != "" {
+	k.PublicOnly, k.Project = s.ksadk("PUBLIC_SKILL_ALLOWLIST"), cmp.Or(s.env.Get("BELAY_SKILL_ARTIFACT_PROJECT"), s.ksadk("SKILL_ARTIFACT_PROJECT"))
+	if names := s.ksadk("SELECTED_SKILL_NAMES"); k.Only == nil && k.Request == "" && names != "" {
 		k.Only = []string{names}
 	}
 	if s.sources["skill-allow-hash-mismatch"] == nil {
-		k.AllowHashMismatch = slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(ksadk("SKILL_ALLOW_HASH_MISMATCH")))
+		k.AllowHashMismatch = slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(s.ksadk("SKILL_ALLOW_HASH_MISMATCH")))
 	}
 	var err error
-	if text := ksadk("SKILL_RUNTIME_TIMEOUT"); k.Timeout == 0 && text != "" {
+	if text := s.ksadk("SKILL_RUNTIME_TIMEOUT"); k.Timeout == 0 && text != "" {
 		if k.Timeout, err = ParseDuration(text); err != nil {
 			return k, fmt.Errorf("KSADK_SKILL_RUNTIME_TIMEOUT: %w", err)
 		}
@@ -152,7 +152,7 @@ func (s *Settings) SkillSources() (SkillSources, error) {
 	if limit := s.longestCall(); k.Timeout == 0 && limit < 900*time.Second {
 		k.Timeout = limit // or policy would block every run that names no deadline
 	}
-	if text := cmp.Or(os.Getenv("BELAY_SKILL_OUTPUT_TEXT_MAX_BYTES"), ksadk("SKILL_OUTPUT_TEXT_MAX_BYTES")); k.OutputText == 0 && text != "" {
+	if text := cmp.Or(s.env.Get("BELAY_SKILL_OUTPUT_TEXT_MAX_BYTES"), s.ksadk("SKILL_OUTPUT_TEXT_MAX_BYTES")); k.OutputText == 0 && text != "" {
 		if k.OutputText, err = strconv.ParseInt(text, 10, 64); err != nil {
 			return k, fmt.Errorf("KSADK_SKILL_OUTPUT_TEXT_MAX_BYTES: %q is not a number of bytes", text)
 		}
@@ -172,7 +172,7 @@ func (s *Settings) longestCall() time.Duration {
 	return time.Duration(min(cmp.Or(user.MaxTimeoutSec, preset.MaxTimeoutSec, none), cmp.Or(project.MaxTimeoutSec, none), none)) * time.Second
 }
 
-func ksadk(name string) string { return strings.TrimSpace(os.Getenv("KSADK_" + name)) }
+func (s *Settings) ksadk(name string) string { return strings.TrimSpace(s.env.Get("KSADK_" + name)) }
 
 func (s *Settings) skillPath(path string) string {
 	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {

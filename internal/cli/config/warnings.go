@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -27,7 +26,7 @@ func (s *Settings) warnOfIdleKeys() {
 
 // warnOfMisspeltVariables passes over those that are near no setting, which others may read.
 func (s *Settings) warnOfMisspeltVariables() {
-	for _, variable := range os.Environ() {
+	for _, variable := range s.env {
 		name, _, _ := strings.Cut(variable, "=")
 		rest, ours := strings.CutPrefix(name, "BELAY_")
 		if !ours || lookup(flagName(rest)) != nil {

@@ -13,11 +13,11 @@ import (
 
 // Ask shows a waiting call and fills in the person's decision. It reports false
 // if there is no terminal to ask on, or no answer came.
-func (c *Console) Ask(ctx context.Context, a belay.Approval, d *belay.Decision) bool {
+func (c *Console) Ask(ctx context.Context, stdin *os.File, a belay.Approval, d *belay.Decision) bool {
 	if !c.terminal {
 		return false
 	}
-	keyboard := os.Stdin
+	keyboard := stdin
 	if !xterm.IsTerminal(int(keyboard.Fd())) { // the prompt was piped in
 		var err error
 		if keyboard, err = os.Open("/dev/tty"); err != nil {
