@@ -114,5 +114,5 @@ func (r *Run) fit(name string, v starlark.Value) (starlark.Value, error) {
 			return choice, nil
 		}
 	}
-	return nil, fmt.Errorf("%s is not %s", value.Brief(v), clip.Chars(r.wants(name), namedSize))
+	return nil, fmt.Errorf("%s is not %s", value.Brief(v), clip.Chars(r.domainOf(name).String(), namedSize))
 }

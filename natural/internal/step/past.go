@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 
 	"go.starlark.net/starlark"
@@ -26,7 +27,7 @@ const (
 // or withhold that.
 type applied struct {
 	CallID string `json:"call_id,omitempty"`
-	// Digest is that of the result's text.
+	// Digest is that of the call's [effect].
 	Digest string `json:"digest"`
 }
 
@@ -60,6 +61,10 @@ type past struct {
 	// spent is the usage of the last turn.
 	spent     belay.Usage
 	succeeded bool
+	// resumed is set once this run has taken up the last turn.
+	resumed bool
+	// legacyKey is the step's key, if the first release began the log.
+	legacyKey string
 	functions map[string]function
 }
 
@@ -84,9 +89,7 @@ func (r *Run) rebuild(ctx context.Context, session *belay.Session, key string) e
 		switch e.Type {
 		case belay.EventRunStarted:
 			if stored, opens := TurnKey(e); opens {
-				if !strings.HasPrefix(stored, key) {
-					return Mismatch("this step had another text or other values, or something else ran in its place")
-				}
+				err = r.checkKey(stored, key)
 				r.past.turns, r.past.spent = r.past.turns+1, belay.Usage{}
 			}
 		case belay.EventToolStarted:
@@ -118,6 +121,34 @@ func (r *Run) rebuild(ctx context.Context, session *belay.Session, key string) e
 	return nil
 }
 
+// checkKey fails unless a stored turn belongs to the step that has key.
+func (r *Run) checkKey(stored, key string) error {
+	if strings.HasPrefix(stored, key) {
+		return nil
+	}
+	if r.past.turns == 0 { // no call has changed a variable yet
+		b, err := r.brief()
+		if err != nil {
+			return err
+		}
+		r.past.legacyKey = b.legacyKey()
+	}
+	if r.past.legacyKey != "" && strings.HasPrefix(stored, r.past.legacyKey) {
+		return nil
+	}
+	return Mismatch("this step had another text or other values, or something else ran in its place")
+}
+
+// resumeOrSend resumes the log's last turn if that is unfinished, and else sends in.
+// Sending the input again would be refused if its wording has changed since.
+func (r *Run) resumeOrSend(ctx context.Context, session *belay.Session, in belay.Input) iter.Seq2[belay.Event, error] {
+	if r.past.turns > 0 && !r.past.succeeded && !r.past.resumed {
+		r.past.resumed = true
+		return session.Resume(ctx)
+	}
+	return session.Send(ctx, in)
+}
+
 // TurnKey returns the key of the turn that an event opens, if it opens one.
 func TurnKey(e belay.Event) (key string, opens bool) {
 	var start struct {
@@ -130,7 +161,7 @@ func TurnKey(e belay.Event) (key string, opens bool) {
 
 func (r *Run) reapply(ctx context.Context, stored *belay.ToolCall, want string) error {
 	c := &call{Run: r, ctx: ctx, id: stored.ID, replaying: true}
-	result, err := c.apply(stored.Name, stored.Args)
+	done, err := c.apply(stored.Name, stored.Args)
 	switch {
 	case r.halted != nil:
 		return r.halted
@@ -138,7 +169,7 @@ func (r *Run) reapply(ctx context.Context, stored *belay.ToolCall, want string) 
 		return ctx.Err()
 	case err != nil:
 		return Mismatch(fmt.Sprintf("%s %s now fails: %v", stored.Name, clip.Line(string(stored.Args), 200), err))
-	case Digest([]byte(result.Text)) != want:
+	case want != done.digest() && want != done.legacyDigest():
 		return Mismatch(fmt.Sprintf("%s %s now gives another result", stored.Name, clip.Line(string(stored.Args), 200)))
 	}
 	return nil

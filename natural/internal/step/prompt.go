@@ -1,20 +1,14 @@
 package step
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
-	"go.starlark.net/starlark"
-
-	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/natural/internal/prose"
-	"github.com/belay/belay/natural/internal/value"
 )
+
+// No digest covers the wording in this file, so it can change without harm to stored steps.
 
 const instructions = `You carry out one step of a running program. The step is prose, and acts on the program's variables. Do what it says, in the order that it says, and nothing more.
 
@@ -32,16 +26,6 @@ A call that fails changes nothing, so correct it and go on. When you know all th
 
 const reminder = "The step has not ended, and the program cannot read your text. Assign what it asks for, then call finish."
 
-// The sizes of previews, in bytes and in items.
-const (
-	namedSize, namedItems   = 2000, 48
-	otherSize, otherItems   = 200, 30
-	resultSize, resultItems = 8000, 300
-	// allNamedSize is shared among the named variables, and allOthersSize among the rest.
-	allNamedSize, allOthersSize = 16_000, 4000
-	wholeSize                   = 4 << 20
-)
-
 var endings = [...]struct {
 	kind    prose.Kind
 	meaning string
@@ -53,158 +37,60 @@ var endings = [...]struct {
 	{prose.Raise, "the step says to fail, or cannot be done. Give a message. All of your changes are undone."},
 }
 
-// input returns the turn's input. Its key covers all that the model is sent, and the
-// whole of each named variable.
-func (r *Run) input() (belay.Input, error) {
-	p := prompt{Run: r}
-	p.printf("The step:\n\n%s\n\n", r.Text.Body)
-	named := starlark.Tuple{}
-	for _, v := range r.vars {
-		if r.Text.Use(v.Name) != 0 && v.Value != nil {
-			named = append(named, r.shown(v))
+// prompt puts the brief into words for the model.
+func (b *brief) prompt() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "The step:\n\n%s\n\n", b.body)
+	if len(b.named) > 0 {
+		text.WriteString("Its variables:\n")
+	}
+	for _, v := range b.named {
+		text.WriteString(v.entry)
+		if v.written {
+			fmt.Fprintf(&text, "  # to be set: %s", v.accepts)
 		}
-	}
-	if err := p.variables(max(otherSize, min(namedSize, allNamedSize/max(1, len(named))))); err != nil {
-		return belay.Input{}, err
-	}
-	p.outcomes()
-	in := belay.Input{Text: p.text.String(), Attachments: p.attachments}
-	in.Key = "step-" + Digest([]byte(in.Text), value.Encode(named))
-	return in, nil
-}
-
-// Digest returns a short hash.
-func Digest(parts ...[]byte) string {
-	h := sha256.New()
-	for _, part := range parts {
-		h.Write(part)
-	}
-	return hex.EncodeToString(h.Sum(nil)[:12])
-}
-
-type prompt struct {
-	*Run
-	text        strings.Builder
-	attachments []belay.Attachment
-}
-
-func (p *prompt) printf(format string, args ...any) { fmt.Fprintf(&p.text, format, args...) }
-
-func (p *prompt) variables(size int) error {
-	heading := "Its variables:\n"
-	for _, n := range p.Text.Names {
-		v := p.byName[n.Name]
-		if v == nil || v.Value == nil && n.Use != prose.Write {
-			continue
+		if v.required {
+			text.WriteString("; must be assigned")
 		}
-		p.printf("%s", heading)
-		heading = ""
-		if err := p.named(n, v, size); err != nil {
-			return err
-		}
+		text.WriteString("\n" + lines(v.fields))
 	}
-	heading, end := "\nOther variables:\n", p.text.Len()+allOthersSize
-	var rest []string
-	for _, v := range p.vars {
-		switch {
-		case p.Text.Use(v.Name) != 0 || v.Value == nil || v.Unlisted || strings.HasPrefix(v.Name, "_"):
-		case p.text.Len() >= end:
-			rest = append(rest, v.Name)
-		default:
-			p.printf("%s%s\n", heading, entry(v.Name, p.shown(v), otherSize, otherItems))
-			heading = ""
-		}
+	if len(b.others) > 0 {
+		text.WriteString("\nOther variables:\n" + lines(b.others))
 	}
-	if rest != nil {
-		p.printf("Not shown: %s\n", clip.Chars(strings.Join(rest, ", "), namedSize))
+	if b.omitted != "" {
+		fmt.Fprintf(&text, "Not shown: %s\n", b.omitted)
 	}
-	return nil
-}
-
-func (p *prompt) named(n prose.Name, v *Var, size int) error {
-	shown, items := p.shown(v), namedItems
-	wanted := slices.IndexFunc(p.Text.Whole, func(w prose.Word) bool { return w.Text == v.Name })
-	if wanted >= 0 {
-		size, items = value.Whole, math.MaxInt
-		if _, err := value.Weigh(shown, wholeSize); err != nil {
-			return p.Text.Whole[wanted].Pos.Errorf("%s cannot be sent whole, for which the limit is %d MiB: %w", v.Name, wholeSize>>20, err)
-		}
-	}
-	line := v.Name
-	if shown != nil {
-		line = entry(v.Name, shown, size, items)
-	}
-	if n.Use == prose.Write {
-		line += "  # to be set: " + p.wants(v.Name)
-		if p.needsValue(v) {
-			line += "; must be assigned"
-		}
-	}
-	p.printf("%s\n", line)
-	if n.Use != prose.Refer {
-		p.attach(v.Name, shown)
-	}
-	for _, path := range n.Paths[:min(len(n.Paths), 8)] {
-		leaf, name := shown, v.Name+"."+strings.Join(path, ".")
-		for _, field := range path {
-			leaf = value.Conceal(field, value.Field(leaf, field))
-		}
-		if leaf != nil {
-			p.printf("%s\n", entry(name, leaf, min(size, namedSize)/min(len(n.Paths), 8), namedItems))
-			p.attach(name, leaf)
-		}
-	}
-	return nil
-}
-
-func (p *prompt) attach(name string, v starlark.Value) {
-	for _, a := range value.Attachments(v) {
-		if a.Name == "" {
-			a.Name = name
-		}
-		p.attachments = append(p.attachments, a)
-	}
-}
-
-func entry(name string, v starlark.Value, size, items int) string {
-	if signature := value.Signature(v); signature != "" {
-		return "def " + name + clip.Chars(signature, namedSize)
-	}
-	return name + " = " + value.Preview(v, size, items)
-}
-
-// wants says what a write binding or the result can be.
-func (r *Run) wants(name string) string {
-	if choices := r.choices[name]; choices != nil {
-		texts := make([]string, len(choices))
-		for i, choice := range choices {
-			texts[i] = value.Preview(choice, otherSize, otherItems)
-		}
-		return "one of " + strings.Join(texts, ", ")
-	}
-	return clip.Chars(r.typeOf(name).String(), 2*namedSize)
-}
-
-func (p *prompt) outcomes() {
-	p.printf("\nFinish with the kind that applies:\n")
+	text.WriteString("\nFinish with the kind that applies:\n")
 	for _, e := range endings {
-		if !p.allows(e.kind) {
+		if !slices.Contains(b.outcomes, e.kind) {
 			continue
 		}
-		p.printf("- %s: %s", e.kind, e.meaning)
-		if e.kind == prose.Return {
-			p.printf(" Its type: %s.", p.wants(prose.Result))
-		} else if e.kind == prose.Raise && len(p.Errors) > 0 {
-			p.printf(" Give an error_type if one fits: %s.", join(p.Errors))
+		fmt.Fprintf(&text, "- %s: %s", e.kind, e.meaning)
+		switch {
+		case e.kind == prose.Return:
+			fmt.Fprintf(&text, " Its type: %s.", b.returns)
+		case e.kind == prose.Raise && len(b.errors) > 0:
+			fmt.Fprintf(&text, " Give an error_type if one fits: %s.", join(b.errors))
 		}
-		p.printf("\n")
+		text.WriteString("\n")
 	}
+	return text.String()
 }
 
-func join[S ~string](words []S) string {
-	texts := make([]string, len(words))
-	for i, w := range words {
-		texts[i] = string(w)
+func (d domain) String() string {
+	if d.choices != nil {
+		return "one of " + join(d.choices)
 	}
-	return strings.Join(texts, ", ")
+	return d.typeName
+}
+
+// resultText is what the model is told of a call that took effect.
+func (e effect) resultText() string {
+	switch {
+	case e.ending != "":
+		return fmt.Sprintf("The step has ended with %s.", e.ending)
+	case e.scratch:
+		return e.preview + "  # a scratch variable, which the program will not see"
+	}
+	return e.preview
 }

@@ -79,64 +79,84 @@ func (r *Run) handle(ctx context.Context, tool string, args json.RawMessage) (be
 		return belay.Result{}, errors.New("the step has not ended, since an earlier call in this reply failed: look at that first")
 	}
 	c := &call{Run: r, ctx: ctx, id: belay.CallFrom(ctx).ID}
-	result, err := c.apply(tool, args)
-	if err == nil && r.Durable {
-		r.unlocked(func() { err = belay.CallFrom(ctx).Emit(eventApplied, applied{Digest: Digest([]byte(result.Text))}) })
+	done, err := c.apply(tool, args)
+	if err != nil {
+		return belay.Result{}, err
+	}
+	if r.Durable {
+		r.unlocked(func() { err = belay.CallFrom(ctx).Emit(eventApplied, applied{Digest: done.digest()}) })
 		if err != nil {
 			r.stop(err) // the log would not rebuild what the step now holds
 		}
 	}
-	return result, err
+	return belay.Result{Code: belay.CodeOK, Text: done.resultText(), Attachments: done.attachments}, err
 }
 
+// An effect is what came of a call, with none of Belay's wording.
+type effect struct {
+	// preview shows the value of an eval or an assign.
+	preview     string
+	attachments []belay.Attachment
+	// scratch says that an assign set a variable that the program will not see.
+	scratch bool
+	// ending is set by a finish.
+	ending prose.Kind
+}
+
+func (e effect) digest() string { return Digest([]byte(e.preview), []byte(e.ending)) }
+
 // apply does all of a call, or none of it.
-func (c *call) apply(tool string, raw json.RawMessage) (result belay.Result, err error) {
+func (c *call) apply(tool string, raw json.RawMessage) (done effect, err error) {
 	var args arguments
 	if err := json.Unmarshal(raw, &args); err != nil {
-		return result, err
+		return effect{}, err
 	}
-	result.Code = belay.CodeOK
 	switch tool {
 	case "eval":
-		var v starlark.Value
-		if v, err = c.evaluate(args.Expression, false); err == nil {
-			result.Text, result.Attachments = value.Preview(v, resultSize, resultItems), value.Attachments(v)
-		}
+		done, err = c.eval(args.Expression)
 	case "assign":
-		result.Text, err = c.assign(strings.Trim(args.Target, " <:>"), args.Expression)
+		done, err = c.assign(strings.Trim(args.Target, " <:>"), args.Expression)
 	case "finish":
-		result.Text, err = "The step has ended with "+string(args.Kind)+".", c.finish(args)
+		done, err = effect{ending: args.Kind}, c.finish(args)
 	}
 	if err != nil {
-		return belay.Result{}, errors.Join(err, c.Undo.Drop())
+		return effect{}, errors.Join(err, c.Undo.Drop())
 	}
 	if tool == "assign" || len(c.Undo.Pending()) > 0 {
 		c.retained += c.allocated
 	}
 	c.Undo.Keep()
-	return result, nil
+	return done, nil
 }
 
-func (c *call) assign(target, expression string) (string, error) {
+func (c *call) eval(expression string) (effect, error) {
+	v, err := c.evaluate(expression, false)
+	if err != nil {
+		return effect{}, err
+	}
+	return effect{preview: value.Preview(v, resultSize, resultItems), attachments: value.Attachments(v)}, nil
+}
+
+func (c *call) assign(target, expression string) (effect, error) {
 	path := strings.Split(target, ".")
 	for _, name := range path {
 		if !prose.IsName(name) || strings.HasPrefix(name, "__") || path[0] == prose.Result || len(target) > 256 {
-			return "", fmt.Errorf("the target %q is not a name or a path such as order.total: to set an item, use eval and a method such as update", clip.Line(target, 80))
+			return effect{}, fmt.Errorf("the target %q is not a name or a path such as order.total: to set an item, use eval and a method such as update", clip.Line(target, 80))
 		}
 	}
 	root, declared := c.byName[path[0]]
 	scratch := c.Text.Use(path[0]) != prose.Write
 	switch {
 	case scratch && declared && !root.Assigned:
-		return "", fmt.Errorf("%s can be read and not assigned: the step sets only what it writes as <:name>", root.Name)
+		return effect{}, fmt.Errorf("%s can be read and not assigned: the step sets only what it writes as <:name>", root.Name)
 	case len(path) > 1 && (!declared || root.Value == nil):
-		return "", fmt.Errorf("%s has no value yet, so assign all of it", path[0])
+		return effect{}, fmt.Errorf("%s has no value yet, so assign all of it", path[0])
 	case !declared && len(c.vars) >= len(c.Vars)+maxScratch:
-		return "", fmt.Errorf("a step can have %d scratch variables: use one again", maxScratch)
+		return effect{}, fmt.Errorf("a step can have %d scratch variables: use one again", maxScratch)
 	}
 	v, err := c.valueFor(target, expression)
 	if err != nil {
-		return "", err
+		return effect{}, err
 	}
 	switch {
 	case len(path) > 1:
@@ -148,17 +168,13 @@ func (c *call) assign(target, expression string) (string, error) {
 		c.byName[target], c.vars = root, append(c.vars, root)
 	}
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", target, err)
+		return effect{}, fmt.Errorf("%s: %w", target, err)
 	}
 	if len(path) == 1 {
 		root.Value = v
 	}
 	root.Assigned, c.weighed[root] = true, true
-	text := target + " = " + value.Preview(v, otherSize, otherItems)
-	if scratch {
-		text += "  # a scratch variable, which the program will not see"
-	}
-	return text, nil
+	return effect{preview: target + " = " + value.Preview(v, otherSize, otherItems), scratch: scratch}, nil
 }
 
 const maxScratch = 1000

@@ -94,7 +94,7 @@ func (r *Run) send(ctx context.Context, session *belay.Session, in belay.Input, 
 		counted = enclosing.Scope
 	}
 	return belay.Finish(func(yield func(belay.Event, error) bool) {
-		for e, err := range session.Send(ctx, in) {
+		for e, err := range r.resumeOrSend(ctx, session, in) {
 			if e.Usage != nil {
 				r.Scope.Charge(*e.Usage, counted)
 			}
