@@ -63,11 +63,14 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 	const source = "def f(x):\n\t\"\"\"natural\n\t---\n\tdeny: [pass]\n\t---\n\tReturn <x>, not \\<y>.\n\t\"\"\"\nprint(f('é'))\n"
 	h := newHost(t)
 	h.model = always("return x")
-	for _, saved := range []string{source, "\ufeff" + source, strings.ReplaceAll(source, "\n", "\r\n"), strings.ReplaceAll(source, "\n", "\r"),
-		strings.ReplaceAll(source, "é", "\xe9")} {
+	for _, saved := range []string{source, "\ufeff" + source, strings.ReplaceAll(source, "\n", "\r\n"), strings.ReplaceAll(source, "\n", "\r")} {
 		if _, err := h.run(t.Context(), saved); err != nil || !slices.Equal(h.printed, []string{"é"}) {
 			t.Errorf("%q: %q, %v", saved, h.printed, err)
 		}
+	}
+	latin1 := strings.ReplaceAll(source, "é", "\xe9")
+	if _, err := h.run(t.Context(), latin1); err == nil || !strings.Contains(err.Error(), "not UTF-8 at line 8") {
+		t.Errorf("Latin-1: %v", err)
 	}
 }
 
