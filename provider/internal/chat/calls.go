@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/go-faster/jx"
+
 	"github.com/belay/belay/provider/internal/rawjson"
 )
 
@@ -20,7 +22,7 @@ func readFragment(s *rawjson.Scanner) fragment {
 	for key := range s.Members {
 		switch string(key) {
 		case "index":
-			if s.Peek() != 'n' {
+			if s.Peek() != jx.Null {
 				f.index = s.Count()
 			}
 		case "id":

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/go-faster/jx"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/provider/internal/fault"
 	"github.com/belay/belay/provider/internal/rawjson"
@@ -71,7 +73,7 @@ func (d *decoder) choice(s *rawjson.Scanner) {
 	for key := range s.Members {
 		switch string(key) {
 		case "delta":
-			streamed = s.Peek() == '{'
+			streamed = s.Peek() == jx.Object
 			d.delta(s)
 		case "message":
 			message = s.Raw()
@@ -124,7 +126,7 @@ func (d *decoder) delta(s *rawjson.Scanner) {
 
 // readContent reads a string, or Mistral's list of text and thinking parts.
 func readContent(s *rawjson.Scanner) (text, thought []byte) {
-	if s.Peek() != '[' {
+	if s.Peek() != jx.Array {
 		return s.Text(), nil
 	}
 	for range s.Elements {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-faster/jx"
+
 	"github.com/belay/belay/provider/internal/rawjson"
 )
 
@@ -45,9 +47,9 @@ func (r *report) readText(text string, nesting int) {
 
 func (r *report) readValue(s *rawjson.Scanner, nesting int) {
 	switch s.Peek() {
-	case '"':
+	case jx.String:
 		r.readText(s.Str(), nesting)
-	case '[':
+	case jx.Array:
 		for range s.Elements {
 			r.readValue(s, nesting)
 		}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"strings"
 
+	"github.com/go-faster/jx"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/provider/internal/fault"
 	"github.com/belay/belay/provider/internal/rawjson"
@@ -47,7 +49,7 @@ func (d *decoder) Event(s *rawjson.Scanner) (f *fault.Failure) {
 
 // Document also reads a list of chunks, which comes when alt=sse is ignored.
 func (d *decoder) Document(s *rawjson.Scanner) *fault.Failure {
-	if s.Peek() != '[' {
+	if s.Peek() != jx.Array {
 		return d.Event(s)
 	}
 	for range s.Elements {

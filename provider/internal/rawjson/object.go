@@ -1,6 +1,10 @@
 package rawjson
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-faster/jx"
+)
 
 // An Object is a JSON object that can be edited without disturbing the order of
 // its members or the bytes of their values, as a map would.
@@ -86,7 +90,7 @@ func (o Object) JSON() []byte {
 // Merge applies a merge patch (RFC 7396): objects are merged, null removes a
 // member, and any other value replaces what was there.
 func Merge(target, patch []byte) []byte {
-	if Scan(patch).Peek() != '{' {
+	if jx.Raw(patch).Type() != jx.Object {
 		return patch
 	}
 	o := ParseObject(target)

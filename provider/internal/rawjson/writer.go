@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/base64"
 	"unicode/utf8"
+
+	"github.com/go-faster/jx"
 )
 
 // A Writer builds JSON from literal fragments and escaped values. Its methods
@@ -52,29 +54,13 @@ func (w *Writer) Base64(prefix string, data []byte) *Writer {
 
 // String writes s as a string, with U+FFFD for bytes that are not UTF-8.
 func (w *Writer) String(s string) *Writer {
-	const hex = "0123456789abcdef"
-	b := w.Raw(`"`).Buf
-	for {
-		n := plainPrefix(s)
-		if b, s = append(b, s[:n]...), s[n:]; s == "" {
-			w.Buf = b
-			return w.Raw(`"`)
-		}
-		r, size := utf8.DecodeRuneInString(s)
-		switch {
-		case r == '"' || r == '\\':
-			b = append(b, '\\', byte(r))
-		case r == '\n':
-			b = append(b, `\n`...)
-		case r == '\t':
-			b = append(b, `\t`...)
-		case r < ' ':
-			b = append(b, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
-		default:
-			b = utf8.AppendRune(b, r)
-		}
-		s = s[size:]
+	if !utf8.ValidString(s) {
+		s = string([]rune(s))
 	}
+	quoter := jx.Writer{Buf: w.Buf}
+	quoter.Str(s)
+	w.Buf = quoter.Buf
+	return w
 }
 
 // Mend returns valid JSON with U+FFFD for bytes that are not UTF-8. Go's parsers

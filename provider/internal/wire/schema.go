@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-faster/jx"
+
 	"github.com/belay/belay/provider/internal/rawjson"
 )
 
@@ -125,16 +127,16 @@ func (f *flattener) resolve(ref string) []byte {
 
 // repair mends a schema and those within it.
 func repair(schema []byte, depth int) []byte {
-	switch first := rawjson.Scan(schema).Peek(); {
-	case first == 0 || first == 't' || depth > maxSchemaDepth:
+	switch kind := jx.Raw(schema).Type(); {
+	case kind == jx.Invalid || string(schema) == "true" || depth > maxSchemaDepth:
 		return []byte("{}")
-	case first == '[':
+	case kind == jx.Array:
 		list := rawjson.ParseArray(schema)
 		for i := range list {
 			list[i] = repair(list[i], depth+1)
 		}
 		return rawjson.Array(list)
-	case first != '{':
+	case kind != jx.Object:
 		return schema
 	}
 	o := slices.DeleteFunc(rawjson.ParseObject(schema), func(m rawjson.Member) bool {
