@@ -4,13 +4,16 @@ package confine
 
 import (
 	"runtime"
+	"slices"
+	"unsafe"
 
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
-// A program is classic BPF over struct seccomp_data. It is written here because the
-// libraries for it build tables of every system call at each start of the binary.
-type program []unix.SockFilter
+// A program is classic BPF over struct seccomp_data. It names calls by number: libraries
+// that take names build tables of every system call at each start of the binary.
+type program []bpf.Instruction
 
 const (
 	offsetCall = 0
@@ -23,41 +26,48 @@ const (
 		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 )
 
-func statement(code uint16, k uint32) program { return program{{Code: code, K: k}} }
-
-func load(offset uint32) program { return statement(unix.BPF_LD|unix.BPF_W|unix.BPF_ABS, offset) }
+func load(offset uint32) program { return program{bpf.LoadAbsolute{Off: offset, Size: 4}} }
 
 // argument loads the low half of an argument, which is all of it that the kernel
 // reads in the calls that are filtered here.
 func argument(n uint32) program { return load(offsetArgs + 8*n) }
 
-func allow() program { return statement(unix.BPF_RET|unix.BPF_K, unix.SECCOMP_RET_ALLOW) }
+func action(value uint32) program { return program{bpf.RetConstant{Val: value}} }
 
-func refuse(errno unix.Errno) program {
-	return statement(unix.BPF_RET|unix.BPF_K, unix.SECCOMP_RET_ERRNO|uint32(errno))
+func allow() program { return action(unix.SECCOMP_RET_ALLOW) }
+
+func refuse(errno unix.Errno) program { return action(unix.SECCOMP_RET_ERRNO | uint32(errno)) }
+
+// when runs the body if the loaded value passes the test. The body must return.
+func when(test bpf.JumpTest, value uint32, body ...program) program {
+	then := slices.Concat(body...)
+	return append(program{bpf.JumpIf{Cond: test, Val: value, SkipFalse: uint8(len(then))}}, then...)
 }
 
-func join(parts ...program) (p program) {
-	for _, part := range parts {
-		p = append(p, part...)
+func is(value uint32, body ...program) program { return when(bpf.JumpEqual, value, body...) }
+
+// among runs the body if the loaded value is any of the values.
+func among(values []uint32, body ...program) (p program) {
+	last := len(values) - 1
+	for i, value := range values[:last] {
+		p = append(p, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: uint8(last - i)})
 	}
-	return p
+	return append(p, is(values[last], body...)...)
 }
 
-// when runs the body if the loaded value passes the test against any of the values.
-// The body must return.
-func when(test uint16, values []uint32, body ...program) (p program) {
-	then := join(body...)
-	for i, value := range values {
-		p = append(p, unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(len(values) - 1 - i)})
+// applySeccomp puts the filter on the calling thread.
+func applySeccomp(filter program) error {
+	code, err := bpf.Assemble(filter)
+	if err != nil {
+		return err
 	}
-	p[len(p)-1].Jf = uint8(len(then))
-	return append(p, then...)
+	// A RawInstruction is laid out as the kernel's struct sock_filter.
+	header := unix.SockFprog{Len: uint16(len(code)), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&header))); errno != 0 {
+		return errno
+	}
+	return nil
 }
-
-func is(value uint32, body ...program) program { return among([]uint32{value}, body...) }
-
-func among(values []uint32, body ...program) program { return when(unix.BPF_JEQ, values, body...) }
 
 // seccompFilter closes the ways round the rest of the sandbox, and the parts of the
 // kernel that development work does not need and exploits do.
@@ -66,9 +76,9 @@ func seccompFilter(tier string, abi int) program {
 	if runtime.GOARCH == "arm64" {
 		arch = unix.AUDIT_ARCH_AARCH64
 	}
-	calls := join(
+	calls := slices.Concat(
 		load(offsetCall),
-		when(unix.BPF_JGE, []uint32{x32Calls}, refuse(unix.ENOSYS)),
+		when(bpf.JumpGreaterOrEqual, x32Calls, refuse(unix.ENOSYS)),
 		// Callers fall back from these two: to clone, whose flags can be read, and to plain I/O.
 		among([]uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP}, refuse(unix.ENOSYS)),
 		among([]uint32{
@@ -80,20 +90,19 @@ func seccompFilter(tier string, abi int) program {
 			unix.SYS_FSOPEN, unix.SYS_FSPICK, unix.SYS_MOUNT_SETATTR, unix.SYS_SETNS, unix.SYS_OPEN_BY_HANDLE_AT,
 		}, refuse(unix.EPERM)),
 		among([]uint32{unix.SYS_CLONE, unix.SYS_UNSHARE},
-			argument(0), when(unix.BPF_JSET, []uint32{namespaceFlags}, refuse(unix.EPERM)), allow()),
-		// These type into a terminal that the command was handed.
+			argument(0), when(bpf.JumpBitsSet, namespaceFlags, refuse(unix.EPERM)), allow()),
+		// These two ioctls type into a terminal that the command was handed.
 		is(unix.SYS_IOCTL, argument(1), among([]uint32{unix.TIOCSTI, unix.TIOCLINUX}, refuse(unix.EPERM)), allow()),
 		is(unix.SYS_PRLIMIT64, argument(0), is(0, allow()), refuse(unix.EPERM)),
 	)
 	if tier == Namespaces {
-		calls = join(calls, privateSockets())
+		calls = slices.Concat(calls, privateSockets())
 	} else {
-		calls = join(calls, sharedMachine(abi))
+		calls = slices.Concat(calls, sharedMachine(abi))
 	}
-	return join(
+	return slices.Concat(
 		load(offsetArch),
-		program{{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: arch, Jt: 1}},
-		statement(unix.BPF_RET|unix.BPF_K, unix.SECCOMP_RET_KILL_PROCESS),
+		when(bpf.JumpNotEqual, arch, action(unix.SECCOMP_RET_KILL_PROCESS)),
 		calls, allow(),
 	)
 }
@@ -117,18 +126,18 @@ func sharedMachine(abi int) program {
 		unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK,
 	}, refuse(unix.EPERM))
 	if abi < ABITruncate {
-		p = join(p, is(unix.SYS_TRUNCATE, refuse(unix.EPERM)))
+		p = slices.Concat(p, is(unix.SYS_TRUNCATE, refuse(unix.EPERM)))
 	}
 	if abi >= ABIUnixSockets {
-		return join(p, among([]uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, argument(0), is(unix.AF_UNIX, allow()), refuse(unix.EACCES)))
+		return slices.Concat(p, among([]uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, argument(0), is(unix.AF_UNIX, allow()), refuse(unix.EACCES)))
 	}
 	// Landlock cannot yet say which sockets may be reached, so there are none but pairs
 	// that stay joined. One of a datagram pair could send to any address.
 	const typeMask = 0xf
-	return join(p,
+	return slices.Concat(p,
 		is(unix.SYS_SOCKET, refuse(unix.EACCES)),
 		is(unix.SYS_SOCKETPAIR, argument(0), is(unix.AF_UNIX,
-			argument(1), statement(unix.BPF_ALU|unix.BPF_AND|unix.BPF_K, typeMask),
+			argument(1), program{bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: typeMask}},
 			among([]uint32{unix.SOCK_STREAM, unix.SOCK_SEQPACKET}, allow()), refuse(unix.EACCES),
 		), refuse(unix.EACCES)))
 }

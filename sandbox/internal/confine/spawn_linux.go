@@ -5,7 +5,6 @@ package confine
 import (
 	"runtime"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,10 +21,8 @@ func (c *cell) admit([]int) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return failed("forgo new privileges", err)
 	}
-	filter := seccompFilter(c.spec.Tier, c.abi)
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return failed("apply seccomp", errno)
+	if err := applySeccomp(seccompFilter(c.spec.Tier, c.abi)); err != nil {
+		return failed("apply seccomp", err)
 	}
 
 	var s script

@@ -4,7 +4,7 @@
 // init turns that copy into the helper. The helper builds the sandbox, forks each
 // command, kills what a command leaves behind, and cleans up when the host's end of
 // their socket closes, however that comes about. Every package that is initialised
-// before this one delays the helper, so it imports few: not fmt, net or even path/filepath.
+// before this one delays the helper, so it imports few: not net, encoding/json or path/filepath.
 package confine
 
 import "time"

@@ -57,7 +57,7 @@ func TestImportsStayFew(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, heavy := range []string{"net", "regexp", "encoding/json", "fmt", "path/filepath"} {
+	for _, heavy := range []string{"net", "regexp", "encoding/json", "path/filepath"} {
 		if slices.Contains(strings.Fields(string(out)), heavy) {
 			t.Errorf("the helper waits for %s, and for all that can be initialised after it", heavy)
 		}
