@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/belay/belay/internal/safefs"
+	"github.com/belay/belay/internal/safefs/rmtree"
 )
 
 const (
@@ -76,7 +76,7 @@ func serve(control socket) error {
 
 	supervise(control, &spec, cell, null)
 	cell.release()
-	_ = safefs.RemoveTree(temp, slash.Base(spec.Scratch)) // the host tries too, and can report
+	_ = rmtree.Remove(temp, slash.Base(spec.Scratch)) // the host tries too, and can report
 	return nil
 }
 
