@@ -6,6 +6,8 @@ package main
 import (
 	"os"
 
+	_ "golang.org/x/image/webp" // so that a large WebP attachment can be shrunk
+
 	"github.com/belay/belay/internal/cli"
 )
 

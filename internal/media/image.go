@@ -42,7 +42,8 @@ func fit(f format, data []byte) (string, []byte, error) {
 	img, err := f.decode(bytes.NewReader(data))
 	if err != nil {
 		return "", nil, fmt.Errorf("the image is damaged: %w", err)
-	} else if img.Bounds().Empty() { // a GIF's frame need not fill its screen
+	}
+	if img.Bounds().Empty() { // a GIF's frame need not fill its screen
 		return "", nil, errors.New("the image is damaged: its first frame is empty")
 	}
 	if max(size.Width, size.Height) <= maxSide && len(data) <= maxImageBytes {
@@ -59,7 +60,7 @@ func fit(f format, data []byte) (string, []byte, error) {
 }
 
 // withoutDamagedExtras drops the optional chunks of a PNG, such as its colour
-// profile, whose checksums are wrong. Viewers do the same, so such files are about.
+// profile, whose checksums are wrong. Viewers do the same, so such files are common.
 func withoutDamagedExtras(data []byte) []byte {
 	const signature, frame, optional = 8, 12, 0x20
 	var out []byte
@@ -81,12 +82,14 @@ func withoutDamagedExtras(data []byte) []byte {
 	return append(out, data[from:]...)
 }
 
-// shrink averages src down until its longer side fits, on a white ground.
+// shrink averages src down until its longer side fits, on a white background.
+// It does not use x/image/draw, whose BiLinear takes twice as long and allocates
+// 206 MB against 12 MB for a photo of 12 megapixels, and 541 MB at maxPixels.
 func shrink(src image.Image) *image.RGBA {
 	b := src.Bounds()
 	longest := max(b.Dx(), b.Dy(), maxSide)
 	w, h := max(1, b.Dx()*maxSide/longest), max(1, b.Dy()*maxSide/longest)
-	pixels := src.(image.RGBA64Image) // as all of the standard decoders' images are
+	pixels := src.(image.RGBA64Image) // as all images of the standard decoders and of x/image are
 	dst := image.NewRGBA(image.Rect(0, 0, w, h))
 	for y := range h {
 		for x := range w {
@@ -102,29 +105,4 @@ func shrink(src image.Image) *image.RGBA {
 		}
 	}
 	return dst
-}
-
-// checkWebP reads the size from the header. The standard library has no WebP
-// decoder, so a large image is refused rather than shrunk.
-func checkWebP(data []byte) error {
-	if len(data) < 30 {
-		return errors.New("the image is damaged: it ends in its header")
-	}
-	u32 := func(at int) uint32 { return binary.LittleEndian.Uint32(data[at:]) }
-	var w, h uint32
-	switch string(data[12:16]) {
-	case "VP8 ":
-		w, h = u32(26)&0x3fff, u32(26)>>16&0x3fff
-	case "VP8L":
-		w, h = u32(21)&0x3fff+1, u32(21)>>14&0x3fff+1
-	case "VP8X":
-		w, h = u32(24)&0xffffff+1, u32(26)>>8+1
-	}
-	if w == 0 || h == 0 {
-		return errors.New("the image is damaged: its header has no size")
-	}
-	if max(w, h) > maxSide || len(data) > maxImageBytes {
-		return fmt.Errorf("a WebP image can have at most %d pixels a side and %d bytes: convert it to PNG or JPEG, which are shrunk to fit", maxSide, maxImageBytes)
-	}
-	return nil
 }

@@ -26,7 +26,7 @@ func Prepare(data []byte) (mediaType string, out []byte, err error) {
 	case has(0, "GIF87a"), has(0, "GIF89a"):
 		return fit(gifFormat(), data)
 	case has(0, "RIFF") && has(8, "WEBP"):
-		return "image/webp", data, checkWebP(data)
+		return fitWebP(data)
 	case has(0, "%PDF-"):
 		return "application/pdf", data, nil
 	}
