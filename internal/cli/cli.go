@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -68,10 +67,12 @@ func rootCommand(p process) *cobra.Command {
 		SilenceUsage:  true,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(p), resumeCommand(p), settleCommand(p, true), settleCommand(p, false), sessionsCommand(p),
-		execCommand(p), skillsCommand(p), scriptCommand(p), mcpCommand(p), demoCommand(p), doctorCommand(p), trustCommand(p), versionCommand(p))
-	root.AddCommand(slices.Concat(reachCommands(p), serveCommands(p), clusterCommands(p))...)
-	root.AddCommand(migrateCommand(p))
+	addGroup(root, "Work", runCommand(p), resumeCommand(p), approveCommand(p), denyCommand(p), sessionsCommand(p),
+		execCommand(p), scriptCommand(p), demoCommand(p))
+	addGroup(root, "Extend", skillsCommand(p), mcpCommand(p), memoryCommand(p))
+	addGroup(root, "Serve", serveCommand(p), tokensCommand(p), workerCommand(p), localClusterCommand(p), migrateCommand(p))
+	addGroup(root, "Set up", doctorCommand(p), trustCommand(p), versionCommand(p))
+	root.SetCompletionCommandGroupID("Set up")
 	addChat(p, root)
 	root.Version = version()
 	root.SetVersionTemplate("belay {{.Version}}\n")
@@ -87,7 +88,16 @@ func rootCommand(p process) *cobra.Command {
 	return root
 }
 
-// unknownCommand is for the arguments of a command that only holds others.
+// addGroup adds commands that help lists under one heading.
+func addGroup(root *cobra.Command, heading string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: heading, Title: heading})
+	for _, cmd := range commands {
+		cmd.GroupID = heading
+	}
+	root.AddCommand(commands...)
+}
+
+// unknownCommand rejects the arguments of a command that only holds others.
 func unknownCommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil

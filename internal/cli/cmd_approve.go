@@ -10,23 +10,31 @@ import (
 	"github.com/belay/belay/internal/cli/term"
 )
 
-func settleCommand(p process, approve bool) *cobra.Command {
-	d := belay.Decision{Approved: approve}
+func approveCommand(p process) *cobra.Command {
+	d := &belay.Decision{Approved: true}
+	cmd := decisionCommand(p, d, "Approved")
+	cmd.Use, cmd.Short = "approve SESSION CALL_ID", "Let a waiting call run when its session is resumed"
+	cmd.Flags().BoolVar(&d.Always, "always", false, "allow the tool for the rest of the session")
+	return cmd
+}
+
+func denyCommand(p process) *cobra.Command {
+	d := new(belay.Decision)
+	cmd := decisionCommand(p, d, "Denied")
+	cmd.Use, cmd.Short = "deny SESSION CALL_ID", "Refuse a waiting call"
+	cmd.Flags().StringVar(&d.Reason, "reason", "", "`TEXT` for the model")
+	return cmd
+}
+
+// decisionCommand records d, and reports it with the word done.
+func decisionCommand(p process, d *belay.Decision, done string) *cobra.Command {
 	cmd := &cobra.Command{Args: arguments(2, 2)}
-	done := "Denied"
-	if approve {
-		cmd.Use, cmd.Short, done = "approve SESSION CALL_ID", "Let a waiting call run when its session is resumed", "Approved"
-		cmd.Flags().BoolVar(&d.Always, "always", false, "allow the tool for the rest of the session")
-	} else {
-		cmd.Use, cmd.Short = "deny SESSION CALL_ID", "Refuse a waiting call"
-		cmd.Flags().StringVar(&d.Reason, "reason", "", "`TEXT` for the model")
-	}
 	cmd.Flags().StringVar(&d.By, "by", "", "the `NAME` to record (default: your user name)")
 	cmd.Flags().StringVar(&d.Digest, "digest", "", "settle the call only if its request has this `DIGEST`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return p.withSessions(func(agent *belay.Agent) error {
 			d.CallID = args[1]
-			if err := agent.Session(args[0]).As(belay.Caller{User: userName()}).Settle(cmd.Context(), d); err != nil {
+			if err := agent.Session(args[0]).As(belay.Caller{User: userName()}).Settle(cmd.Context(), *d); err != nil {
 				return err
 			}
 			next, err := nextStep(cmd.Context(), agent, args[0])

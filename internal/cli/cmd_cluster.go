@@ -152,7 +152,3 @@ func (o *options) startMember(args, env []string) (*devserver.Process, error) {
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, o.stdout, o.stderr
 	return devserver.Start(cmd)
 }
-
-func clusterCommands(p process) []*cobra.Command {
-	return []*cobra.Command{workerCommand(p), localClusterCommand(p)}
-}

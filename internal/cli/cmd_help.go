@@ -7,70 +7,38 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	xterm "golang.org/x/term"
 )
 
-// helpCommand, unlike cobra's, fails on a command that there is not.
+// helpCommand replaces cobra's, which exits with 0 on an unknown command.
 func helpCommand(p process) *cobra.Command {
 	return &cobra.Command{
 		Use: "help [COMMAND...]", Short: "Show a command's help",
 		RunE: func(help *cobra.Command, args []string) error {
 			cmd, rest, err := help.Root().Find(args)
-			if err == nil && cmd.HasSubCommands() {
-				err = cmd.ValidateArgs(rest)
+			if err != nil {
+				return err
 			}
-			if err == nil {
-				p.writeHelp(cmd, nil)
+			if cmd.HasSubCommands() {
+				if err := cmd.ValidateArgs(rest); err != nil {
+					return err
+				}
 			}
-			return err
+			p.writeHelp(cmd, nil)
+			return nil
 		},
 	}
 }
 
-// commandHeading groups the commands at the top.
-func commandHeading(cmd *cobra.Command) string {
-	switch name := cmd.Name(); {
-	case cmd.Parent().HasParent():
-		return "Commands"
-	case slices.Contains([]string{"run", "resume", "approve", "deny", "sessions", "exec", "script", "demo"}, name):
-		return "Work"
-	case slices.Contains([]string{"skills", "mcp", "memory"}, name):
-		return "Extend"
-	case slices.Contains([]string{"serve", "tokens", "worker", "cluster", "migrate"}, name):
-		return "Serve"
-	}
-	return "Set up"
-}
-
-// flagHeading puts a command's own flags apart from the settings, where it has many.
-func flagHeading(f *pflag.Flag, many bool) string {
-	if setting, ok := f.Value.(settingFlag); ok && many {
-		return setting.key.Group
-	}
-	return "Flags"
-}
-
-// A section is a heading over rows of a name and what it means.
-type section struct {
-	heading string
-	rows    [][2]string
-}
-
-type sections []section
-
-func (all *sections) add(heading, name, meaning string) {
-	i := slices.IndexFunc(*all, func(s section) bool { return s.heading == heading })
-	if i < 0 {
-		i, *all = len(*all), append(*all, section{heading: heading})
-	}
-	(*all)[i].rows = append((*all)[i].rows, [2]string{name, meaning})
-}
+// manyFlags is the number above which help sorts a command's settings by topic.
+const manyFlags = 12
 
 func (p process) writeHelp(cmd *cobra.Command, _ []string) {
 	out, width := p.stdout, 100
-	if columns, _, err := xterm.GetSize(int(p.stdout.Fd())); err == nil {
+	if columns, _, err := xterm.GetSize(int(out.Fd())); err == nil {
 		width = min(max(columns, 60), 120)
 	}
 	fmt.Fprintf(out, "%s\n\nUsage:\n", cmp.Or(cmd.Long, cmd.Short))
@@ -83,15 +51,37 @@ func (p process) writeHelp(cmd *cobra.Command, _ []string) {
 	if text := example(cmd); text != "" {
 		fmt.Fprintf(out, "\nExamples:\n%s\n", text)
 	}
-
-	var all sections
-	for _, heading := range []string{"Work", "Extend", "Serve", "Set up", "Commands"} {
-		for _, sub := range cmd.Commands() {
-			if sub.IsAvailableCommand() && commandHeading(sub) == heading {
-				all.add(heading, sub.Name(), sub.Short)
-			}
-		}
+	writeCommands(out, cmd, width)
+	topics := flagTopics(cmd)
+	for _, topic := range topics {
+		fmt.Fprintf(out, "\n%s:\n%s", topic.Name(), topic.FlagUsagesWrapped(width))
 	}
+	if cmd.HasSubCommands() {
+		fmt.Fprintf(out, "\nFor more: %s COMMAND --help\n", cmd.CommandPath())
+	} else if len(topics) > 1 {
+		fmt.Fprint(out, "\nThe flags under a topic are also variables and config keys: --allow-net, BELAY_ALLOW_NET, allow_net.\n")
+	}
+}
+
+// writeCommands lists the commands under cmd, each group under its heading.
+func writeCommands(out io.Writer, cmd *cobra.Command, width int) {
+	var heading string
+	for _, sub := range cmd.Commands() {
+		if !sub.IsAvailableCommand() {
+			continue
+		}
+		if own := cmp.Or(sub.GroupID, "Commands"); own != heading {
+			heading = own
+			fmt.Fprintf(out, "\n%s:\n", heading)
+		}
+		name := fmt.Sprintf("  %-*s ", sub.NamePadding(), sub.Name())
+		summary := ansi.Wordwrap(sub.Short, width-len(name), "")
+		fmt.Fprintln(out, name+strings.ReplaceAll(summary, "\n", "\n"+strings.Repeat(" ", len(name))))
+	}
+}
+
+// flagTopics returns the flags that help shows, in sets named by their headings.
+func flagTopics(cmd *cobra.Command) []*pflag.FlagSet {
 	var flags []*pflag.Flag
 	cmd.InheritedFlags() // merges them into Flags
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
@@ -99,55 +89,21 @@ func (p process) writeHelp(cmd *cobra.Command, _ []string) {
 			flags = append(flags, f)
 		}
 	})
-	many := len(flags) > 12
+	var topics []*pflag.FlagSet
 	for _, f := range flags {
-		name, meaning := describeFlag(f)
-		all.add(flagHeading(f, many), name, meaning)
-	}
-	for _, s := range all {
-		s.write(out, width)
-	}
-	if cmd.HasSubCommands() {
-		fmt.Fprintf(out, "\nFor more: %s COMMAND --help\n", cmd.CommandPath())
-	} else if many {
-		fmt.Fprint(out, "\nThe flags under a topic are also variables and config keys: --allow-net, BELAY_ALLOW_NET, allow_net.\n")
-	}
-}
-
-func describeFlag(f *pflag.Flag) (name, meaning string) {
-	arg, meaning := pflag.UnquoteUsage(f)
-	if name = strings.TrimSpace("--" + f.Name + " " + arg); f.Shorthand != "" {
-		name = "-" + f.Shorthand + ", " + name
-	}
-	if !slices.Contains([]string{"", "0", "0s", "false", "[]"}, f.DefValue) && !strings.Contains(meaning, "(default") {
-		meaning += " (default " + f.DefValue + ")"
-	}
-	return name, meaning
-}
-
-// maxNameWidth leaves room for the meanings. A longer name has a line to itself.
-const maxNameWidth = 27
-
-func (s section) write(out io.Writer, width int) {
-	names := len("completion") // so that the groups of commands line up
-	for _, row := range s.rows {
-		if len(row[0]) <= maxNameWidth {
-			names = max(names, len(row[0]))
+		heading := "Flags"
+		if setting, ok := f.Value.(settingFlag); ok && len(flags) > manyFlags {
+			heading = setting.key.Group
 		}
-	}
-	indent := names + 3
-	fmt.Fprintf(out, "\n%s:\n", s.heading)
-	for _, row := range s.rows {
-		line := fmt.Sprintf("  %-*s ", names, row[0])
-		for i, word := range strings.Fields(row[1]) {
-			if i == 0 && len(line) > indent || i > 0 && len(line)+1+len(word) > width {
-				fmt.Fprintln(out, strings.TrimRight(line, " "))
-				line = strings.Repeat(" ", indent)
-			}
-			line += " " + word
+		i := slices.IndexFunc(topics, func(topic *pflag.FlagSet) bool { return topic.Name() == heading })
+		if i < 0 {
+			i = len(topics)
+			topics = append(topics, pflag.NewFlagSet(heading, pflag.ContinueOnError))
+			topics[i].SortFlags = false
 		}
-		fmt.Fprintln(out, line)
+		topics[i].AddFlag(f)
 	}
+	return topics
 }
 
 // example returns a command's own, or else the first of each command under it.

@@ -73,5 +73,3 @@ func (p process) eraseMemory(ctx context.Context, wiki *memory.Wiki, caller bela
 	p.note(term.Plain, "Erased. Sessions keep what was written and read in them, until belay sessions rm.")
 	return nil
 }
-
-func reachCommands(p process) []*cobra.Command { return []*cobra.Command{memoryCommand(p)} }

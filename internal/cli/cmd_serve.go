@@ -31,10 +31,6 @@ type serveOptions struct {
 	drainTime              time.Duration
 }
 
-func serveCommands(p process) []*cobra.Command {
-	return []*cobra.Command{serveCommand(p), tokensCommand(p)}
-}
-
 func serveCommand(p process) *cobra.Command {
 	o := serveOptions{options: options{process: p}}
 	cmd := &cobra.Command{

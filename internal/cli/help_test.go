@@ -68,8 +68,9 @@ func TestHelpIsGrouped(t *testing.T) {
 	top, _ := d.exits(0, "--help")
 	run, _ := d.exits(0, "run", "--help")
 	for _, want := range []string{
-		"\nWork:\n  run         Carry out", "\nServe:\n  serve       Serve", "\nFlags:\n  --session ID            chat in",
-		"\nModel:\n  --model PROVIDER/NAME     the model", "\nSandbox:\n  --sandbox auto|namespaces|landlock|off\n                           how",
+		"\nWork:\n  run         Carry out", "\nServe:\n  serve       Serve", "\nFlags:\n      --session ID             chat in",
+		"\nModel:\n      --model PROVIDER/NAME      the model", "\nSandbox:\n      --sandbox auto|namespaces|landlock|off   how",
+		"\n  version     Print the version\n  completion  ",
 	} {
 		if !strings.Contains(top+run, want) {
 			t.Errorf("%q is missing from:\n%s%s", want, top, run)
