@@ -197,11 +197,28 @@ func TestAWorkerShowsTemporalItsKeyAndCertificate(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "both.pem")
 	d.write(file, fmt.Sprintf("%s%s", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: temporal.Certificate().Raw}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-	d.env = append(d.env, "TEMPORAL_API_KEY=the-key", "TEMPORAL_NAMESPACE=team", "TEMPORAL_TLS_SERVER_CA_CERT_PATH="+file,
+	d.env = append(d.env, "TEMPORAL_API_KEY=the-key\n", "TEMPORAL_NAMESPACE=team", "TEMPORAL_TLS_SERVER_CA_CERT_PATH="+file,
 		"TEMPORAL_TLS_CLIENT_CERT_PATH="+file, "TEMPORAL_TLS_CLIENT_KEY_PATH="+file, "BELAY_STORE=postgres:///?host="+t.TempDir())
 	_, stderr := d.exits(exitUsage, "worker", "--temporal", temporal.Listener.Addr().String())
 	if shown.Load() != "Bearer the-key team 1" || !strings.Contains(stderr, "check TEMPORAL_API_KEY") || strings.Contains(stderr, "the-key") {
 		t.Errorf("Temporal was shown %q, and the worker says: %s", shown.Load(), stderr)
+	}
+}
+
+func TestBlankTemporalVariablesLeaveTLSOff(t *testing.T) {
+	temporal := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/grpc")
+		w.Header().Set("Grpc-Status", "16") // unauthenticated
+	}))
+	temporal.Config.Protocols = new(http.Protocols)
+	temporal.Config.Protocols.SetUnencryptedHTTP2(true)
+	temporal.Start()
+	defer temporal.Close()
+
+	d := newDesk(t)
+	d.env = append(d.env, "TEMPORAL_TLS=", "TEMPORAL_TLS_SERVER_NAME=", "TEMPORAL_TLS_CLIENT_CERT_PATH=", "BELAY_STORE=postgres:///?host="+t.TempDir())
+	if _, stderr := d.exits(exitUsage, "worker", "--temporal", temporal.Listener.Addr().String()); !strings.Contains(stderr, "refused by Temporal") {
+		t.Errorf("the worker did not get through: %s", stderr)
 	}
 }
 
@@ -213,7 +230,7 @@ func TestAClusterSaysWhatIsWrongWithItsSettings(t *testing.T) {
 		{"", "worker --temporal 127.0.0.1:1 --pool Big", "cannot name a pool"},
 		{"", "worker --temporal 127.0.0.1:1 --heartbeat 1ms", "1s or more"},
 		{"TEMPORAL_TLS=maybe", "worker --temporal 127.0.0.1:1", "true or false"},
-		{"TEMPORAL_TLS_SERVER_CA_CERT_PATH=turns", "worker --temporal 127.0.0.1:1", "no PEM certificate"},
+		{"TEMPORAL_TLS_SERVER_CA_CERT_PATH=turns", "worker --temporal 127.0.0.1:1", "TEMPORAL_TLS variables: invalid TLS config"},
 		{"", "serve --addr 127.0.0.1:0 --temporal 127.0.0.1:1", "name the database with --store"},
 		{"", "serve --addr 127.0.0.1:0 --pool big", "add --temporal"},
 	} {
