@@ -15,22 +15,22 @@ import (
 	"github.com/belay/belay/workspace"
 )
 
-// An assembly is an agent being put together from the settings.
+// An assembly builds an agent from the settings, and owns what that agent has open.
 type assembly struct {
 	process
 	*config.Settings
 	config    belay.Config
 	workspace workspace.Config
 	skillSet  skill.Set
-	skills    belay.Offer // their part of config
-	// ready is run once the agent exists, and closers when it is done with.
+	skills    belay.Offer // what the skills add to config
+	// ready runs once the agent exists.
 	ready      []func(*belay.Agent)
 	closers    []io.Closer
 	background sync.WaitGroup
 }
 
-// assemble returns the agent of the settings, which must be closed. With no
-// models it can only be called on for its tools, and with no store it opens the user's.
+// assemble returns the agent of the settings, and an assembly that must be closed. With
+// no models the agent can only run tools. A nil store means the user's own.
 func (p process) assemble(ctx context.Context, s *config.Settings, store belay.Store, models []belay.Model) (*belay.Agent, *assembly, error) {
 	a := &assembly{process: p, Settings: s, config: belay.Config{Store: store}}
 	agent, err := a.build(ctx, models)
@@ -53,9 +53,9 @@ func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Ag
 	}
 	a.workspace = workspace.Config{Dir: s.Workspace, Sandbox: s.Sandbox, AskRead: s.AskRead, AskWrite: s.AskWrite, RequireOutputs: s.RequireOutputs}
 
-	// The sandbox, the store and the tools' schemas each take a few milliseconds.
-	confinable, stored := a.startSandboxCheck(ctx), a.startStore(ctx)
-	for _, add := range []func(context.Context) error{a.addPolicy, a.addSkills, a.addWorkspace, a.addMCP, a.addReach, a.addChanges, a.addTelemetry} {
+	// The sandbox, the store and the tools' schemas each take a few milliseconds, so they overlap.
+	sandboxChecked, waitForStore := a.startSandboxCheck(ctx), a.startStore(ctx)
+	for _, add := range []func(context.Context) error{a.addPolicy, a.addSkills, a.addWorkspace, a.addMCP, a.addFeatures, a.addChanges, a.addTelemetry} {
 		if err == nil {
 			err = add(ctx)
 		}
@@ -64,13 +64,14 @@ func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Ag
 	if err == nil {
 		agent, err = belay.New(a.config)
 	}
-	if err = cmp.Or(err, stored(), <-confinable); err == nil {
+	err = cmp.Or(err, waitForStore(), <-sandboxChecked)
+	if err == nil {
 		agent, err = agent.With(func(c *belay.Config) { c.Store = a.config.Store })
 	}
 	if err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
-	a.warnOfIdleRules()
+	a.warnOfUnmatchedRules()
 	for _, f := range a.ready {
 		f(agent)
 	}
@@ -88,14 +89,17 @@ func (a *assembly) addWorkspace(context.Context) error {
 	return err
 }
 
-// warnOfIdleRules speaks up where a misspelt name would leave a tool unguarded.
-func (a *assembly) warnOfIdleRules() {
+// warnOfUnmatchedRules warns of a rule that names no tool, since a misspelt name
+// would leave the real tool unguarded.
+func (a *assembly) warnOfUnmatchedRules() {
 	var names []string
 	for _, t := range a.config.Tools {
 		names = append(names, t.Name)
 	}
 	for _, rule := range slices.Concat(a.Rules.DenyTools, a.Rules.AskTools) {
-		if !strings.ContainsAny(rule, "*?[{") && !slices.Contains(stepTools, rule) && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, rule) }) {
+		isGlob := strings.ContainsAny(rule, "*?[{")
+		known := slices.Contains(stepTools, rule) || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, rule) })
+		if !isGlob && !known {
 			a.warn("a rule names the tool %q, and there is none. The tools are: %s", rule, strings.Join(names, ", "))
 		}
 	}
@@ -109,7 +113,7 @@ func (a *assembly) Close() (err error) {
 	return err
 }
 
-func (a *assembly) addReach(context.Context) error {
+func (a *assembly) addFeatures(context.Context) error {
 	for _, add := range []func() error{a.addMemory, a.addBrowser, a.addReview, a.addSubagents} {
 		if err := add(); err != nil {
 			return err

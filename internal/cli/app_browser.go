@@ -8,7 +8,7 @@ import (
 )
 
 func (a *assembly) addBrowser() error {
-	if !a.Reach.Browser {
+	if !a.Features.Browser {
 		return nil
 	}
 	tools, err := browserTools(a.workspace.Sandbox, a.Settings)
@@ -17,5 +17,5 @@ func (a *assembly) addBrowser() error {
 }
 
 func browserTools(box sandbox.Config, s *config.Settings) ([]*belay.Tool, error) {
-	return browser.Tools(browser.Config{Sandbox: box, Program: s.Reach.BrowserProgram})
+	return browser.Tools(browser.Config{Sandbox: box, Program: s.Features.BrowserProgram})
 }

@@ -123,25 +123,25 @@ func examineMCP(ctx context.Context, s *config.Settings) (findings []finding) {
 	return findings
 }
 
-func examineReach(ctx context.Context, s *config.Settings) (findings []finding) {
-	if len(s.Reach.Agents) > 0 {
+func examineFeatures(ctx context.Context, s *config.Settings) (findings []finding) {
+	if len(s.Features.Agents) > 0 {
 		_, err := subagentTools(s)
-		findings = append(findings, found("subagents", strings.Join(slices.Sorted(maps.Keys(s.Reach.Agents)), ", "), err))
+		findings = append(findings, found("subagents", strings.Join(slices.Sorted(maps.Keys(s.Features.Agents)), ", "), err))
 	}
 	if cfg, err := s.Review(); err != nil {
 		findings = append(findings, found("review", "", err))
 	} else if cfg != nil {
-		findings = append(findings, found("review", s.Reach.Review, review.Add(new(belay.Config), *cfg)))
-	} else if len(s.Reach.Reviewers) > 0 {
+		findings = append(findings, found("review", s.Features.Review, review.Add(new(belay.Config), *cfg)))
+	} else if len(s.Features.Reviewers) > 0 {
 		findings = append(findings, finding{Part: "review", State: "unset", Detail: "it is off, so the reviewers are idle: pass --review advisory or --review blocking"})
 	}
-	if s.Reach.Browser {
+	if s.Features.Browser {
 		findings = append(findings, found("browser", "it starts, and draws a page", examineBrowser(ctx, s)))
 	}
 	return findings
 }
 
-// examineBrowser really starts it, since whether it runs depends on the tier and on how it was installed.
+// examineBrowser starts the browser, since whether it runs depends on the tier and on how it was installed.
 func examineBrowser(ctx context.Context, s *config.Settings) error {
 	tools, err := browserTools(s.Sandbox, s)
 	if err != nil {
@@ -154,7 +154,8 @@ func examineBrowser(ctx context.Context, s *config.Settings) error {
 	for e, err := range agent.Scratch().CallTool(ctx, "browser_screenshot", nil) {
 		if err != nil {
 			return err
-		} else if e.Result != nil && e.Result.Code != belay.CodeOK {
+		}
+		if e.Result != nil && e.Result.Code != belay.CodeOK {
 			return errors.New(e.Result.Text)
 		}
 	}

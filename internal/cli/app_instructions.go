@@ -12,7 +12,7 @@ import (
 	"github.com/belay/belay/sandbox"
 )
 
-// The prompt holds no date or other passing fact, so that providers' caches hit.
+// The prompt holds no date or other fact that changes, so that providers' caches hit.
 const systemPrompt = `You are an agent that carries out a task in a folder, with tools, and often with nobody watching.
 
 - Look before you change anything. Use grep, glob and read to find your way, and make independent calls together.
@@ -44,7 +44,7 @@ func (p process) instructions(s *config.Settings) string {
 	return strings.Join(parts, "\n\n")
 }
 
-// projectGuide returns AGENTS.md. Trouble with it is no reason not to work.
+// projectGuide returns AGENTS.md. A file that cannot be used is only a warning.
 func (p process) projectGuide(s *config.Settings) string {
 	path, data, err := config.ReadProjectFile(s.Workspace, "AGENTS.md", maxGuideFile)
 	if err == nil && s.Hidden()(path) {

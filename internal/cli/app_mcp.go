@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/mcp"
 )
 
-// mcpConfig reads the servers that may be started. Of two with one name, the later file's stands.
+// mcpConfig reads the servers that may be started. Of two with one name, the later file's wins.
 func mcpConfig(s *config.Settings) (cfg mcp.Config, warnings []string, _ error) {
 	files, warnings := s.MCPFiles()
 	cfg = mcp.Config{Allow: s.AllowedTools(), Sandbox: s.Sandbox}
@@ -25,7 +25,8 @@ func mcpConfig(s *config.Settings) (cfg mcp.Config, warnings []string, _ error) 
 		servers, err := loadServers(s, file)
 		if err != nil {
 			return cfg, nil, fmt.Errorf("a file of MCP servers cannot be used: %w", err)
-		} else if len(servers) == 0 {
+		}
+		if len(servers) == 0 {
 			warnings = append(warnings, file+" has no MCP server that is enabled")
 		}
 		for _, server := range servers {
@@ -66,7 +67,8 @@ func mcpConfig(s *config.Settings) (cfg mcp.Config, warnings []string, _ error) 
 }
 
 // loadServers reads no envFile from a guest's workspace, where it could be a link to
-// anyone's. The file is loaded for a folder that does not exist, and then moved.
+// another tenant's file. So for a guest it expands the paths against a folder that
+// does not exist, and then rewrites them to the workspace.
 func loadServers(s *config.Settings, file string) ([]mcp.Server, error) {
 	if !s.Sandbox.Guest {
 		return mcp.Load(file, s.Workspace)
@@ -89,9 +91,9 @@ func loadServers(s *config.Settings, file string) ([]mcp.Server, error) {
 	return servers, err
 }
 
-// launchOutside moves a package launcher of the user's own file to that file's
-// folder, or if it is confined to its cache. In the workspace it would run the
-// project's node_modules or Python files in place of the package, with the server's secrets.
+// launchOutside starts a launcher such as npx in the folder of the file that names it,
+// or in the cache if it is confined. In the workspace it would run the project's
+// node_modules or Python files in place of the package, with the server's secrets.
 func launchOutside(server *mcp.Server, workspace, folder, cache string) {
 	if resolved, err := filepath.EvalSymlinks(folder); err == nil {
 		folder = resolved
@@ -103,7 +105,8 @@ func launchOutside(server *mcp.Server, workspace, folder, cache string) {
 	if !slices.Contains([]string{"npx", "pnpx", "bunx", "uvx"}, program) && (!strings.HasPrefix(program, "python") || !slices.Contains(server.Command, "-m")) {
 		return
 	}
-	if server.Dir = folder; server.Confined {
+	server.Dir = folder
+	if server.Confined {
 		server.Dir = cache
 	}
 	for i, arg := range server.Command {

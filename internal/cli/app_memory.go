@@ -5,7 +5,7 @@ import (
 )
 
 func (a *assembly) addMemory() error {
-	if !a.Reach.Memory {
+	if !a.Features.Memory {
 		return nil
 	}
 	wiki, err := memory.Open(a.Home.Memory())
@@ -13,7 +13,7 @@ func (a *assembly) addMemory() error {
 		return err
 	}
 	a.config.Tools = append(a.config.Tools, wiki.Tools()...)
-	if a.Reach.Recall {
+	if a.Features.Recall {
 		a.config.Hooks = append(a.config.Hooks, wiki.Recall())
 	}
 	return nil

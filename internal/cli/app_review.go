@@ -9,7 +9,7 @@ import (
 
 func (a *assembly) addReview() error {
 	if a.config.Model == nil {
-		return nil // so there is nobody to make a plan
+		return nil // only a model submits plans
 	}
 	cfg, err := a.Review()
 	if cfg == nil {
@@ -18,9 +18,10 @@ func (a *assembly) addReview() error {
 	return review.Add(&a.config, *cfg)
 }
 
-// refuseBlockingReview is for callers whose calls are spread over many sessions. A review belongs to one.
+// refuseBlockingReview is for callers that spread their calls over many sessions,
+// since a passed review unblocks only the session that asked for it.
 func refuseBlockingReview(s *config.Settings, caller string) error {
-	if s.Reach.Review != "blocking" {
+	if s.Features.Review != "blocking" {
 		return nil
 	}
 	return fmt.Errorf("a blocking review would hold every call with effects, since %s cannot submit a plan: pass --review advisory or --review off", caller)

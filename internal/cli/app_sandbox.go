@@ -6,8 +6,8 @@ import (
 	"github.com/belay/belay/sandbox"
 )
 
-// startSandboxCheck really starts a sandbox, so that a run that cannot be confined
-// is refused before it has cost anything. The run need not wait for its removal.
+// startSandboxCheck starts a sandbox, so that a run that cannot be confined
+// is refused before it has cost anything. The result is sent before that sandbox is removed.
 func (a *assembly) startSandboxCheck(ctx context.Context) <-chan error {
 	checked := make(chan error, 1)
 	a.background.Go(func() {

@@ -22,8 +22,8 @@ type service struct {
 	tenants map[string]*assembly
 }
 
-// newService assembles the nameless tenant's agent now, so that bad settings are
-// found at the start, and each other's when it is first needed.
+// newService assembles the nameless tenant's agent at once, so that bad settings
+// fail at the start. Other tenants' agents are assembled on first use.
 func (p process) newService(ctx context.Context, s *config.Settings) (*service, error) {
 	models, err := s.Models()
 	if err != nil {
@@ -62,12 +62,14 @@ func (p process) newService(ctx context.Context, s *config.Settings) (*service, 
 	return v, nil
 }
 
-// warnOfTenancy waits for the first named tenant, since it concerns no server of one person's.
+// warnOfTenancy is called for the first named tenant, so that a server with one
+// user shows none of these warnings.
 func warnOfTenancy(ctx context.Context, s *config.Settings, tenants *config.Tenants) {
 	if tenants.Withheld != nil {
 		slog.Warn("belay: these apply only to the nameless tenant, since others would meet there", "flags", strings.Join(tenants.Withheld, ", "))
 	}
-	switch report, _ := checkSandbox(ctx, s.Sandbox); report.Tier { // an error stops the tenant's agent too
+	report, _ := checkSandbox(ctx, s.Sandbox) // assembling the tenant's agent reports the error
+	switch report.Tier {
 	case sandbox.Off:
 		slog.Warn("belay: with --sandbox off, each tenant's commands can reach every other's files")
 	case sandbox.Landlock:
@@ -88,8 +90,8 @@ func onApproval(approve config.Approve) func(context.Context, *belay.Session, be
 	}
 }
 
-// skills returns those that a tenant's agent is offered. That agent must have been
-// asked for, as [host.Host.Agent] does.
+// skills returns a tenant's skills. Its agent must be assembled already, as it is
+// after [host.Host.Agent].
 func (v *service) skills(_ context.Context, tenant string) (skill.Set, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -15,8 +15,8 @@ import (
 	"github.com/belay/belay/skill"
 )
 
-// listingTime is how long a run waits for remote lists of skills before it goes on without.
-const listingTime = 20 * time.Second
+// skillListTimeout is how long a run waits for remote lists of skills before it goes on without.
+const skillListTimeout = 20 * time.Second
 
 func (a *assembly) addSkills(ctx context.Context) error {
 	k, err := a.SkillSources()
@@ -31,11 +31,12 @@ func (a *assembly) addSkills(ctx context.Context) error {
 	if set, err = set.Activate(ctx, k.Activate...); err != nil {
 		return fmt.Errorf("--activate-skill: %w", err)
 	}
-	if a.skills = set.Offer(skillConfig(a.Settings, k)); a.skills.Tools != nil {
+	a.skills = set.Offer(skillConfig(a.Settings, k))
+	if a.skills.Tools != nil {
 		a.config.Instructions += "\n\n" + a.skills.Instructions
 		a.config.Tools = append(a.config.Tools, a.skills.Tools...)
 	}
-	// Even with no skills: a resumed session may have loaded one from a source that is down now.
+	// Set even with no skills, since a resumed session may have loaded one from a source that is down now.
 	a.skillSet, a.workspace.Opened = set, set.Folders
 	return nil
 }
@@ -59,7 +60,7 @@ func (p process) findSkills(ctx context.Context, s *config.Settings, k config.Sk
 	return set, request.prompt(), nil
 }
 
-// localSkills fixes their precedence.
+// localSkills returns the skills on this machine, in order of precedence.
 func localSkills(s *config.Settings, k config.SkillSources) skill.Set {
 	var sets []skill.Set
 	optional := func(dir string) {
@@ -92,7 +93,7 @@ func sameFolder(a, b string) bool {
 }
 
 func remoteSkills(ctx context.Context, k config.SkillSources, cache skill.Cache) skill.Set {
-	ctx, cancel := context.WithTimeout(ctx, listingTime)
+	ctx, cancel := context.WithTimeout(ctx, skillListTimeout)
 	defer cancel()
 	var sets []skill.Set
 	service := skill.Service{URL: k.Service, Token: k.Token, AccountID: k.AccountID, Spaces: k.Spaces}

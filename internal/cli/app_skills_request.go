@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -36,7 +35,7 @@ type skillRequest struct {
 		VersionID string `json:"version_id"`
 		Hash      string `json:"content_hash"`
 	} `json:"invocation_plan"`
-	CollectArtifacts bool `json:"collect_artifacts"` // they always are
+	CollectArtifacts bool `json:"collect_artifacts"` // accepted and ignored: artifacts are always collected
 
 	RunID              string `json:"run_id"`
 	TraceID            string `json:"trace_id"`
@@ -72,11 +71,12 @@ func readSkillRequest(path string) (r skillRequest, _ error) {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields() // a misspelt key must not leave a run unpinned
-	if err = decoder.Decode(&r); err == nil && ((r.Pins != nil) != (r.PinVersion != nil) || r.PinVersion != nil && *r.PinVersion != 1) {
-		err = errors.New(`pinned_packages goes with "pinned_protocol_version": 1, and neither without the other`)
-	}
-	if err != nil {
+	if err := decoder.Decode(&r); err != nil {
 		return r, fmt.Errorf("%s: %w", path, err)
+	}
+	pinned, versioned := r.Pins != nil, r.PinVersion != nil
+	if pinned != versioned || versioned && *r.PinVersion != 1 {
+		return r, fmt.Errorf(`%s: pinned_packages goes with "pinned_protocol_version": 1, and neither without the other`, path)
 	}
 	r.dir = filepath.Dir(path)
 	return r, nil
@@ -99,7 +99,8 @@ func (r skillRequest) apply(ctx context.Context, proc process, set skill.Set, ca
 		}
 	}
 	if names := slices.Concat(r.Names, r.Selected); len(names) > 0 {
-		if set = set.Only(names...); r.Pins != nil && len(set.Problems()) > 0 {
+		set = set.Only(names...)
+		if r.Pins != nil && len(set.Problems()) > 0 {
 			return set, set.Problems()[0]
 		}
 	}

@@ -14,11 +14,11 @@ import (
 )
 
 func (a *assembly) addSubagents() error {
-	if len(a.Reach.Agents) == 0 || a.config.Model == nil {
+	if len(a.Features.Agents) == 0 || a.config.Model == nil {
 		return nil
 	}
 	for _, tool := range a.config.Tools {
-		if _, taken := a.Reach.Agents[tool.Name]; taken {
+		if _, taken := a.Features.Agents[tool.Name]; taken {
 			return fmt.Errorf("[agents.%s] has the name of a tool: give it another", tool.Name)
 		}
 	}
@@ -30,10 +30,10 @@ func (a *assembly) addSubagents() error {
 	return err
 }
 
-// warnOfUnknownTools passes over the tools of MCP servers, which can arrive later.
+// warnOfUnknownTools skips the tools of MCP servers, which can arrive later.
 func (a *assembly) warnOfUnknownTools() {
-	for _, name := range slices.Sorted(maps.Keys(a.Reach.Agents)) {
-		for _, pattern := range *cmp.Or(a.Reach.Agents[name].Tools, new([]string)) {
+	for _, name := range slices.Sorted(maps.Keys(a.Features.Agents)) {
+		for _, pattern := range *cmp.Or(a.Features.Agents[name].Tools, new([]string)) {
 			matches := func(t *belay.Tool) bool {
 				ok, _ := path.Match(strings.ToLower(pattern), strings.ToLower(t.Name))
 				return ok

@@ -42,8 +42,8 @@ type exporter struct {
 	export *export
 }
 
-// start returns nil unless the environment asks for telemetry. What is wrong
-// with that is a warning: the variables may have been set for other programs.
+// start returns nil unless the environment asks for telemetry. Bad variables are
+// only a warning, since they may have been set for other programs.
 func (e *exporter) start() *export {
 	e.once.Do(func() {
 		x := &export{instance: rand.Text(), warnings: rate.Sometimes{Interval: time.Minute}}
@@ -98,7 +98,7 @@ func readSignal(signal string, env config.Env) (on, local bool, _ error) {
 	if word(endpoint) == "" {
 		return true, true, nil
 	}
-	// An exporter would pass over a bad URL, and send to its default.
+	// An exporter would ignore a bad URL, and send to its default.
 	if u, err := url.Parse(word(endpoint)); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return false, false, fmt.Errorf("%s is not a URL such as http://collector:4318", endpoint)
 	}
@@ -131,12 +131,12 @@ func (x *export) addMetrics(r *resource.Resource, local bool) error {
 	return err
 }
 
-// flushWait is enough for a collector nearby, and little to lose to one that hangs.
+// flushWait is long enough for a nearby collector, and short in case it hangs.
 const flushWait = 300 * time.Millisecond
 
 // flush sends what is left, as the process ends.
 func (e *exporter) flush() {
-	e.once.Do(func() {}) // waits for a start in progress, and forestalls a later one
+	e.once.Do(func() {}) // waits for a start in progress, and prevents a later one
 	x := e.export
 	if x == nil {
 		return
@@ -145,7 +145,7 @@ func (e *exporter) flush() {
 	if ms, err := strconv.ParseInt(strings.TrimSpace(e.env.Get("OTEL_EXPORTER_OTLP_TIMEOUT")), 10, 32); err == nil && ms > 0 {
 		wait = time.Duration(ms) * time.Millisecond
 	}
-	// An exporter that is in the middle of a request can outlast a context, so none is relied on.
+	// A timer bounds the wait, since an exporter in the middle of a request can outlast its context.
 	ended := make(chan error, len(x.shutdowns))
 	for _, shutdown := range x.shutdowns {
 		go func() { ended <- shutdown(context.Background()) }()

@@ -24,7 +24,8 @@ func TestOnlyAnEndpointOrAnExporterTurnsTelemetryOn(t *testing.T) {
 		endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/json": "on",
 	} {
 		got := "off"
-		switch on, local, err := readSignal("TRACES", strings.Fields(env)); {
+		on, local, err := readSignal("TRACES", strings.Fields(env))
+		switch {
 		case on && local:
 			got = "local"
 		case on:

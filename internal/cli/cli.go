@@ -113,14 +113,14 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 }
 
 func flagError(cmd *cobra.Command, err error) error {
-	// A misspelt command leaves its flags with the one above it.
+	// After a misspelt command its parent parses the flags. Report the command instead.
 	if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 {
 		return cmd.ValidateArgs(args)
 	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		var names []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-		// The whole of -model, not its first letter.
+		// For -model, match the whole word and not just -m.
 		if near := suggest.Nearest(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), names); near != "" {
 			return fmt.Errorf("%w: did you mean --%s?", err, near)
 		}
@@ -128,7 +128,7 @@ func flagError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
 }
 
-// arguments checks their number, and shows the usage line where it is wrong.
+// arguments checks the number of arguments, and shows the usage line if it is wrong.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most || least > 0 && args[0] == "" {

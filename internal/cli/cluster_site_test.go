@@ -131,7 +131,8 @@ func (s *site) start(env []string, args ...string) *member {
 	m.Process, err = devserver.Start(m.cmd)
 	s.check(err)
 	s.Cleanup(func() {
-		if m.Stop(syscall.SIGKILL); s.Failed() {
+		m.Stop(syscall.SIGKILL)
+		if s.Failed() {
 			s.Logf("belay %s:\n%.3000s", args, m.output())
 		}
 	})
@@ -146,7 +147,8 @@ func (m *member) output() string {
 // quit sends SIGTERM, which must end it well.
 func (m *member) quit() {
 	m.site.Helper()
-	if m.Stop(syscall.SIGTERM); !m.cmd.ProcessState.Success() {
+	m.Stop(syscall.SIGTERM)
+	if !m.cmd.ProcessState.Success() {
 		m.site.Errorf("belay %s: %v", m.cmd.Args[1], m.cmd.ProcessState)
 	}
 }

@@ -108,7 +108,8 @@ func TestALocalClusterRunsTurnsAndLeavesNothingBehind(t *testing.T) {
 		t.Errorf("the answer is %q, and the command wrote %q", answer, out)
 	}
 	astray := s.start([]string{"TEMPORAL_NAMESPACE=typo"}, "worker")
-	if <-astray.Done; !strings.Contains(astray.output(), `no namespace "typo"`) {
+	<-astray.Done
+	if !strings.Contains(astray.output(), `no namespace "typo"`) {
 		t.Errorf("a worker in a missing namespace says: %s", astray.output())
 	}
 
@@ -138,7 +139,8 @@ func TestALocalClusterRunsTurnsAndLeavesNothingBehind(t *testing.T) {
 	// The terminal closes, and a second signal cuts the drain short.
 	s.check(syscall.Kill(all.PID, stopSignal()))
 	all.find(`(Stopping)`, 1)
-	if all.quit(); strings.Contains(all.output(), "the time for draining is up") {
+	all.quit()
+	if strings.Contains(all.output(), "the time for draining is up") {
 		t.Error("it sat out the drain")
 	}
 	if _, err := os.Stat(folder); err == nil {

@@ -45,7 +45,7 @@ func decisionCommand(p process, d *belay.Decision, done string) *cobra.Command {
 	return cmd
 }
 
-// nextStep says who goes on with a session whose call has been settled.
+// nextStep says how a session continues, now that its call is decided.
 func nextStep(ctx context.Context, agent *belay.Agent, id string) (string, error) {
 	last, err := recollect(ctx, agent.Session(id))
 	switch {

@@ -19,7 +19,7 @@ func addChat(p process, root *cobra.Command) {
 	o := runOptions{options: options{process: p}}
 	root.Flags().StringVar(&o.session, "session", "", "chat in the session with this `ID`, made if it is new")
 	o.addFlags(root, everyKey)
-	// The first help that anyone reads stays short. That of run has the rest.
+	// Most flags are hidden to keep belay --help short. belay run --help lists them.
 	root.Flags().VisitAll(func(f *pflag.Flag) {
 		f.Hidden = !slices.Contains([]string{"session", "workspace", "config", "model", "approve"}, f.Name)
 	})

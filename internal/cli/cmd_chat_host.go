@@ -73,7 +73,7 @@ func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.M
 	return tui.Scene{
 		Session: session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),
 		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: filepath.Join(s.Home.Dir, "history"),
-		Diff: func(ctx context.Context) (string, error) { return remarkedPatch(ctx, archive(s.Home), session) },
+		Diff: func(ctx context.Context) (string, error) { return annotatedPatch(ctx, archive(s.Home), session) },
 	}
 }
 

@@ -44,7 +44,7 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 	if err != nil {
 		return err
 	}
-	ctx, signals, stop := hearEverySignal(ctx)
+	ctx, signals, stop := trapSignals(ctx)
 	defer stop()
 	database, err := devserver.NewPostgres(ctx)
 	if err != nil {
@@ -61,7 +61,8 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 		return err
 	}
 	err = postgres.Migrate(ctx, pool, schema)
-	if pool.Close(); err != nil {
+	pool.Close()
+	if err != nil {
 		return &exitError{exitFailed, err}
 	}
 	stderr := term.New(o.stderr)
@@ -85,7 +86,7 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 		members = append(members, member)
 	}
 
-	// One worker may end: killing it is what a trial is for.
+	// The cluster outlives one worker, so that a user can kill it and watch the takeover.
 	for a, b := members[1].Done, members[2].Done; a != nil || b != nil; {
 		select {
 		case <-ctx.Done():
@@ -103,17 +104,17 @@ func (o *options) runLocalCluster(ctx context.Context, addr string) error {
 	return &exitError{exitFailed, errors.New("both workers have ended, so the cluster stops")}
 }
 
-// hearEverySignal keeps a second Ctrl-C, or a terminal that closes, from ending the
-// process before it has deleted the database. The channel has the signals so far.
-func hearEverySignal(ctx context.Context) (_ context.Context, signals <-chan os.Signal, stop func()) {
+// trapSignals keeps a second Ctrl-C, or a terminal that closes, from ending the
+// process before it has deleted the database. The channel receives each signal.
+func trapSignals(ctx context.Context) (_ context.Context, signals <-chan os.Signal, stop func()) {
 	kinds := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		kinds = append(kinds, syscall.SIGHUP)
 	}
-	heard := make(chan os.Signal, 2)
-	signal.Notify(heard, kinds...)
+	received := make(chan os.Signal, 2)
+	signal.Notify(received, kinds...)
 	ctx, cancel := signal.NotifyContext(ctx, kinds...)
-	return ctx, heard, func() { cancel(); signal.Stop(heard) }
+	return ctx, received, func() { cancel(); signal.Stop(received) }
 }
 
 // drainMembers stops them all at once, and kills them on the second signal.

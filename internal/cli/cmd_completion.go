@@ -21,7 +21,7 @@ import (
 
 const maxCompletions = 200
 
-// addCompletions goes by the names that usage lines and flags give their values.
+// addCompletions completes each value by its placeholder, such as SESSION or DIR.
 // It is called only when a shell asks, so that no run pays for it.
 func (p process) addCompletions(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
@@ -38,7 +38,7 @@ func (p process) addCompletions(cmd *cobra.Command) {
 	})
 }
 
-// flagValue is more exact than a flag's usage, where that says only NAME or ID.
+// flagValue returns a flag's placeholder, refined where its usage says only NAME or ID.
 func flagValue(flag, value string) string {
 	switch {
 	case flag == "session":
@@ -61,7 +61,8 @@ func (p process) completeArgument(cmd *cobra.Command, args []string, typed strin
 	} else if len(values) > 0 && strings.Contains(values[len(values)-1], "...") {
 		value = values[len(values)-1]
 	}
-	if value = strings.Trim(value, "[]."); value == "NAME" && cmd.Parent().Name() == "skills" {
+	value = strings.Trim(value, "[].")
+	if value == "NAME" && cmd.Parent().Name() == "skills" {
 		value = "SKILL"
 	}
 	return p.complete(cmd, value, args, typed)
@@ -97,8 +98,8 @@ func (p process) complete(cmd *cobra.Command, value string, args []string, typed
 	return slices.DeleteFunc(offers, func(o string) bool { return o == "" || !strings.HasPrefix(o, typed) }), directive
 }
 
-// offer is empty for a word that a shell could read as more than text: bash's
-// completion expands what it is given.
+// offer formats one completion. It drops a word that needs quoting, since bash
+// expands what it is offered.
 func offer(word, about string) string {
 	if term.Quote(word) != word {
 		return ""
@@ -161,7 +162,8 @@ func (p process) skillOffers(cmd *cobra.Command) (offers []string) {
 	return offers
 }
 
-// modelPrefixes are the presets, which a test holds to package provider's, and the user's own.
+// modelPrefixes returns the built-in providers and the user's own. A test keeps the
+// first list equal to package provider's.
 func (p process) modelPrefixes() (offers []string) {
 	prefixes := strings.Fields("openai anthropic gemini compat deepseek openrouter groq mistral xai ollama llamacpp replay")
 	if s, err := config.Load(config.Request{Env: p.env}); err == nil {

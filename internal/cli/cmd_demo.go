@@ -101,7 +101,7 @@ func (o *options) demo(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	// The script says that the check passes whatever happens. The facts decide.
+	// The scripted answer always claims success, so the last tool result decides.
 	if !passed {
 		return &exitError{exitFailed, errors.New("the scripted answer is wrong: the check did not pass")}
 	}

@@ -32,7 +32,7 @@ func (o *options) doctor(ctx context.Context) error {
 		return err
 	}
 	findings := []finding{examineSandbox(ctx, s), o.examineStore(ctx, s), examinePolicy(s), examineModels(s)}
-	findings = slices.Concat(findings, examineSkills(ctx, s), examineMCP(ctx, s), examineReach(ctx, s))
+	findings = slices.Concat(findings, examineSkills(ctx, s), examineMCP(ctx, s), examineFeatures(ctx, s))
 	if o.json {
 		err = o.printJSON(struct {
 			Settings []config.Line `json:"settings"`

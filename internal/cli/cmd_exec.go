@@ -112,8 +112,8 @@ const (
 	maxHintSource = 32 << 10
 )
 
-// command also returns what will be known of the output: all of it for --json,
-// and otherwise the errors, for hints. A terminal is left to the command.
+// command also returns a buffer that captures all output for --json, and otherwise
+// stderr, for hints. A terminal is passed on as it is, and nothing is captured.
 func (o *execOptions) command(args []string, terminal bool) (sandbox.Command, *capture.Buffer) {
 	c, out := sandbox.Command{Args: args, Stdin: o.stdin, Stdout: o.stdout, Stderr: o.stderr}, capture.New(maxHintSource)
 	switch {
@@ -123,8 +123,9 @@ func (o *execOptions) command(args []string, terminal bool) (sandbox.Command, *c
 	case !terminal:
 		c.Stderr = io.MultiWriter(o.stderr, out)
 		a, errA := o.stdout.Stat()
-		if b, errB := o.stderr.Stat(); errA == nil && errB == nil && os.SameFile(a, b) {
-			c.Stdout = c.Stderr // which keeps their order
+		b, errB := o.stderr.Stat()
+		if errA == nil && errB == nil && os.SameFile(a, b) {
+			c.Stdout = c.Stderr // one pipe keeps their order
 		}
 	}
 	return c, out

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// examples are those of the commands that are too small to be written out in full.
-// A line is a command's when it starts with that command's path.
+// examples are for the commands that set no Example. A line belongs to the
+// command whose path it starts with.
 const examples = `belay approve release call_k2x7
 belay approve --always release call_k2x7
 belay deny --reason "Use the staging database" release call_k2x7

@@ -37,9 +37,9 @@ func (o *options) serveMCP(ctx context.Context) error {
 	if err := refuseBlockingReview(s, "an MCP client"); err != nil {
 		return err
 	}
-	// A file of servers that is shared with an editor may well name this very command.
+	// A file of servers that is shared with an editor may name this command, which would start itself.
 	s.MCP.Off = true
-	// Each of a client's calls is a run, and would look at the whole tree twice.
+	// Each of a client's calls is a run, and snapshots would scan the whole tree twice for it.
 	s.NoSnapshots = true
 	models, err := s.Models()
 	if err != nil && !errors.Is(err, config.ErrNoModel) {
@@ -69,7 +69,8 @@ func (o *options) serveMCP(ctx context.Context) error {
 	return sessionError(mcp.Serve(ctx, service, o.stdin, o.stdout))
 }
 
-// refuseBackground is for the client's own calls. Each is a run, whose jobs end with it.
+// refuseBackground blocks the client's background commands, since each of its calls
+// is a run and a job ends with its run.
 func refuseBackground(ctx context.Context, call *belay.ToolCall) belay.Verdict {
 	var args struct{ Background bool }
 	if call.Name == "shell" && strings.HasPrefix(belay.CallFrom(ctx).Session, "mcp-") && json.Unmarshal(call.Args, &args) == nil && args.Background {

@@ -52,7 +52,8 @@ func (p process) searchMemory(ctx context.Context, wiki *memory.Wiki, caller bel
 	hits, err := wiki.Search(ctx, caller, strings.Join(words, " "), 20)
 	if err != nil {
 		return err
-	} else if len(hits) == 0 {
+	}
+	if len(hits) == 0 {
 		p.note(term.Plain, "No match.")
 	}
 	var rows [][]string
@@ -62,7 +63,7 @@ func (p process) searchMemory(ctx context.Context, wiki *memory.Wiki, caller bel
 	return p.printTable(rows)
 }
 
-// eraseMemory fails where there is nothing, so that a mistyped name is not taken for an erasure.
+// eraseMemory fails if the user has no pages, so that a mistyped name is not taken for an erasure.
 func (p process) eraseMemory(ctx context.Context, wiki *memory.Wiki, caller belay.Caller, _ []string) error {
 	if _, err := os.Stat(wiki.Dir(caller)); os.IsNotExist(err) {
 		return fmt.Errorf("the user %q of the tenant %q has no memory", caller.User, caller.Tenant)

@@ -22,7 +22,8 @@ They go in the schema "belay", or the first that the URL's search_path names.`,
 	}
 	cmd.Flags().StringVar(&url, "store", "", "the PostgreSQL `URL` (default: BELAY_STORE)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if url = cmp.Or(url, p.env.Get("BELAY_STORE")); url == "" {
+		url = cmp.Or(url, p.env.Get("BELAY_STORE"))
+		if url == "" {
 			return errors.New("name the database with --store or BELAY_STORE. SQLite needs no migrating")
 		}
 		pool, schema, err := openPool(cmd.Context(), url)

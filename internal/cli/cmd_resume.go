@@ -37,14 +37,14 @@ func (o *options) resume(ctx context.Context, id string) error {
 		_, err := o.recall(ctx, a.Session(id))
 		if err == nil {
 			o.store = a.Config().Store
-			result = o.goOn(ctx, id)
+			result = o.resumeTurn(ctx, id)
 		}
 		return err
 	})
 	return cmp.Or(err, result)
 }
 
-func (o *options) goOn(ctx context.Context, id string) error {
+func (o *options) resumeTurn(ctx context.Context, id string) error {
 	last := &o.recalled
 	var script scriptCall
 	switch {
@@ -77,7 +77,7 @@ func (o *options) goOn(ctx context.Context, id string) error {
 		if last.asked {
 			waiting, _ := d.session.Waiting(ctx) // Resume reports what went wrong
 			for _, a := range waiting {
-				d.settle(ctx, a)
+				d.decide(ctx, a)
 			}
 		}
 		return d.checked(ctx, func(session *belay.Session) iter.Seq2[belay.Event, error] { return session.Resume(ctx) })

@@ -91,6 +91,6 @@ type overwriter struct {
 }
 
 func (w *overwriter) Write(p []byte) (int, error) {
-	w.once.Do(func() { _ = w.file.Truncate(0) }) // a pipe cannot be, and need not
+	w.once.Do(func() { _ = w.file.Truncate(0) }) // fails harmlessly on a pipe
 	return w.file.Write(p)
 }

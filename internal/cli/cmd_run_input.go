@@ -43,7 +43,8 @@ func (o *inputOptions) input(ctx context.Context, p process, args []string) (in 
 	if err != nil {
 		return in, err
 	}
-	if in.Text = strings.Join(args, " "); in.Text == "" || in.Text == "-" {
+	in.Text = strings.Join(args, " ")
+	if in.Text == "" || in.Text == "-" {
 		in.Text = piped
 	} else if strings.TrimSpace(piped) != "" {
 		in.Text += "\n\n" + piped

@@ -72,7 +72,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 	if err := refuseBlockingReview(s, "a script"); err != nil {
 		return err
 	}
-	// In a script they have no effects of their own: what they call passes the gate by itself.
+	// The step tools have no effects of their own: each tool that they call passes the gate.
 	s.Rules.AllowTools = append(s.Rules.AllowTools, stepTools...)
 	models := &scriptModels{settings: s, byName: map[string]belay.Model{}}
 	var first []belay.Model
@@ -95,7 +95,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 	}
 	waiting, _ := v.session.Waiting(ctx) // the run reports what went wrong
 	for _, a := range waiting {
-		v.settle(ctx, a)
+		v.decide(ctx, a)
 	}
 	ctx, changed := changes.Gather(ctx, id, stepTools)
 	outcome, err := program.Run(ctx, agent, script.Config{

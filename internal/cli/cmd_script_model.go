@@ -65,8 +65,8 @@ func (m *scriptModels) skip(e belay.Event) {
 	}
 }
 
-// A playlist plays a replay file once over all of a script's steps. By itself the
-// file would start again for each, since each is a session.
+// A playlist plays a replay file once over all of a script's steps. Each step is a
+// session, so the file would otherwise start again for each.
 type playlist struct {
 	turns []replay.Turn
 	info  belay.ModelInfo

@@ -38,7 +38,8 @@ func (v *scriptView) fail(err error) {
 func (v *scriptView) observe(e belay.Event) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	switch own := e.Session == v.session.ID(); {
+	own := e.Session == v.session.ID()
+	switch {
 	case v.json:
 		v.fail(printEvent(v.stdout, e))
 	case own && e.Type == belay.EventRunStarted:
@@ -97,7 +98,7 @@ func (v *scriptView) onApproval(ctx context.Context, child *belay.Session, a bel
 	}
 	d := *v.driver
 	d.session = child
-	d.settle(ctx, a)
+	d.decide(ctx, a)
 	for e, err := range child.Events(ctx, 0) {
 		if d := e.Decision; err == nil && d != nil && d.CallID == a.CallID && d.Approved && d.Always {
 			v.always[a.Tool] = true

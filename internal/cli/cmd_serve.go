@@ -70,7 +70,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	door, err := o.newDoor(s, o.tokens)
+	auth, err := o.newAuthenticator(s, o.tokens)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.server.Host, o.server.Authenticate, o.server.MaxBody = runs, keepingTrace(door.authenticate), maxBody
+	o.server.Host, o.server.Authenticate, o.server.MaxBody = runs, withStoredTrace(auth.authenticate), maxBody
 	o.server.Skills = func(ctx context.Context, tenant string) (skill.Set, error) {
 		if _, err := runs.Agent(ctx, tenant); err != nil {
 			return skill.Set{}, err
@@ -105,7 +105,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.announce(listener.Addr().(*net.TCPAddr), s, door)
+	o.announce(listener.Addr().(*net.TCPAddr), s, auth)
 	if err := o.listen(ctx, listener, handler, runs); err != nil {
 		return &exitError{exitFailed, err}
 	}
@@ -120,7 +120,7 @@ func (o *serveOptions) listen(ctx context.Context, listener net.Listener, handle
 
 	// The handler sets the deadlines of bodies and responses, since only it knows what streams.
 	web := &http.Server{
-		Handler: underCallersTrace(handler), ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+		Handler: withRequestTrace(handler), ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
 	defer web.Close()
@@ -140,11 +140,11 @@ func (o *serveOptions) listen(ctx context.Context, listener net.Listener, handle
 	}
 	closing, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	_ = web.Shutdown(closing) // whoever is still there is cut off by Close
+	_ = web.Shutdown(closing) // Close cuts off the connections that remain
 	return err
 }
 
-func (o *serveOptions) announce(addr *net.TCPAddr, s *config.Settings, d *door) {
+func (o *serveOptions) announce(addr *net.TCPAddr, s *config.Settings, auth *authenticator) {
 	if !addr.IP.IsLoopback() {
 		o.warn("other machines can reach %s, and tokens cross it in the clear: put a proxy with TLS in front", addr)
 	}
@@ -155,11 +155,11 @@ func (o *serveOptions) announce(addr *net.TCPAddr, s *config.Settings, d *door) 
 	out := term.New(o.stdout)
 	out.Line(term.Plain, "Listening on %s", &base)
 	out.Line(term.Plain, "Workspace: %s", s.Workspace)
-	if d.generated == "" {
+	if auth.generated == "" {
 		out.Line(term.Plain, "Console:   %s/ (sign in with BELAY_TOKEN)", &base)
 		return
 	}
-	out.Line(term.Plain, "Token:     %s", d.generated)
-	// A fragment is sent to no server, and so is in no proxy's log.
-	out.Line(term.Plain, "Console:   %s/#token=%s", &base, d.generated)
+	out.Line(term.Plain, "Token:     %s", auth.generated)
+	// Browsers do not send a fragment, so the token stays out of proxies' logs.
+	out.Line(term.Plain, "Console:   %s/#token=%s", &base, auth.generated)
 }

@@ -33,28 +33,28 @@ func roleAllows(role string, r *http.Request) bool {
 	return true
 }
 
-// A door admits the server's owner, and the holders of stored tokens.
-type door struct {
+// An authenticator admits the server's owner, and the holders of stored tokens.
+type authenticator struct {
 	owner     belay.Caller
 	ownerSum  [sha256.Size]byte
 	generated string // the owner's token, unless it was given
 	tokens    tokens.Dir
 }
 
-func (p process) newDoor(s *config.Settings, tokensFlag string) (*door, error) {
-	d := &door{owner: belay.Caller{User: userName(), Role: roleOperator}, tokens: tokensDir(s.Home, tokensFlag)}
+func (p process) newAuthenticator(s *config.Settings, tokensFlag string) (*authenticator, error) {
+	a := &authenticator{owner: belay.Caller{User: userName(), Role: roleOperator}, tokens: tokensDir(s.Home, tokensFlag)}
 	secret := strings.TrimSpace(p.env.Get("BELAY_TOKEN"))
 	if secret == "" {
 		secret = tokens.NewSecret()
-		d.generated = secret
+		a.generated = secret
 	}
-	d.ownerSum = sha256.Sum256([]byte(secret))
+	a.ownerSum = sha256.Sum256([]byte(secret))
 	if tokensFlag != "" {
-		if err := guardTokens(s, string(d.tokens)); err != nil {
+		if err := guardTokens(s, string(a.tokens)); err != nil {
 			return nil, err
 		}
 	}
-	return d, os.Unsetenv("BELAY_TOKEN") // or a command that inherited it could approve its own calls
+	return a, os.Unsetenv("BELAY_TOKEN") // or a command that inherited it could approve its own calls
 }
 
 // guardTokens keeps a folder outside Belay's home from models, which could make themselves a token there.
@@ -72,15 +72,16 @@ func guardTokens(s *config.Settings, dir string) error {
 	return os.MkdirAll(resolved, 0o700)
 }
 
-func (d *door) authenticate(r *http.Request) (belay.Caller, error) {
+func (a *authenticator) authenticate(r *http.Request) (belay.Caller, error) {
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
+	secret = strings.TrimSpace(secret)
+	if !strings.EqualFold(scheme, "Bearer") || secret == "" {
 		return belay.Caller{}, errors.New(`a token is needed: send the header "Authorization: Bearer TOKEN"`)
 	}
-	if sum := sha256.Sum256([]byte(secret)); subtle.ConstantTimeCompare(sum[:], d.ownerSum[:]) == 1 {
-		return d.owner, nil
+	if sum := sha256.Sum256([]byte(secret)); subtle.ConstantTimeCompare(sum[:], a.ownerSum[:]) == 1 {
+		return a.owner, nil
 	}
-	t, err := d.tokens.Find(secret)
+	t, err := a.tokens.Find(secret)
 	switch {
 	case errors.Is(err, tokens.ErrUnknown):
 		return belay.Caller{}, err

@@ -27,8 +27,8 @@ func (c *clusterOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&c.pools, "pool", nil, "the `[TENANT=]NAME` of the workers for new sessions (default \"default\"); repeatable")
 }
 
-// connect sets config.Schedule if Temporal is named. Turns are stored while it is
-// down, so that is no reason not to start.
+// connect sets cfg.Schedule if Temporal is named. The server starts even while
+// Temporal is down, since turns are stored until it is back.
 func (c *clusterOptions) connect(ctx context.Context, p process, s *config.Settings, cfg *host.Config) (disconnect func(), err error) {
 	address := cmp.Or(c.temporal, p.env.Get("BELAY_TEMPORAL"))
 	switch {
@@ -47,7 +47,7 @@ func (c *clusterOptions) connect(ctx context.Context, p process, s *config.Setti
 	if err != nil {
 		return nil, err
 	}
-	if err := temporal.check(ctx); errors.Is(err, errTemporalAway) {
+	if err := temporal.check(ctx); errors.Is(err, errTemporalUnreachable) {
 		slog.Warn("belay: turns will wait until Temporal answers", "error", err)
 	} else if err != nil {
 		temporal.Close()
@@ -67,7 +67,8 @@ func parsePools(flags []string) (func(belay.SessionKey) string, error) {
 		name := flag[i+1:]
 		if name == "" {
 			return nil, fmt.Errorf("--pool %q names no pool: write NAME or TENANT=NAME", flag)
-		} else if err := cluster.CheckPool(name); err != nil {
+		}
+		if err := cluster.CheckPool(name); err != nil {
 			return nil, fmt.Errorf("--pool: %w", err)
 		}
 		if i < 0 {

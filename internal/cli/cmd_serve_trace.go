@@ -9,19 +9,20 @@ import (
 	"github.com/belay/belay"
 )
 
-// underCallersTrace puts the runs that a request starts under its traceparent header.
-func underCallersTrace(next http.Handler) http.Handler {
+// withRequestTrace puts the runs that a request starts under its traceparent header.
+func withRequestTrace(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		next.ServeHTTP(w, r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))))
 	})
 }
 
-// keepingTrace stores a request's trace with its caller, for the runs that go on later or elsewhere.
-func keepingTrace(authenticate func(*http.Request) (belay.Caller, error)) func(*http.Request) (belay.Caller, error) {
+// withStoredTrace stores a request's trace with its caller, for the runs that go on later or elsewhere.
+func withStoredTrace(authenticate func(*http.Request) (belay.Caller, error)) func(*http.Request) (belay.Caller, error) {
 	return func(r *http.Request) (belay.Caller, error) {
 		caller, err := authenticate(r)
 		parent := propagation.MapCarrier{}
-		if (propagation.TraceContext{}).Inject(r.Context(), parent); len(parent) > 0 {
+		propagation.TraceContext{}.Inject(r.Context(), parent)
+		if len(parent) > 0 {
 			maps.Copy(parent, caller.Metadata)
 			caller.Metadata = parent
 		}

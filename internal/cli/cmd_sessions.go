@@ -176,7 +176,7 @@ func (p process) withSessions(f func(*belay.Agent) error) error {
 	return sessionError(f(agent))
 }
 
-// withArchive is withSessions with the snapshots, which that agent deletes with their sessions.
+// withArchive is withSessions plus the snapshots. Deleting a session then deletes its snapshots too.
 func (p process) withArchive(f func(*belay.Agent, changes.Archive) error) error {
 	home, err := config.FindHome(p.env)
 	if err != nil {

@@ -13,25 +13,25 @@ import (
 	"github.com/belay/belay/internal/cli/term"
 )
 
-// remarkedPatch returns what a session has changed, or "". Lines that start with "# " come
+// annotatedPatch returns what a session has changed, or "". Lines that start with "# " come
 // first where the patch lacks something, and git apply skips them.
-func remarkedPatch(ctx context.Context, a changes.Archive, session *belay.Session) (string, error) {
+func annotatedPatch(ctx context.Context, a changes.Archive, session *belay.Session) (string, error) {
 	d, err := a.Diff(ctx, session)
 	if errors.Is(err, belay.ErrNotFound) { // nothing has been sent to it yet
 		return "", nil
 	}
-	var remarks strings.Builder
-	for _, remark := range diffRemarks(d) {
-		fmt.Fprintf(&remarks, "# %s\n", remark)
+	var notes strings.Builder
+	for _, note := range diffNotes(d) {
+		fmt.Fprintf(&notes, "# %s\n", note)
 	}
-	return remarks.String() + d.Patch, err
+	return notes.String() + d.Patch, err
 }
 
-func diffRemarks(d changes.Diff) (remarks []string) {
+func diffNotes(d changes.Diff) (notes []string) {
 	for _, missing := range d.Missing {
-		remarks = append(remarks, "The patch lacks "+missing)
+		notes = append(notes, "The patch lacks "+missing)
 	}
-	return append(remarks, d.Notes...)
+	return append(notes, d.Notes...)
 }
 
 func diffCommand(p process) *cobra.Command {
@@ -58,8 +58,8 @@ If the patch lacks anything else, stderr says what, and the exit code is 1.`,
 			} else if _, err := p.stdout.WriteString(d.Patch); err != nil {
 				return &exitError{exitFailed, err}
 			}
-			for _, remark := range diffRemarks(d) {
-				p.note(term.Yellow, "%s", remark)
+			for _, note := range diffNotes(d) {
+				p.note(term.Yellow, "%s", note)
 			}
 			if len(d.Missing) > 0 {
 				return &exitError{code: exitFailed}

@@ -32,7 +32,7 @@ func (o *installOptions) installer() (skill.Installer, error) {
 	if err != nil {
 		return skill.Installer{}, err
 	}
-	// An install may start git, which needs most of the environment and no model's key.
+	// An install may start git, which inherits the environment and must not get a model's key.
 	for _, name := range s.KeyVariables() {
 		_ = os.Unsetenv(name)
 	}
@@ -71,7 +71,8 @@ func (o *installOptions) install(ctx context.Context, args []string) error {
 		return err
 	}
 	var installed []skill.Installed
-	switch _, missing := os.Lstat(filepath.Join(in.Dir, "skills.lock")); {
+	_, lockErr := os.Lstat(filepath.Join(in.Dir, "skills.lock"))
+	switch {
 	case len(args) == 1:
 		var problems []skill.Problem
 		o.source.Address = args[0]
@@ -79,7 +80,7 @@ func (o *installOptions) install(ctx context.Context, args []string) error {
 		o.showProblems(problems)
 	case o.source.Only != nil || o.source.Hash != "":
 		return errors.New("--only-skill and --sha256 need a SOURCE")
-	case errors.Is(missing, fs.ErrNotExist):
+	case errors.Is(lockErr, fs.ErrNotExist):
 		return fmt.Errorf("%s has no skills.lock: name a folder, an archive, a URL or a git repository to install from", in.Dir)
 	default:
 		installed, err = in.Restore(ctx)

@@ -38,7 +38,8 @@ func (p process) pack(dir, output string) error {
 		path, _ = fspath.Resolve(absolute("."), path)
 		return fspath.Within(folder, path)
 	}
-	switch name := filepath.Base(absolute(dir)) + ".zip"; {
+	name := filepath.Base(absolute(dir)) + ".zip"
+	switch {
 	case output == "" && inside(name):
 		output = filepath.Join(filepath.Dir(absolute(dir)), name)
 	case output == "":

@@ -100,7 +100,8 @@ func (o *skillRunOptions) call(ctx context.Context, args []string, report *skill
 	}
 	// Only a call that ran has a report. Any other text is the gate's.
 	if json.Unmarshal([]byte(result.Text), report) != nil {
-		if report.Error = result.Text; result.Code.Status() == belay.StatusBlocked {
+		report.Error = result.Text
+		if result.Code.Status() == belay.StatusBlocked {
 			report.Category = skill.CategorySafetyPolicy
 		} else if result.Code == belay.CodeToolTimeout {
 			report.Category = skill.CategoryTimeout
@@ -172,7 +173,7 @@ func (o *skillRunOptions) await(ctx context.Context, d *driver, call json.RawMes
 	if o.session != "" && waitsWith(ctx, d.session, call) {
 		waiting, _ := d.session.Waiting(ctx) // Resume reports what went wrong
 		for _, a := range waiting {
-			d.settle(ctx, a)
+			d.decide(ctx, a)
 		}
 		events = d.session.Resume(ctx)
 	}
@@ -187,7 +188,7 @@ func (o *skillRunOptions) await(ctx context.Context, d *driver, call json.RawMes
 		}
 		switch {
 		case e.Approval != nil:
-			d.settle(ctx, *e.Approval)
+			d.decide(ctx, *e.Approval)
 		case e.Type == belay.EventToolResult:
 			result = e.Result
 		case e.Outcome != nil && len(e.Outcome.Waiting) > 0:

@@ -39,7 +39,7 @@ type skillVerdict struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// skillsAt takes each argument for a path, or failing that for a skill's name.
+// skillsAt reads each argument as a path, or else as a skill's name.
 func (o *options) skillsAt(ctx context.Context, args []string) (skill.Set, error) {
 	if len(args) == 0 {
 		return o.skills(ctx)

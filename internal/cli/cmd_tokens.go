@@ -39,7 +39,7 @@ func tokensCommand(p process) *cobra.Command {
 	return cmd
 }
 
-// onTokens makes f what a command does, to the folder that its flag names.
+// onTokens gives cmd the flag --tokens, and makes it run f on that folder.
 func onTokens(p process, cmd *cobra.Command, f func(dir tokens.Dir, args []string) error) *cobra.Command {
 	var flag string
 	addTokensFlag(cmd.Flags(), &flag)
@@ -134,7 +134,8 @@ func revokeTokenCommand(p process) *cobra.Command {
 		id, err := dir.Revoke(args[0])
 		if errors.Is(err, tokens.ErrUnknown) {
 			return fmt.Errorf("there is no such token in %s: see belay tokens list", dir)
-		} else if err != nil {
+		}
+		if err != nil {
 			return &exitError{exitFailed, err}
 		}
 		p.note(term.Plain, "The token %s is revoked.", id)

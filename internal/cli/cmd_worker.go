@@ -69,10 +69,11 @@ func (o *workerOptions) work(ctx context.Context) error {
 	s, err := o.load()
 	if err != nil {
 		return err
-	} else if s.Home.Postgres == "" {
+	}
+	if s.Home.Postgres == "" {
 		return errNoSharedStore
 	}
-	if err := temporal.check(ctx); errors.Is(err, errTemporalAway) {
+	if err := temporal.check(ctx); errors.Is(err, errTemporalUnreachable) {
 		return &exitError{exitFailed, err}
 	} else if err != nil {
 		return err
@@ -83,7 +84,7 @@ func (o *workerOptions) work(ctx context.Context) error {
 	}
 	defer service.Close()
 
-	// A history is short and soon replayed. With no cache, a session that waits costs
+	// A history is short and quick to replay. With no cache, a session that waits costs
 	// a worker nothing, and no task waits for the worker that had it last.
 	worker.SetStickyWorkflowCacheSize(0)
 	o.worker.Client, o.worker.Host = temporal.Client, service.config

@@ -55,7 +55,8 @@ func TestSIGKILLAtAnyMoment(t *testing.T) {
 			if !strings.Contains(line, `"seq":`) {
 				continue
 			}
-			if acknowledged, left = append(acknowledged, line), left-1; left == 0 {
+			acknowledged, left = append(acknowledged, line), left-1
+			if left == 0 {
 				time.Sleep(time.Duration(random.IntN(12_000)) * time.Microsecond)
 				_ = cmd.Process.Kill()
 			}
@@ -77,7 +78,8 @@ func TestSIGKILLAtAnyMoment(t *testing.T) {
 	results, interrupted := d.events(log, belay.EventToolResult), 0
 	for _, e := range results {
 		ran := strings.Count(d.read("effects"), e.Call.ID+"\n")
-		switch code := e.Result.Code; {
+		code := e.Result.Code
+		switch {
 		case e.Call.Name == "glob" && code.Status() == belay.StatusOK, code == belay.CodeOK && ran == 1:
 		case e.Call.Name == "shell" && code == belay.CodeInterrupted && ran <= 1:
 			interrupted++
@@ -116,7 +118,8 @@ func (d *desk) startSleeper(flags ...string) (cmd *exec.Cmd, marker string, stde
 	marker, stderr = fmt.Sprint("600.", rand.Uint32()), new(bytes.Buffer)
 	d.script("(setsid sleep " + marker + " &); echo started; sleep " + marker + "; true")
 	cmd = d.command(append([]string{"run", "--session", "s", "Wait."}, flags...)...)
-	if cmd.Stderr = stderr; cmd.Start() != nil {
+	cmd.Stderr = stderr
+	if cmd.Start() != nil {
 		d.Fatal("belay did not start")
 	}
 	eventually(d.T, "the command starts", func() bool { return sleeping(marker) == 2 })
@@ -180,7 +183,8 @@ func TestHugeOutputTakesLittleMemory(t *testing.T) {
 		}
 		text := d.events(string(out), belay.EventToolResult)[0].Result.Text
 		peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024
-		if t.Logf("%s peaked at %d MB", args[0], peak/1e6); peak > 100e6 || !strings.HasPrefix(text, "1\n2\n") || !strings.HasSuffix(text, "\n50000000\n") {
+		t.Logf("%s peaked at %d MB", args[0], peak/1e6)
+		if peak > 100e6 || !strings.HasPrefix(text, "1\n2\n") || !strings.HasSuffix(text, "\n50000000\n") {
 			t.Errorf("%s took %d MB for a result of %d bytes", args[0], peak/1e6, len(text))
 		}
 	}

@@ -99,7 +99,7 @@ func newPassage(t *testing.T, e entry, then string, timeoutSec int) *passage {
 	return p
 }
 
-// begin and goOn return the commands that start the work and that resume it.
+// begin and resume return the commands that start the work and that resume it.
 func (p *passage) begin(rules ...string) *exec.Cmd {
 	if p.start[0] == libraryRole {
 		cmd := p.command(append(p.start, rules...)...)
@@ -109,7 +109,7 @@ func (p *passage) begin(rules ...string) *exec.Cmd {
 	return p.command(slices.Concat(p.start, []string{"--session", "s", "--allow-write", filepath.Dir(p.effects())}, rules)...)
 }
 
-func (p *passage) goOn(rules ...string) *exec.Cmd {
+func (p *passage) resume(rules ...string) *exec.Cmd {
 	if p.start[0] == libraryRole {
 		return p.begin(rules...)
 	}
@@ -164,11 +164,12 @@ func TestEveryEntryPassesTheOneGate(t *testing.T) {
 				p.ends(p.begin("--ask-tool", e.tool), 3)
 				var waiting []belay.Approval
 				list, _ := p.exits(0, "sessions", "waiting", "--json")
-				if _ = json.Unmarshal([]byte(list), &waiting); len(waiting) != 1 || waiting[0].Tool != e.tool || p.ran() > 0 {
+				_ = json.Unmarshal([]byte(list), &waiting)
+				if len(waiting) != 1 || waiting[0].Tool != e.tool || p.ran() > 0 {
 					t.Fatalf("after %d effects, these wait: %s", p.ran(), list)
 				}
 				p.exits(0, "approve", "s", waiting[0].CallID)
-				p.ends(p.goOn("--ask-tool", e.tool), 0)
+				p.ends(p.resume("--ask-tool", e.tool), 0)
 				p.recorded(belay.CodeOK, 1)
 			},
 			"timed out": func(t *testing.T) {
@@ -185,7 +186,7 @@ func TestEveryEntryPassesTheOneGate(t *testing.T) {
 				eventually(t, "the call begins", func() bool { return p.ran() > 0 })
 				_ = cmd.Process.Kill()
 				_ = cmd.Wait()
-				p.ends(p.goOn(), 0)
+				p.ends(p.resume(), 0)
 				p.recorded(belay.CodeInterrupted, 1)
 			},
 		} {
@@ -216,7 +217,8 @@ func playLibrary(args string, rule []string) int {
 	compiled, policyErr := rules.Compile()
 	store, storeErr := sqlite.Open(filepath.Join(os.Getenv("BELAY_HOME"), "belay.db"))
 	agent, err := belay.New(belay.Config{Model: replay.New(replay.Call("work", args), replay.Say("done")), Tools: []*belay.Tool{work}, Store: store, Policy: compiled})
-	if err = errors.Join(policyErr, storeErr, err); err == nil {
+	err = errors.Join(policyErr, storeErr, err)
+	if err == nil {
 		_, err = agent.Session("s").Run(context.Background(), belay.Input{Text: "Go", Key: "once"})
 	}
 	if errors.Is(err, belay.ErrWaiting) {

@@ -16,7 +16,7 @@ const (
 )
 
 // An exitError ends the program with a code. Any other error is one of usage or
-// configuration. With no cause, all has been said already.
+// configuration. With no cause, nothing more is printed.
 type exitError struct {
 	code  int
 	cause error

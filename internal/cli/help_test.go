@@ -89,7 +89,8 @@ func TestTheOfferedPrefixesAreTheProviders(t *testing.T) {
 	_, listed, _ := strings.Cut(err.Error(), "openai")
 	listed, _, _ = strings.Cut("openai"+listed, " or replay")
 	want := strings.Split(strings.ReplaceAll(listed+", replay,", ",", "/"), " ")
-	if slices.Sort(want); !slices.Equal(offered, want) {
+	slices.Sort(want)
+	if !slices.Equal(offered, want) {
 		t.Errorf("got %q, want %q", offered, want)
 	}
 }

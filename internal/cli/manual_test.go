@@ -43,7 +43,8 @@ func TestCommandsArePinned(t *testing.T) {
 			if f.NoOptDefVal == "" {
 				line += " VALUE"
 			}
-			if lines = append(lines, line); f.Shorthand != "" {
+			lines = append(lines, line)
+			if f.Shorthand != "" {
 				lines = append(lines, line+" is also -"+f.Shorthand)
 			}
 		})
@@ -67,7 +68,8 @@ func TestManualsExamples(t *testing.T) {
 			_, err = script.Compile("example.star", []byte(b.Text))
 		case "toml":
 			path := filepath.Join(t.TempDir(), "config.toml")
-			if err = os.WriteFile(path, []byte(b.Text), 0o600); err == nil {
+			err = os.WriteFile(path, []byte(b.Text), 0o600)
+			if err == nil {
 				_, err = config.Load(config.Request{Env: env, Config: path, Workspace: t.TempDir()})
 			}
 		}

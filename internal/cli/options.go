@@ -39,7 +39,8 @@ func (o *options) addSettings(cmd *cobra.Command, use func(*config.Key) bool) {
 		if key.Repeatable {
 			usage += "; repeatable"
 		}
-		if flag := flags.VarPF(settingFlag{o, key}, key.Name, "", usage); key.Arg == "" {
+		flag := flags.VarPF(settingFlag{o, key}, key.Name, "", usage)
+		if key.Arg == "" {
 			flag.NoOptDefVal = "true"
 		}
 	}
@@ -49,7 +50,7 @@ func everyKey(*config.Key) bool { return true }
 
 func sandboxKeys(key *config.Key) bool { return key.Confines }
 
-// settings reads them, with no warning and no effect.
+// settings reads the settings, and neither prints nor makes anything.
 func (o *options) settings() (*config.Settings, error) {
 	request := o.Request
 	request.Env = o.env

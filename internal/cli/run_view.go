@@ -20,7 +20,7 @@ type driver struct {
 	answers *term.Console // on stdout
 	view    *term.View
 	started time.Time
-	named   bool // the session has been
+	named   bool // the session's id has been printed
 	// agent and parts are set by drive.
 	agent *belay.Agent
 	parts *assembly
@@ -28,7 +28,7 @@ type driver struct {
 
 func newDriver(o *options, s *config.Settings, session *belay.Session) *driver {
 	d := &driver{options: o, session: session, approve: s.Approve, answers: term.New(o.stdout), view: &term.View{Console: term.New(o.stderr)}}
-	// Text streams only to a terminal. What is piped must never be taken back.
+	// Text streams only to a terminal. A failed attempt voids its text, and a pipe cannot take it back.
 	d.view.Stream, d.started = d.view.IsTerminal(), time.Now()
 	return d
 }
@@ -40,13 +40,13 @@ func (d *driver) follow(ctx context.Context, events iter.Seq2[belay.Event, error
 			if outcome == nil {
 				return d.refused(ctx, err)
 			}
-			break // the outcome has the same to say
+			break // the outcome reports the same error
 		}
 		if err := d.show(e); err != nil {
 			return &exitError{exitFailed, err}
 		}
 		if e.Approval != nil {
-			d.settle(ctx, *e.Approval)
+			d.decide(ctx, *e.Approval)
 		}
 		if e.Outcome != nil {
 			outcome = e.Outcome
@@ -55,12 +55,12 @@ func (d *driver) follow(ctx context.Context, events iter.Seq2[belay.Event, error
 	return d.conclude(outcome)
 }
 
-// refused is for a run that did not start.
+// refused reports a run that did not start.
 func (d *driver) refused(ctx context.Context, err error) error {
 	if !errors.Is(err, belay.ErrWaiting) || d.json {
 		return sessionError(err)
 	}
-	waiting, _ := d.session.Waiting(ctx) // without them, a resume names the calls
+	waiting, _ := d.session.Waiting(ctx) // on an error, the resume that is advised lists the calls
 	d.view.Line(term.Plain, "belay: the prompt was not sent, since the session's last turn is waiting for approval.")
 	for _, a := range waiting {
 		d.view.Approval(a)
@@ -79,7 +79,8 @@ func (d *driver) withProgress(events iter.Seq2[belay.Event, error]) iter.Seq2[be
 		defer func() { stop() }()
 		for e, err := range events {
 			stop()
-			if stop = func() {}; !yield(e, err) {
+			stop = func() {}
+			if !yield(e, err) {
 				return
 			}
 			stop = d.view.Wait()
@@ -99,9 +100,9 @@ func (d *driver) show(e belay.Event) error {
 	return nil
 }
 
-// settle decides a call by --approve, or else by asking. It leaves the call waiting
+// decide settles a call by --approve, or else by asking. It leaves the call waiting
 // where nobody can be asked.
-func (d *driver) settle(ctx context.Context, a belay.Approval) {
+func (d *driver) decide(ctx context.Context, a belay.Approval) {
 	decision, decided := d.approve.Decide(a)
 	if !decided {
 		decision, decided = d.ask(ctx, a)
@@ -129,7 +130,7 @@ func (d *driver) ask(ctx context.Context, a belay.Approval) (belay.Decision, boo
 	return decision, answered
 }
 
-// awaitOthers returns when another process has made the question moot.
+// awaitOthers returns when another process decides the call or interrupts the run.
 func (d *driver) awaitOthers(ctx context.Context, a belay.Approval) {
 	for e, err := range d.session.Follow(ctx, 0) {
 		if err != nil { // the person can still answer
@@ -182,7 +183,7 @@ func (d *driver) advise(o *belay.Outcome) {
 		return
 	}
 	id := term.Quote(d.session.ID())
-	d.view.Line(term.Plain, "To go on%s:", condition(o.ErrorCode))
+	d.view.Line(term.Plain, "To go on%s:", resumeCondition(o.ErrorCode))
 	for _, a := range o.Waiting {
 		d.view.Line(term.Bold, "  belay approve %[1]s %[2]s    # or: belay deny %[1]s %[2]s", id, term.Quote(a.CallID))
 	}
@@ -197,8 +198,8 @@ func (d *driver) advise(o *belay.Outcome) {
 	d.view.Line(term.Bold, "  %s", resume)
 }
 
-// condition is for the failures after which the same resume would fail again.
-func condition(code belay.ErrorCode) string {
+// resumeCondition says what must change first, for failures that a plain resume would repeat.
+func resumeCondition(code belay.ErrorCode) string {
 	switch code {
 	case belay.BudgetExceeded:
 		return ", with a higher --max-tokens, --max-cost or --max-time"

@@ -24,7 +24,8 @@ func TestTheTaskSuite(t *testing.T) {
 	}
 	// A model that gives up on everything must not score, but for the one task that asks it to.
 	d.write(filepath.Join(d.dir, "lazy.jsonl"), strings.Repeat(`{"tool_calls": [{"name": "finish", "args": {"kind": "raise", "message": "no"}}]}`+"\n", 99))
-	if stdout, _ = d.exits(1, "script", suite+"/suite.star", "--model", "replay/lazy.jsonl"); !strings.HasSuffix(stdout, "\n1 of 34\n") {
+	stdout, _ = d.exits(1, "script", suite+"/suite.star", "--model", "replay/lazy.jsonl")
+	if !strings.HasSuffix(stdout, "\n1 of 34\n") {
 		t.Error(stdout)
 	}
 }
@@ -64,7 +65,8 @@ print(parallel_map(double, items, workers = 32) == [2 * n for n in items])
 			if replied[e.Session] {
 				t.Fatalf("the step in %s was run again", e.Session)
 			}
-			if replied[e.Session] = true; len(replied) == killAt {
+			replied[e.Session] = true
+			if len(replied) == killAt {
 				_ = cmd.Process.Kill()
 			}
 		}

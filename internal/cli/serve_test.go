@@ -43,7 +43,8 @@ func startServe(t testing.TB, cmd *exec.Cmd) served {
 	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
 		s.banner += lines.Text() + "\n"
-		switch words := strings.Fields(lines.Text()); words[0] {
+		words := strings.Fields(lines.Text())
+		switch words[0] {
 		case "Listening":
 			s.url = words[2]
 		case "Token:":
@@ -128,7 +129,8 @@ func (s served) until(lines *bufio.Scanner, last belay.EventType) (events []bela
 		if data, ok := strings.CutPrefix(lines.Text(), "data: "); ok {
 			var e belay.Event
 			s.check(json.Unmarshal([]byte(data), &e))
-			if events = append(events, e); e.Type == last {
+			events = append(events, e)
+			if e.Type == last {
 				return events
 			}
 		}

@@ -124,7 +124,8 @@ func TestEachProcessHasMetricsOfItsOwn(t *testing.T) {
 	d.env = append(d.env, c.env()...)
 	d.exits(0, "run", "Go")
 	d.exits(0, "run", "Go")
-	if c.Close(); len(c.instances) != 2 || c.instances[0] == c.instances[1] {
+	c.Close()
+	if len(c.instances) != 2 || c.instances[0] == c.instances[1] {
 		t.Errorf("the instances are %q", c.instances)
 	}
 }
@@ -157,7 +158,8 @@ func TestGRPCIsRefusedAndTheRunGoesOn(t *testing.T) {
 	d.script()
 	d.env = append(append(d.env, c.env()...), "OTEL_EXPORTER_OTLP_PROTOCOL=grpc")
 	_, stderr := d.exits(0, "run", "Go")
-	if c.Close(); c.raw != "" || strings.Count(stderr, "OTEL_EXPORTER_OTLP_PROTOCOL is grpc") != 1 || !strings.Contains(stderr, "http/protobuf") {
+	c.Close()
+	if c.raw != "" || strings.Count(stderr, "OTEL_EXPORTER_OTLP_PROTOCOL is grpc") != 1 || !strings.Contains(stderr, "http/protobuf") {
 		t.Errorf("the collector got %q, and the user %q", c.raw, stderr)
 	}
 }
@@ -168,7 +170,8 @@ func TestAScriptIsTracedWithItsContentIfAsked(t *testing.T) {
 	d.write(filepath.Join(d.dir, "job.star"), `print("hello")`)
 	d.env = append(append(d.env, c.env()...), "OTEL_METRICS_EXPORTER=none", "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true")
 	d.exits(0, "script", "job.star", "an-argument")
-	if c.Close(); len(c.spans) != 2 || c.metrics != nil || !strings.Contains(c.raw, "an-argument") {
+	c.Close()
+	if len(c.spans) != 2 || c.metrics != nil || !strings.Contains(c.raw, "an-argument") {
 		t.Errorf("the collector got %q", c.raw)
 	}
 }
@@ -200,7 +203,8 @@ func TestAServersRunIsUnderItsRequestsTrace(t *testing.T) {
 	if err := errors.Join(err, response.Body.Close(), cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
 		t.Fatal(err)
 	}
-	if c.Close(); len(c.spans) != 3 || len(c.under(callersSpan)) != 3 {
+	c.Close()
+	if len(c.spans) != 3 || len(c.under(callersSpan)) != 3 {
 		t.Errorf("the answer is %s, and the spans are %v", answer, c.spans)
 	}
 }

@@ -59,9 +59,9 @@ func (e temporalEnv) LookupEnv(name string) (string, bool) {
 	return value, value != ""
 }
 
-var errTemporalAway = errors.New("no answer")
+var errTemporalUnreachable = errors.New("no answer")
 
-// check returns [errTemporalAway] if Temporal does not answer. Any other error is a
+// check returns [errTemporalUnreachable] if Temporal does not answer. Any other error is a
 // refusal, which waiting will not fix.
 func (t *temporalClient) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
@@ -77,7 +77,7 @@ func (t *temporalClient) check(ctx context.Context) error {
 	case denied || serviceerror.ToStatus(err).Code().String() == "Unauthenticated":
 		return fmt.Errorf("refused by Temporal at %s: check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE: %w", t.address, err)
 	}
-	return fmt.Errorf("%w from Temporal at %s: check the address and the TEMPORAL_TLS variables: %w", errTemporalAway, t.address, err)
+	return fmt.Errorf("%w from Temporal at %s: check the address and the TEMPORAL_TLS variables: %w", errTemporalUnreachable, t.address, err)
 }
 
 const temporalUsage = "the `HOST:PORT` of Temporal, which hands runs to workers (default: BELAY_TEMPORAL)"

@@ -148,7 +148,8 @@ func TestTenantsSeeOnlyTheirOwn(t *testing.T) {
 		}
 		for _, name := range []string{"b", "a"} {
 			_, results := tenants[name].run("s")
-			if p.sees(name, results, name+"_owns_file", name+"_owns_cache", "all_owns_manual"); strings.Contains(results, "was planted") {
+			p.sees(name, results, name+"_owns_file", name+"_owns_cache", "all_owns_manual")
+			if strings.Contains(results, "was planted") {
 				p.Errorf("%s recalled another's page:\n%s", name, results)
 			}
 		}

@@ -32,7 +32,8 @@ func TestApprovalsOnATerminal(t *testing.T) {
 	// The second "y" is typed ahead, and must not approve the call after.
 	for i, keys := range []string{"a bad idea\r", "n not that one\r", "y\ry\r", "", "a\r"} {
 		shows("l: later >", i+1)
-		if tmux("send-keys", "-l", keys); keys == "" {
+		tmux("send-keys", "-l", keys)
+		if keys == "" {
 			d.exits(0, "deny", "s", "call_3_1", "--by", "elsewhere")
 		}
 	}

@@ -114,7 +114,8 @@ func (c *chaos) held(worker string, wave int) (inCommand, inModel []string) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for _, s := range append(c.effects(), c.asking...) {
-			switch i, its := waveOf(s.session); {
+			i, its := waveOf(s.session)
+			switch {
 			case s.worker != worker || its != wave:
 			case s.command == 0:
 				inModel = append(inModel, s.session)
@@ -136,7 +137,8 @@ func (c *chaos) send(session, prompt string) {
 	c.check(err)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.done[session] = false; c.told[session] == nil {
+	c.done[session] = false
+	if c.told[session] == nil {
 		c.told[session] = map[int64]belay.EventType{}
 	}
 	c.told[session][started.After+1] = belay.EventRunStarted

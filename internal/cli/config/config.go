@@ -49,9 +49,9 @@ type Settings struct {
 	Sandbox           sandbox.Config
 	AskRead, AskWrite []string
 
-	Skills Skills
-	MCP    MCP
-	Reach  Reach
+	Skills   Skills
+	MCP      MCP
+	Features Features
 
 	// ConfigSum is the hash of the user's config, which may lie where a model can write.
 	ConfigSum string
@@ -130,7 +130,8 @@ func Load(req Request) (*Settings, error) {
 			return nil, err
 		}
 	}
-	if s.finish(); s.BaseURL == withheld {
+	s.finish()
+	if s.BaseURL == redacted {
 		return nil, errors.New("this turn's --base-url may hold a secret, so it was not stored: give it again")
 	}
 	return s, s.protect(req.Config, s.Home.Config)
@@ -147,24 +148,24 @@ func (l layer) text(name string) (text string) {
 
 func (s *Settings) apply(l layer) error {
 	var ignored []string
-	fresh := map[string]bool{}
-	// To allow a tool is to overrule the sources below that ask about it.
+	seen := map[string]bool{}
+	// A source that allows a tool overrides the earlier sources that ask about it.
 	allowed := func(tool string) bool { return !l.untrusted && slices.Contains(l.values, Value{"allow-tool", tool}) }
 	s.Rules.AskTools = slices.DeleteFunc(s.Rules.AskTools, allowed)
 	for _, v := range l.values {
 		key := lookup(v.Name)
 		if key == nil {
-			continue // remembered by a later release
+			continue // a flag that a later release stored
 		}
-		if l.source == "flag" && key.hide != nil && strings.HasSuffix(v.Text, withheld) { // pasted from a stopped run's advice
-			return fmt.Errorf("--%s %s: the value was not stored, so put it in place of the %s", v.Name, key.hide(v.Text), withheld)
+		if l.source == "flag" && key.hide != nil && strings.HasSuffix(v.Text, redacted) { // pasted from a stopped run's advice
+			return fmt.Errorf("--%s %s: the value was not stored, so put it in place of the %s", v.Name, key.hide(v.Text), redacted)
 		}
-		taken, err := key.set(s, v.Text, change{untrusted: l.untrusted, first: !fresh[v.Name]})
+		taken, err := key.set(s, v.Text, change{untrusted: l.untrusted, first: !seen[v.Name]})
 		if err != nil {
 			return fmt.Errorf("%s: %w", key.spelling(l.source), err)
 		}
 		switch {
-		case fresh[v.Name]:
+		case seen[v.Name]:
 		case !taken:
 			ignored = append(ignored, key.FileKey())
 		case key.accumulates:
@@ -172,8 +173,10 @@ func (s *Settings) apply(l layer) error {
 		default:
 			s.sources[v.Name] = []string{key.spelling(l.source)}
 		}
-		if fresh[v.Name] = true; taken && v.Name == "base-url" {
-			if s.urlPrefix = ""; l.shared {
+		seen[v.Name] = true
+		if taken && v.Name == "base-url" {
+			s.urlPrefix = ""
+			if l.shared {
 				s.urlPrefix = prefixOf(l.text("model"))
 			}
 		}
@@ -200,7 +203,7 @@ func (s *Settings) finish() {
 	s.Sandbox.Cache = s.Home.Cache(s.Workspace)
 	s.Sandbox.Hide = append(s.Sandbox.Hide, s.Home.Dir)
 	s.finishMCP()
-	s.warnOfIdleKeys()
+	s.warnOfUnusedKeys()
 	s.warnOfMisspeltVariables()
 }
 

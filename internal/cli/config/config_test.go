@@ -113,7 +113,8 @@ limit_memory = 100`
 		if ignored := value(s, key.Name) == before && len(s.Warnings) == 1; ignored == slices.Contains(harmless, key.Name) {
 			t.Errorf("%s = %s: the value is %q, with the warnings %q", key.Name, text, value(s, key.Name), s.Warnings)
 		}
-		if p.trust(); value(p.load(), key.Name) == before {
+		p.trust()
+		if value(p.load(), key.Name) == before {
 			t.Errorf("%s = %s has no effect once it is trusted", key.Name, text)
 		}
 	}
@@ -153,10 +154,12 @@ func TestTrustEndsWhenTheFileChangesOrIsRevoked(t *testing.T) {
 		func() { _, _ = p.home.Distrust(p.workspace) },
 		func() { p.write(filepath.Join(p.workspace, "belay.toml"), "sandbox = 'off' # changed") },
 	} {
-		if p.trust(); p.load().Sandbox.Tier != "off" {
+		p.trust()
+		if p.load().Sandbox.Tier != "off" {
 			t.Error("a trusted file was ignored")
 		}
-		if undo(); p.load().Sandbox.Tier == "off" {
+		undo()
+		if p.load().Sandbox.Tier == "off" {
 			t.Error("the file is still trusted")
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/belay/belay/review"
 )
 
-// Reach are the settings of subagents, memory, plan review and the browser.
-type Reach struct {
+// Features are the settings of subagents, memory, plan review and the browser.
+type Features struct {
 	Agents                map[string]AgentSection
 	MaxDepth, MaxChildren int
 	Memory, Recall        bool
@@ -20,42 +20,42 @@ type Reach struct {
 	BrowserProgram        string
 }
 
-func reachKeys() []*Key {
+func featureKeys() []*Key {
 	return []*Key{
-		one(Key{Name: "max-subagent-depth", Arg: "N", Usage: "how deep subagents can nest (default 2)"},
-			func(s *Settings) *int { return &s.Reach.MaxDepth }, parseCount, lowerThan(2)),
-		one(Key{Name: "max-subagents", Arg: "N", Usage: "the subagents that one turn can ask for (default 16)"},
-			func(s *Settings) *int { return &s.Reach.MaxChildren }, parseCount, lowerThan(16)),
-		one(Key{Name: "memory", Usage: "give the model a wiki that lasts across sessions"},
-			func(s *Settings) *bool { return &s.Reach.Memory }, parseSwitch, rising(true, false)),
-		one(Key{Name: "recall", Usage: "with --memory, add what the wiki has on each prompt to it"},
-			func(s *Settings) *bool { return &s.Reach.Recall }, parseSwitch, rising(true, false)),
-		one(Key{Name: "review", Arg: "off|advisory|blocking", Usage: "have plans reviewed; blocking holds tools with effects until one passes (default off)"},
-			func(s *Settings) *string { return &s.Reach.Review }, oneOf("off", "advisory", "blocking"), rising("advisory", "blocking")),
-		replacing(Key{Name: "reviewer", Arg: "PROVIDER/NAME", Usage: "one reviewer's model (default: three of the model itself)"},
-			func(s *Settings) *[]string { return &s.Reach.Reviewers }, parseModel),
-		one(Key{Name: "browser", Usage: "give the model a confined Chromium"},
-			func(s *Settings) *bool { return &s.Reach.Browser }, parseSwitch, rising(true, false)),
-		one(Key{Name: "browser-program", Arg: "PROGRAM", Usage: "its name or absolute path (default: Chromium or Chrome on PATH)"},
-			func(s *Settings) *string { return &s.Reach.BrowserProgram }, parseText, nil),
+		scalarKey(Key{Name: "max-subagent-depth", Arg: "N", Usage: "how deep subagents can nest (default 2)"},
+			func(s *Settings) *int { return &s.Features.MaxDepth }, parseCount, lowerThan(2)),
+		scalarKey(Key{Name: "max-subagents", Arg: "N", Usage: "the subagents that one turn can ask for (default 16)"},
+			func(s *Settings) *int { return &s.Features.MaxChildren }, parseCount, lowerThan(16)),
+		scalarKey(Key{Name: "memory", Usage: "give the model a wiki that lasts across sessions"},
+			func(s *Settings) *bool { return &s.Features.Memory }, parseSwitch, stricter(true, false)),
+		scalarKey(Key{Name: "recall", Usage: "with --memory, add what the wiki has on each prompt to it"},
+			func(s *Settings) *bool { return &s.Features.Recall }, parseSwitch, stricter(true, false)),
+		scalarKey(Key{Name: "review", Arg: "off|advisory|blocking", Usage: "have plans reviewed; blocking holds tools with effects until one passes (default off)"},
+			func(s *Settings) *string { return &s.Features.Review }, oneOf("off", "advisory", "blocking"), stricter("advisory", "blocking")),
+		replaceKey(Key{Name: "reviewer", Arg: "PROVIDER/NAME", Usage: "one reviewer's model (default: three of the model itself)"},
+			func(s *Settings) *[]string { return &s.Features.Reviewers }, parseModel),
+		scalarKey(Key{Name: "browser", Usage: "give the model a confined Chromium"},
+			func(s *Settings) *bool { return &s.Features.Browser }, parseSwitch, stricter(true, false)),
+		scalarKey(Key{Name: "browser-program", Arg: "PROGRAM", Usage: "its name or absolute path (default: Chromium or Chrome on PATH)"},
+			func(s *Settings) *string { return &s.Features.BrowserProgram }, parseText, nil),
 	}
 }
 
 // Memory is the folder of the wiki.
 func (h Home) Memory() string { return filepath.Join(h.Dir, "memory") }
 
-// lowerThan is for a limit where zero means the default.
+// lowerThan lets an untrusted file lower a limit where zero means standard.
 func lowerThan(standard int) func(*Settings, int, int) bool {
 	return func(_ *Settings, from, to int) bool { return to <= cmp.Or(from, standard) }
 }
 
 // Review returns nil where plans are not reviewed.
 func (s *Settings) Review() (*review.Config, error) {
-	if s.Reach.Review == "" || s.Reach.Review == "off" {
+	if s.Features.Review == "" || s.Features.Review == "off" {
 		return nil, nil
 	}
-	config := &review.Config{Blocking: s.Reach.Review == "blocking"}
-	for _, name := range s.Reach.Reviewers {
+	config := &review.Config{Blocking: s.Features.Review == "blocking"}
+	for _, name := range s.Features.Reviewers {
 		model, err := s.otherModel(name)
 		if err != nil {
 			return nil, fmt.Errorf("reviewer: %w", err)

@@ -118,7 +118,7 @@ func (s *Settings) addFile(path string, data []byte, untrusted bool) (layer, err
 	return layer{source: path, values: values, untrusted: untrusted, shared: true}, nil
 }
 
-// merge lets each section of a later file replace its namesake.
+// merge lets each section of a later file replace the one of the same name.
 func (t *tables) merge(later tables) {
 	if t.Providers == nil {
 		t.Providers, t.Models = map[string]providerSection{}, map[string]modelSection{}
@@ -136,7 +136,7 @@ func parseFile(data []byte) ([]Value, tables, error) {
 	var top map[string]any
 	var t tables
 	if err := toml.Unmarshal(data, &top); err != nil {
-		return nil, t, placed(err)
+		return nil, t, withLine(err)
 	}
 	// The struct has only the tables, so it reports every plain key as unknown.
 	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&t)
@@ -148,7 +148,7 @@ func parseFile(data []byte) ([]Value, tables, error) {
 			}
 		}
 	} else if err != nil {
-		return nil, t, placed(err)
+		return nil, t, withLine(err)
 	}
 
 	var values []Value
@@ -187,7 +187,8 @@ func unknownKey(key []string) string {
 		}
 	}
 	known = append(known, keysOf(reflect.TypeFor[tables](), key[:len(key)-1])...)
-	switch near := suggest.Nearest(last, known); {
+	near := suggest.Nearest(last, known)
+	switch {
 	case last == "key" || strings.HasSuffix(flagName(last), "api-key"):
 		return name + " is not a setting: a key is never written in a file. Export the provider's variable, such as ANTHROPIC_API_KEY, or use key_env or key_command"
 	case near != "":
@@ -219,8 +220,8 @@ func keysOf(t reflect.Type, path []string) (keys []string) {
 	return keys
 }
 
-// placed gives an error its line, but not the line's text, which may be secret.
-func placed(err error) error {
+// withLine gives an error its line number, but not the line's text, which may be secret.
+func withLine(err error) error {
 	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := e.Position()
 		problem := strings.TrimPrefix(e.Error(), "toml: ")

@@ -45,7 +45,7 @@ func FindHome(env Env) (Home, error) {
 // Make creates the folder if need be, and keeps it to its owner.
 func (h Home) Make() error {
 	err := os.MkdirAll(h.Dir, 0o700)
-	// A shared folder such as /tmp is not Belay's to close.
+	// A sticky folder such as /tmp is shared, so its mode is left alone.
 	if info, statErr := os.Stat(h.Dir); err == nil && statErr == nil && info.Mode().Perm() != 0o700 && info.Mode()&fs.ModeSticky == 0 {
 		_ = os.Chmod(h.Dir, 0o700) // a mounted volume may be someone else's, and the files are private anyway
 	}
@@ -72,7 +72,7 @@ func (h Home) trustFile(path string) string {
 	return filepath.Join(h.Dir, "trusted", hash([]byte(path)))
 }
 
-// Trust is given to these bytes in this place, so a changed file has none.
+// A record holds the path and the hash, so trust ends when the file moves or changes.
 func trustRecord(path string, data []byte) string { return hash(data) + "  " + path + "\n" }
 
 func (h Home) trusts(path string, data []byte) bool {
@@ -86,7 +86,8 @@ func (h Home) Trust(workspace string) (path string, data []byte, err error) {
 	if workspace, err = resolveWorkspace(workspace); err != nil {
 		return "", nil, err
 	}
-	if path, data, err = ReadProjectFile(workspace, projectFile, maxFileSize); errors.Is(err, fs.ErrNotExist) {
+	path, data, err = ReadProjectFile(workspace, projectFile, maxFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil, fmt.Errorf("there is no %s to trust", path)
 	} else if err != nil {
 		return "", nil, err

@@ -66,9 +66,9 @@ func lookup(name string) *Key {
 	return nil
 }
 
-// one makes a key with a single value. An untrusted file may set it only where
+// scalarKey makes a key with a single value. An untrusted file may set it only where
 // mayChange, if there is one, says so.
-func one[T comparable](k Key, field func(*Settings) *T, parse func(string) (T, error), mayChange func(s *Settings, from, to T) bool) *Key {
+func scalarKey[T comparable](k Key, field func(*Settings) *T, parse func(string) (T, error), mayChange func(s *Settings, from, to T) bool) *Key {
 	k.set = func(s *Settings, text string, c change) (bool, error) {
 		value, err := parse(strings.TrimSpace(text))
 		if err != nil || c.untrusted && value != *field(s) && (mayChange == nil || !mayChange(s, *field(s), value)) {
@@ -96,8 +96,8 @@ const (
 	widens  = false
 )
 
-// adding makes a list to which every source adds.
-func adding(k Key, field func(*Settings) *[]string, safe bool) *Key {
+// appendKey makes a list to which every source adds.
+func appendKey(k Key, field func(*Settings) *[]string, safe bool) *Key {
 	k.accumulates = true
 	k.set = func(s *Settings, text string, c change) (bool, error) {
 		if strings.TrimSpace(text) == "" {
@@ -111,11 +111,11 @@ func adding(k Key, field func(*Settings) *[]string, safe bool) *Key {
 		}
 		return true, nil
 	}
-	return list(k, field)
+	return listKey(k, field)
 }
 
-// replacing makes a list that comes whole from one source, which must be trusted.
-func replacing(k Key, field func(*Settings) *[]string, parse func(string) (string, error)) *Key {
+// replaceKey makes a list that comes whole from one source, which must be trusted.
+func replaceKey(k Key, field func(*Settings) *[]string, parse func(string) (string, error)) *Key {
 	k.set = func(s *Settings, text string, c change) (bool, error) {
 		value, err := parse(strings.TrimSpace(text))
 		if err != nil || c.untrusted {
@@ -127,10 +127,10 @@ func replacing(k Key, field func(*Settings) *[]string, parse func(string) (strin
 		*field(s) = append(*field(s), value)
 		return true, nil
 	}
-	return list(k, field)
+	return listKey(k, field)
 }
 
-func list(k Key, field func(*Settings) *[]string) *Key {
+func listKey(k Key, field func(*Settings) *[]string) *Key {
 	k.Repeatable = true
 	k.show = func(s *Settings) string {
 		var shown []string
@@ -144,17 +144,17 @@ func list(k Key, field func(*Settings) *[]string) *Key {
 
 func always[T any](*Settings, T, T) bool { return true }
 
-// lower is for a limit where zero means none.
+// lower lets an untrusted file lower a limit where zero means none.
 func lower[T cmp.Ordered](_ *Settings, from, to T) bool {
 	var none T
 	return from == none || to < from
 }
 
-// lowerThanSet is for a limit where zero means a default that is not known here.
+// lowerThanSet lets it lower only a limit that is set, since the default is not known here.
 func lowerThanSet[T cmp.Ordered](_ *Settings, from, to T) bool { return to < from }
 
-// rising is for values that are listed from the loosest to the strictest.
-func rising[T comparable](order ...T) func(*Settings, T, T) bool {
+// stricter lets it move a value along order, which runs from the loosest to the strictest.
+func stricter[T comparable](order ...T) func(*Settings, T, T) bool {
 	return func(_ *Settings, from, to T) bool {
 		return slices.Contains(order, from) && slices.Index(order, to) > slices.Index(order, from)
 	}

@@ -14,7 +14,7 @@ import (
 // Keys returns every setting that is a flag, a variable and a key of the config files.
 var Keys = sync.OnceValue(func() []*Key {
 	return slices.Concat(group("Model", modelKeys()), group("Limits", limitKeys()), group("Approvals and policy", policyKeys()),
-		group("Sandbox", sandboxKeys()), group("Skills", skillKeys()), group("MCP", mcpKeys()), group("Subagents, memory, review and browser", reachKeys()))
+		group("Sandbox", sandboxKeys()), group("Skills", skillKeys()), group("MCP", mcpKeys()), group("Subagents, memory, review and browser", featureKeys()))
 })
 
 func group(heading string, keys []*Key) []*Key {
@@ -26,99 +26,100 @@ func group(heading string, keys []*Key) []*Key {
 
 func modelKeys() []*Key {
 	return []*Key{
-		one(Key{Name: "model", Arg: "PROVIDER/NAME", Usage: "the model, such as anthropic/claude-sonnet-5 or ollama/qwen3"},
+		scalarKey(Key{Name: "model", Arg: "PROVIDER/NAME", Usage: "the model, such as anthropic/claude-sonnet-5 or ollama/qwen3"},
 			func(s *Settings) *string { return &s.Model }, parseModel, mayChooseModel),
-		one(Key{Name: "base-url", Arg: "URL", Usage: "the model's server, in place of the provider's own", hide: hideCredentials},
+		scalarKey(Key{Name: "base-url", Arg: "URL", Usage: "the model's server, in place of the provider's own", hide: hideCredentials},
 			func(s *Settings) *string { return &s.BaseURL }, parseText, nil),
-		replacing(Key{Name: "fallback", Arg: "PROVIDER/NAME", Usage: "a model to try when those before it fail"},
+		replaceKey(Key{Name: "fallback", Arg: "PROVIDER/NAME", Usage: "a model to try when those before it fail"},
 			func(s *Settings) *[]string { return &s.Fallbacks }, parseModel),
-		one(Key{Name: "context-window", Arg: "TOKENS", Usage: "the model's window (default: learned from its first overflow)"},
+		scalarKey(Key{Name: "context-window", Arg: "TOKENS", Usage: "the model's window (default: learned from its first overflow)"},
 			func(s *Settings) *int { return &s.ContextWindow }, parseCount, lowerThanSet),
-		one(Key{Name: "temperature", Arg: "NUMBER", Usage: "the sampling temperature"},
+		scalarKey(Key{Name: "temperature", Arg: "NUMBER", Usage: "the sampling temperature"},
 			func(s *Settings) **float64 { return &s.Temperature }, parseTemperature, always),
-		one(Key{Name: "max-output-tokens", Arg: "N", Usage: "the limit of one reply"},
+		scalarKey(Key{Name: "max-output-tokens", Arg: "N", Usage: "the limit of one reply"},
 			func(s *Settings) *int { return &s.MaxOutputTokens }, parseCount, lowerThanSet),
-		one(Key{Name: "effort", Arg: "LEVEL", Usage: "how much the model reasons: low, medium, high or a word of its provider's"},
+		scalarKey(Key{Name: "effort", Arg: "LEVEL", Usage: "how much the model reasons: low, medium, high or a word of its provider's"},
 			func(s *Settings) *string { return &s.Effort }, parseWord, nil),
-		adding(Key{Name: "instructions", Arg: "TEXT", Usage: "more for the system prompt"},
+		appendKey(Key{Name: "instructions", Arg: "TEXT", Usage: "more for the system prompt"},
 			func(s *Settings) *[]string { return &s.Instructions }, narrows),
 	}
 }
 
 func limitKeys() []*Key {
 	return []*Key{
-		one(Key{Name: "max-rounds", Arg: "N", Usage: "tool rounds before the model must answer (default 100)"},
+		scalarKey(Key{Name: "max-rounds", Arg: "N", Usage: "tool rounds before the model must answer (default 100)"},
 			func(s *Settings) *int { return &s.MaxRounds }, parseCount, lower),
-		one(Key{Name: "max-attempts", Arg: "N", Usage: "failures in a row that end the run (default 5)"},
+		scalarKey(Key{Name: "max-attempts", Arg: "N", Usage: "failures in a row that end the run (default 5)"},
 			func(s *Settings) *int { return &s.MaxAttempts }, parseCount, lower),
-		replacing(Key{Name: "retry-on", Arg: "CODE", Usage: "retry only these error codes"},
+		replaceKey(Key{Name: "retry-on", Arg: "CODE", Usage: "retry only these error codes"},
 			func(s *Settings) *[]string { return &s.RetryOn }, parseWord),
-		one(Key{Name: "max-messages", Arg: "N", Usage: "the most messages to send"},
+		scalarKey(Key{Name: "max-messages", Arg: "N", Usage: "the most messages to send"},
 			func(s *Settings) *int { return &s.MaxMessages }, parseCount, lower),
-		one(Key{Name: "max-tokens", Arg: "N", Usage: "the turn's budget of tokens"},
+		scalarKey(Key{Name: "max-tokens", Arg: "N", Usage: "the turn's budget of tokens"},
 			func(s *Settings) *int { return &s.Budget.Tokens }, parseCount, lower),
-		one(Key{Name: "max-cost", Arg: "USD", Usage: "the turn's budget, by the prices in your config"},
+		scalarKey(Key{Name: "max-cost", Arg: "USD", Usage: "the turn's budget, by the prices in your config"},
 			func(s *Settings) *float64 { return &s.Budget.Cost }, parseDollars, lower),
-		one(Key{Name: "max-time", Arg: "DURATION", Usage: "the run's budget of time, such as 30m"},
+		scalarKey(Key{Name: "max-time", Arg: "DURATION", Usage: "the run's budget of time, such as 30m"},
 			func(s *Settings) *time.Duration { return &s.Budget.Time }, ParseDuration, lower),
 	}
 }
 
 func policyKeys() []*Key {
 	return []*Key{
-		one(Key{Name: "approve", Arg: "ask|all|none", Usage: "what becomes of calls that need approval (default ask)"},
-			func(s *Settings) *Approve { return &s.Approve }, oneOf(ApproveAsk, ApproveAll, ApproveNone), rising(ApproveAll, ApproveAsk, ApproveNone)),
-		one(Key{Name: "approval-timeout", Arg: "DURATION", Usage: "deny a call that has waited so long"},
+		scalarKey(Key{Name: "approve", Arg: "ask|all|none", Usage: "what becomes of calls that need approval (default ask)"},
+			func(s *Settings) *Approve { return &s.Approve }, oneOf(ApproveAsk, ApproveAll, ApproveNone), stricter(ApproveAll, ApproveAsk, ApproveNone)),
+		scalarKey(Key{Name: "approval-timeout", Arg: "DURATION", Usage: "deny a call that has waited so long"},
 			func(s *Settings) *time.Duration { return &s.ApprovalTimeout }, ParseDuration, lower),
-		one(Key{Name: "preset", Arg: "permissive|strict", Usage: "the policy to start from (default permissive)"},
-			func(s *Settings) *string { return &s.Preset }, oneOf("permissive", "strict"), rising("permissive", "strict")),
-		adding(Key{Name: "allow-tool", Arg: "NAME", Usage: "a tool that runs without asking"},
+		scalarKey(Key{Name: "preset", Arg: "permissive|strict", Usage: "the policy to start from (default permissive)"},
+			func(s *Settings) *string { return &s.Preset }, oneOf("permissive", "strict"), stricter("permissive", "strict")),
+		appendKey(Key{Name: "allow-tool", Arg: "NAME", Usage: "a tool that runs without asking"},
 			func(s *Settings) *[]string { return &s.Rules.AllowTools }, widens),
-		adding(Key{Name: "ask-tool", Arg: "NAME", Usage: "a tool whose calls need approval"},
+		appendKey(Key{Name: "ask-tool", Arg: "NAME", Usage: "a tool whose calls need approval"},
 			func(s *Settings) *[]string { return &s.Rules.AskTools }, narrows),
-		adding(Key{Name: "deny-tool", Arg: "NAME", Usage: "a tool that is blocked"},
+		appendKey(Key{Name: "deny-tool", Arg: "NAME", Usage: "a tool that is blocked"},
 			func(s *Settings) *[]string { return &s.Rules.DenyTools }, narrows),
-		adding(Key{Name: "ask-read", Arg: "PATH", Usage: "a path that file tools may read once approved", IsPath: true},
+		appendKey(Key{Name: "ask-read", Arg: "PATH", Usage: "a path that file tools may read once approved", IsPath: true},
 			func(s *Settings) *[]string { return &s.AskRead }, widens),
-		adding(Key{Name: "ask-write", Arg: "PATH", Usage: "a path that file tools may write once approved", IsPath: true},
+		appendKey(Key{Name: "ask-write", Arg: "PATH", Usage: "a path that file tools may write once approved", IsPath: true},
 			func(s *Settings) *[]string { return &s.AskWrite }, widens),
-		one(Key{Name: "require-outputs", Usage: "block the result of a command that makes files it did not declare"},
-			func(s *Settings) *bool { return &s.RequireOutputs }, parseSwitch, rising(false, true)),
-		one(Key{Name: "no-snapshots", Usage: "keep no copy of the workspace, and so have no diff and no undo"},
+		scalarKey(Key{Name: "require-outputs", Usage: "block the result of a command that makes files it did not declare"},
+			func(s *Settings) *bool { return &s.RequireOutputs }, parseSwitch, stricter(false, true)),
+		scalarKey(Key{Name: "no-snapshots", Usage: "keep no copy of the workspace, and so have no diff and no undo"},
 			func(s *Settings) *bool { return &s.NoSnapshots }, parseSwitch, nil),
 	}
 }
 
 func sandboxKeys() []*Key {
 	return []*Key{
-		one(Key{Name: "sandbox", Arg: "auto|namespaces|landlock|off", Usage: "how commands are confined (default auto)", Confines: true},
+		scalarKey(Key{Name: "sandbox", Arg: "auto|namespaces|landlock|off", Usage: "how commands are confined (default auto)", Confines: true},
 			func(s *Settings) *sandbox.Tier { return &s.Sandbox.Tier }, sandbox.ParseTier,
-			rising(sandbox.Off, sandbox.Landlock, sandbox.Auto, sandbox.Namespaces)),
-		adding(Key{Name: "allow-read", Arg: "PATH", Usage: "another path that may be read", Confines: true, IsPath: true},
+			stricter(sandbox.Off, sandbox.Landlock, sandbox.Auto, sandbox.Namespaces)),
+		appendKey(Key{Name: "allow-read", Arg: "PATH", Usage: "another path that may be read", Confines: true, IsPath: true},
 			func(s *Settings) *[]string { return &s.Sandbox.Read }, widens),
-		adding(Key{Name: "allow-write", Arg: "PATH", Usage: "another path that may be written", Confines: true, IsPath: true},
+		appendKey(Key{Name: "allow-write", Arg: "PATH", Usage: "another path that may be written", Confines: true, IsPath: true},
 			func(s *Settings) *[]string { return &s.Sandbox.Write }, widens),
-		adding(Key{Name: "allow-net", Arg: "HOST[:PORT]", Usage: "a host that commands may reach", Confines: true},
+		appendKey(Key{Name: "allow-net", Arg: "HOST[:PORT]", Usage: "a host that commands may reach", Confines: true},
 			func(s *Settings) *[]string { return &s.Sandbox.Net }, widens),
-		adding(Key{Name: "env", Arg: "NAME[=VALUE]", Usage: "a variable that commands get", Confines: true, hide: hideValue},
+		appendKey(Key{Name: "env", Arg: "NAME[=VALUE]", Usage: "a variable that commands get", Confines: true, hide: hideValue},
 			func(s *Settings) *[]string { return &s.Sandbox.Env }, widens),
-		one(Key{Name: "limit-cpu", Arg: "DURATION", Usage: "a command's CPU time", Confines: true},
+		scalarKey(Key{Name: "limit-cpu", Arg: "DURATION", Usage: "a command's CPU time", Confines: true},
 			func(s *Settings) *time.Duration { return &s.Sandbox.Limits.CPUTime }, ParseDuration, lowerThanSet),
-		one(Key{Name: "limit-memory", Arg: "SIZE", Usage: "a command's memory, such as 4GiB", Confines: true},
+		scalarKey(Key{Name: "limit-memory", Arg: "SIZE", Usage: "a command's memory, such as 4GiB", Confines: true},
 			func(s *Settings) *int64 { return &s.Sandbox.Limits.Memory }, ParseSize, lowerThanSet),
-		one(Key{Name: "limit-file-size", Arg: "SIZE", Usage: "the size to which a file may grow", Confines: true},
+		scalarKey(Key{Name: "limit-file-size", Arg: "SIZE", Usage: "the size to which a file may grow", Confines: true},
 			func(s *Settings) *int64 { return &s.Sandbox.Limits.FileSize }, ParseSize, lowerThanSet),
-		one(Key{Name: "limit-open-files", Arg: "N", Usage: "a process's open files", Confines: true},
+		scalarKey(Key{Name: "limit-open-files", Arg: "N", Usage: "a process's open files", Confines: true},
 			func(s *Settings) *int { return &s.Sandbox.Limits.OpenFiles }, parseCount, lowerThanSet),
-		one(Key{Name: "limit-processes", Arg: "N", Usage: "a command's processes and threads", Confines: true},
+		scalarKey(Key{Name: "limit-processes", Arg: "N", Usage: "a command's processes and threads", Confines: true},
 			func(s *Settings) *int { return &s.Sandbox.Limits.Processes }, parseCount, lowerThanSet),
 	}
 }
 
-// mayChooseModel lets a project pick a model, but not where the user's keys and
-// source go. A script would be the project's own commands.
+// mayChooseModel lets a project pick a model, but not change where the user's keys
+// and source code are sent. A replay is refused, since it would run the project's commands.
 func mayChooseModel(s *Settings, from, to string) bool {
-	switch prefix := prefixOf(to); {
+	prefix := prefixOf(to)
+	switch {
 	case prefix == "replay":
 		return false
 	case from != "":
@@ -153,11 +154,11 @@ func hideCredentials(text string) string {
 	return fmt.Sprintf("%s://%s%s…", u.Scheme, u.Host, u.Path)
 }
 
-// withheld stands for a URL that was not stored. Without it a resume would go to
+// redacted stands for a URL that was not stored. Without it a resume would go to
 // the provider's own server.
-const withheld = "…"
+const redacted = "…"
 
-// Overridden reports whether flags leave nothing of a remembered value to store.
+// Overridden reports whether flags repeat or replace a remembered value.
 func Overridden(v Value, flags []Value) bool {
 	key := lookup(v.Name)
 	return slices.ContainsFunc(flags, func(f Value) bool { return f == v || f.Name == v.Name && !key.accumulates })
@@ -171,7 +172,7 @@ func Remember(flags []Value) (stored, retyped []Value) {
 		word := strings.ToLower(strings.TrimSpace(v.Text))
 		switch {
 		case shown != v.Text && v.Name == "base-url":
-			stored = append(stored, Value{v.Name, withheld})
+			stored = append(stored, Value{v.Name, redacted})
 			fallthrough
 		case shown != v.Text, v.Name == "approve" && word == "all", v.Name == "sandbox" && word == "off":
 			retyped = append(retyped, Value{v.Name, shown})

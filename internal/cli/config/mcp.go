@@ -30,13 +30,13 @@ const maxMCPFileSize = 4 << 20
 
 func mcpKeys() []*Key {
 	return []*Key{
-		adding(Key{Name: "mcp", Arg: "FILE", Usage: "a file of MCP servers, as other products write them", IsPath: true},
+		appendKey(Key{Name: "mcp", Arg: "FILE", Usage: "a file of MCP servers, as other products write them", IsPath: true},
 			func(s *Settings) *[]string { return &s.MCP.Files }, widens),
-		adding(Key{Name: "mcp-sandbox", Arg: "SERVER", Usage: "an MCP server to confine as commands are, or * for all"},
+		appendKey(Key{Name: "mcp-sandbox", Arg: "SERVER", Usage: "an MCP server to confine as commands are, or * for all"},
 			func(s *Settings) *[]string { return &s.MCP.Confined }, narrows),
-		adding(Key{Name: "mcp-trust-hints", Arg: "SERVER", Usage: "an MCP server whose read-only tools run without asking"},
+		appendKey(Key{Name: "mcp-trust-hints", Arg: "SERVER", Usage: "an MCP server whose read-only tools run without asking"},
 			func(s *Settings) *[]string { return &s.MCP.Trusted }, widens),
-		one(Key{Name: "mcp-timeout", Arg: "DURATION", Usage: "the deadline of a call to an MCP server (default 6m)"},
+		scalarKey(Key{Name: "mcp-timeout", Arg: "DURATION", Usage: "the deadline of a call to an MCP server (default 6m)"},
 			func(s *Settings) *time.Duration { return &s.MCP.Timeout }, ParseDuration, lowerThanSet),
 	}
 }
@@ -51,9 +51,9 @@ func (s *Settings) finishMCP() {
 	s.Sandbox.ReadOnly = append(s.Sandbox.ReadOnly, s.MCP.Files...)
 }
 
-// MCPFiles returns the files whose servers may be started, the last to prevail,
-// and says which were passed over. A relative path leads to another file in each
-// project, whoever wrote the setting, so it counts only if that file is trusted.
+// MCPFiles returns the files whose servers may be started, later ones winning, and a
+// warning for each that is skipped. A relative path names a file that the project
+// controls, so it counts only if that file is trusted.
 func (s *Settings) MCPFiles() (paths, warnings []string) {
 	var refused []string
 	for _, name := range s.MCP.Files {
@@ -64,7 +64,8 @@ func (s *Settings) MCPFiles() (paths, warnings []string) {
 			paths = append(paths, name)
 			continue
 		}
-		switch path, data, err := readMCPFile(s.Workspace, name); {
+		path, data, err := readMCPFile(s.Workspace, name)
+		switch {
 		case err == nil && s.Home.trusts(path, data):
 			paths = append(paths, path)
 		case !errors.Is(err, fs.ErrNotExist):
@@ -81,12 +82,15 @@ func (s *Settings) MCPFiles() (paths, warnings []string) {
 }
 
 func readMCPFile(workspace, name string) (path string, data []byte, err error) {
-	if path = filepath.Clean(name); !filepath.IsAbs(path) {
+	path = filepath.Clean(name)
+	if !filepath.IsAbs(path) {
 		path = filepath.Join(workspace, name)
 	}
-	if info, err := os.Stat(path); err != nil {
+	info, err := os.Stat(path)
+	if err != nil {
 		return path, nil, err
-	} else if !info.Mode().IsRegular() { // a stranger's link to a pipe would never end
+	}
+	if !info.Mode().IsRegular() { // a stranger's link to a pipe would never end
 		return path, nil, fmt.Errorf("%s is not a regular file", path)
 	}
 	data, err = textfile.Read(path, maxMCPFileSize)
@@ -99,7 +103,8 @@ func (h Home) TrustMCP(workspace, name string, check func(path, workspace string
 	if workspace, err = resolveWorkspace(workspace); err != nil {
 		return "", nil, err
 	}
-	if path, data, err = readMCPFile(workspace, name); errors.Is(err, fs.ErrNotExist) {
+	path, data, err = readMCPFile(workspace, name)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("there is no %s to trust", path)
 	}
 	if err == nil {
@@ -126,7 +131,7 @@ func (h Home) DistrustMCP(workspace, name string) (path string, err error) {
 	return path, nil
 }
 
-// AllowedTools returns the rules by which the user spares tools from asking. An
+// AllowedTools returns the rules by which the user lets tools run without approval. An
 // untrusted project's are not among them.
 func (s *Settings) AllowedTools() []string {
 	if s.user.Policy == nil {

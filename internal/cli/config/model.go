@@ -67,7 +67,8 @@ func (s *Settings) Models() ([]belay.Model, error) {
 		if model == "" {
 			return nil, ErrNoModel
 		}
-		if name = "openai/" + model; url != "" {
+		name = "openai/" + model
+		if url != "" {
 			name, main.BaseURL = "compat/"+model, cmp.Or(s.BaseURL, url)
 			if s.env.Get("OPENAI_API_KEY") != "" {
 				main.KeyEnv = "OPENAI_API_KEY"

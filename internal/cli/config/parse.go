@@ -83,7 +83,8 @@ func ParseSize(text string) (int64, error) {
 		number, shift = number[:i], 10*(1+strings.IndexByte("kmgt", number[i]))
 	}
 	f, ok := parseNumber(number)
-	if f = math.Ldexp(f, shift); !ok || f < 1 || f >= math.MaxInt64 {
+	f = math.Ldexp(f, shift)
+	if !ok || f < 1 || f >= math.MaxInt64 {
 		return 0, fmt.Errorf("%q is not a size, such as 512MiB or 4GiB", text)
 	}
 	return int64(f), nil
@@ -93,7 +94,8 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
 		names := make([]string, len(choices))
 		for i, choice := range choices {
-			if names[i] = string(choice); strings.EqualFold(text, names[i]) {
+			names[i] = string(choice)
+			if strings.EqualFold(text, names[i]) {
 				return choice, nil
 			}
 		}

@@ -21,7 +21,7 @@ func (s *Settings) Policy() (belay.Policy, error) {
 	all := []policy.Rules{mergeRules(rules, s.Rules)}
 	if s.untrusted != nil {
 		project := *s.untrusted
-		project.AllowElevation = project.AllowElevation || all[0].AllowElevation // its silence is no veto
+		project.AllowElevation = project.AllowElevation || all[0].AllowElevation // a project that omits it does not forbid it
 		all = append(all, project)
 	}
 	var policies []belay.Policy

@@ -43,7 +43,7 @@ type Skills struct {
 func IsSkillKey(key *Key) bool { return strings.Contains(key.Name, "skill") }
 
 func skillKeys() []*Key {
-	dirs := list(Key{Name: "skills", Arg: "DIR", Usage: "a folder of skills, or one skill, that you trust", IsPath: true, accumulates: true},
+	dirs := listKey(Key{Name: "skills", Arg: "DIR", Usage: "a folder of skills, or one skill, that you trust", IsPath: true, accumulates: true},
 		func(s *Settings) *[]string { return &s.Skills.Dirs })
 	dirs.set = func(s *Settings, text string, c change) (bool, error) {
 		if strings.TrimSpace(text) == "" {
@@ -61,29 +61,29 @@ func skillKeys() []*Key {
 	}
 	return []*Key{
 		dirs,
-		replacing(Key{Name: "only-skill", Arg: "NAME", Usage: "offer only the skills that are named so"},
+		replaceKey(Key{Name: "only-skill", Arg: "NAME", Usage: "offer only the skills that are named so"},
 			func(s *Settings) *[]string { return &s.Skills.Only }, parseText),
-		adding(Key{Name: "activate-skill", Arg: "NAME", Usage: "a skill to load ahead of time"},
+		appendKey(Key{Name: "activate-skill", Arg: "NAME", Usage: "a skill to load ahead of time"},
 			func(s *Settings) *[]string { return &s.Skills.Activate }, widens),
-		one(Key{Name: "skill-request", Arg: "FILE", Usage: "pinned packages, or a plan of those that may run", IsPath: true},
+		scalarKey(Key{Name: "skill-request", Arg: "FILE", Usage: "pinned packages, or a plan of those that may run", IsPath: true},
 			func(s *Settings) *string { return &s.Skills.Request }, parseText, nil),
-		one(Key{Name: "skill-service", Arg: "URL", Usage: "a skill service; its token is in BELAY_SKILL_SERVICE_TOKEN", hide: hideCredentials},
+		scalarKey(Key{Name: "skill-service", Arg: "URL", Usage: "a skill service; its token is in BELAY_SKILL_SERVICE_TOKEN", hide: hideCredentials},
 			func(s *Settings) *string { return &s.Skills.Service }, parseText, nil),
-		adding(Key{Name: "skill-space", Arg: "ID", Usage: "a space of the service, or public (default: all of yours)"},
+		appendKey(Key{Name: "skill-space", Arg: "ID", Usage: "a space of the service, or public (default: all of yours)"},
 			func(s *Settings) *[]string { return &s.Skills.Spaces }, widens),
-		adding(Key{Name: "skill-index", Arg: "URL", Usage: "a site with a well-known index of skills", hide: hideCredentials},
+		appendKey(Key{Name: "skill-index", Arg: "URL", Usage: "a site with a well-known index of skills", hide: hideCredentials},
 			func(s *Settings) *[]string { return &s.Skills.Indexes }, widens),
-		one(Key{Name: "skill-require-hash", Usage: "refuse a package that is listed without a hash"},
-			func(s *Settings) *bool { return &s.Skills.RequireHash }, parseSwitch, rising(false, true)),
-		one(Key{Name: "skill-allow-hash-mismatch", Usage: "use a package whose hash is wrong, with a warning"},
-			func(s *Settings) *bool { return &s.Skills.AllowHashMismatch }, parseSwitch, rising(true, false)),
-		adding(Key{Name: "skill-env", Arg: "NAME[=VALUE]", Usage: "a variable that skills' workflows get", hide: hideValue},
+		scalarKey(Key{Name: "skill-require-hash", Usage: "refuse a package that is listed without a hash"},
+			func(s *Settings) *bool { return &s.Skills.RequireHash }, parseSwitch, stricter(false, true)),
+		scalarKey(Key{Name: "skill-allow-hash-mismatch", Usage: "use a package whose hash is wrong, with a warning"},
+			func(s *Settings) *bool { return &s.Skills.AllowHashMismatch }, parseSwitch, stricter(true, false)),
+		appendKey(Key{Name: "skill-env", Arg: "NAME[=VALUE]", Usage: "a variable that skills' workflows get", hide: hideValue},
 			func(s *Settings) *[]string { return &s.Skills.Env }, widens),
-		one(Key{Name: "skill-timeout", Arg: "DURATION", Usage: "a workflow's deadline (default 900s)"},
+		scalarKey(Key{Name: "skill-timeout", Arg: "DURATION", Usage: "a workflow's deadline (default 900s)"},
 			func(s *Settings) *time.Duration { return &s.Skills.Timeout }, ParseDuration, lowerThanSet),
-		one(Key{Name: "skill-max-output", Arg: "SIZE", Usage: "what a workflow may print before it is killed (default 64MiB)"},
+		scalarKey(Key{Name: "skill-max-output", Arg: "SIZE", Usage: "what a workflow may print before it is killed (default 64MiB)"},
 			func(s *Settings) *int64 { return &s.Skills.MaxOutput }, ParseSize, lowerThanSet),
-		one(Key{Name: "skill-output-text", Arg: "SIZE", Usage: "how much of a workflow's text files is returned (default 64KiB, at most 1MiB)"},
+		scalarKey(Key{Name: "skill-output-text", Arg: "SIZE", Usage: "how much of a workflow's text files is returned (default 64KiB, at most 1MiB)"},
 			func(s *Settings) *int64 { return &s.Skills.OutputText }, ParseSize, lowerThanSet),
 	}
 }
@@ -130,7 +130,8 @@ func (s *Settings) SkillSources() (SkillSources, error) {
 	}
 	k.Spaces = nil
 	for space := range strings.SplitSeq(spaces, ",") {
-		if space = strings.TrimSpace(space); space == "public" {
+		space = strings.TrimSpace(space)
+		if space == "public" {
 			k.Public = true
 		} else if space != "" {
 			k.Spaces = append(k.Spaces, space)
@@ -156,7 +157,7 @@ func (s *Settings) SkillSources() (SkillSources, error) {
 		if k.OutputText, err = strconv.ParseInt(text, 10, 64); err != nil {
 			return k, fmt.Errorf("KSADK_SKILL_OUTPUT_TEXT_MAX_BYTES: %q is not a number of bytes", text)
 		}
-		k.OutputText = cmp.Or(k.OutputText, -1) // there, zero means none
+		k.OutputText = cmp.Or(k.OutputText, -1) // ksadk means none by zero
 	}
 	return k, nil
 }

@@ -37,7 +37,7 @@ func (s *Settings) addAgents(path string, sections map[string]AgentSection, untr
 	for _, name := range slices.Sorted(maps.Keys(sections)) {
 		section := sections[name]
 		section.source = path
-		if _, taken := s.Reach.Agents[name]; taken && untrusted {
+		if _, taken := s.Features.Agents[name]; taken && untrusted {
 			ignored = append(ignored, "[agents."+name+"]")
 			continue
 		}
@@ -49,22 +49,22 @@ func (s *Settings) addAgents(path string, sections map[string]AgentSection, untr
 				ignored, *field.text = append(ignored, "agents."+name+"."+field.key), ""
 			}
 		}
-		if s.Reach.Agents == nil {
-			s.Reach.Agents = map[string]AgentSection{}
+		if s.Features.Agents == nil {
+			s.Features.Agents = map[string]AgentSection{}
 		}
-		s.Reach.Agents[name] = section
+		s.Features.Agents[name] = section
 	}
 	s.ignore(path, ignored...)
 }
 
 // Subagents returns those of the config files.
 func (s *Settings) Subagents() (subagent.Config, error) {
-	config := subagent.Config{MaxDepth: s.Reach.MaxDepth, MaxChildren: s.Reach.MaxChildren, Workspace: s.Workspace, Hide: s.Sandbox.Hide}
-	if len(s.Reach.Agents) > maxAgents {
-		return config, fmt.Errorf("the config files have %d [agents] tables, and the limit is %d", len(s.Reach.Agents), maxAgents)
+	config := subagent.Config{MaxDepth: s.Features.MaxDepth, MaxChildren: s.Features.MaxChildren, Workspace: s.Workspace, Hide: s.Sandbox.Hide}
+	if len(s.Features.Agents) > maxAgents {
+		return config, fmt.Errorf("the config files have %d [agents] tables, and the limit is %d", len(s.Features.Agents), maxAgents)
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Reach.Agents)) {
-		section := s.Reach.Agents[name]
+	for _, name := range slices.Sorted(maps.Keys(s.Features.Agents)) {
+		section := s.Features.Agents[name]
 		agent, err := s.subagent(name, section)
 		if err != nil {
 			return config, fmt.Errorf("%s: [agents.%s]: %w", section.source, name, err)
@@ -104,14 +104,15 @@ func (s *Settings) subagent(name string, section AgentSection) (a subagent.Agent
 	return a, s.checkPrices(a)
 }
 
-// checkPrices finds a max_cost that could not be held, which would fail each call to the subagent.
+// checkPrices refuses a max_cost for a model with no prices, which would fail every call to the subagent.
 func (s *Settings) checkPrices(a subagent.Agent) error {
 	if a.Budget.Cost <= 0 || a.Model != nil && a.Model.Info().Prices != (belay.Prices{}) {
 		return nil
 	}
 	priced := *s
-	if priced.Budget.Cost = a.Budget.Cost; a.Model != nil {
-		priced.Model, priced.Fallbacks = s.Reach.Agents[a.Name].Model, nil
+	priced.Budget.Cost = a.Budget.Cost
+	if a.Model != nil {
+		priced.Model, priced.Fallbacks = s.Features.Agents[a.Name].Model, nil
 	}
 	_, err := priced.Models()
 	return err

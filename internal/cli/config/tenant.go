@@ -15,8 +15,8 @@ import (
 // Tenants makes the settings of each tenant of a service. The nameless tenant is
 // the operator. Any other is a guest, with a workspace and build caches of its own.
 type Tenants struct {
-	// Withheld are the operator's flags that guests go without, since each would
-	// be a way from one of them to another.
+	// Withheld are the operator's flags that guests do not get, since each would
+	// let one guest reach another's files.
 	Withheld []string
 
 	dir             string
@@ -58,14 +58,15 @@ func (s *Settings) checkTenantsFolder(dir string) error {
 	}
 	k, err := s.SkillSources()
 	for _, skills := range slices.Concat(k.Dirs, k.Optional) {
-		if skills = s.locate(absolute(skills)); fspath.Within(skills, dir) || fspath.Within(dir, skills) {
+		skills = s.locate(absolute(skills))
+		if fspath.Within(skills, dir) || fspath.Within(dir, skills) {
 			return fmt.Errorf("it overlaps the skills in %s, which all tenants get: keep the two apart", skills)
 		}
 	}
 	return err
 }
 
-// planGuests works out what is the same for all of them.
+// planGuests works out the settings that all guests share.
 func (t *Tenants) planGuests() {
 	s, g := &t.operator, &t.guest
 	// The temporary folder holds the home of each running sandbox, and a file of servers their secrets.
@@ -83,7 +84,8 @@ func (t *Tenants) planGuests() {
 	g.Sandbox.Write, g.AskWrite = t.share("--allow-write", s.Sandbox.Write, every), t.share("--ask-write", s.AskWrite, every)
 	g.Sandbox.Guest = true
 
-	if g.Skills.Dirs = s.locateAll(s.Skills.Dirs); s.Skills.Request != "" {
+	g.Skills.Dirs = s.locateAll(s.Skills.Dirs)
+	if s.Skills.Request != "" {
 		g.Skills.Request = s.locate(s.Skills.Request)
 	}
 	// A relative path names a project's own servers.
@@ -116,8 +118,8 @@ func (t *Tenants) Settings(name string) (*Settings, error) {
 	return &s, os.MkdirAll(s.Workspace, 0o700)
 }
 
-// tenantFolder is the name itself where every file system keeps that apart from
-// all other names, and otherwise a hash, marked so that it is no one's name.
+// tenantFolder is the name itself if no file system could confuse it with another.
+// Otherwise it is a hash after an underscore, which no such name has.
 func tenantFolder(name string) string {
 	if len(name) <= 64 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == "" {
 		return name
@@ -126,7 +128,7 @@ func tenantFolder(name string) string {
 }
 
 // Hidden returns a test of whether a path leads to a hidden part of the workspace.
-// That holds Belay's state, and so all tenants, where Belay is started in the home.
+// When the workspace is the user's home, that part holds Belay's state and all tenants.
 func (s *Settings) Hidden() func(path string) bool {
 	within := slices.DeleteFunc(s.locateAll(s.Sandbox.Hide), func(hidden string) bool { return !fspath.Within(s.Workspace, hidden) })
 	return func(path string) bool { return len(within) > 0 && fspath.Covers(within, s.locate(path)) }

@@ -8,23 +8,23 @@ import (
 	"github.com/belay/belay/internal/text/suggest"
 )
 
-// warnOfIdleKeys speaks up where a flag or a variable is in vain without another
-// setting. A config file may hold one for the runs that are given the other.
-func (s *Settings) warnOfIdleKeys() {
-	for _, idle := range []struct{ key, needs, remedy string }{
+// warnOfUnusedKeys warns of a flag or a variable that does nothing without another
+// setting. A config file is exempt, since other runs may supply that setting.
+func (s *Settings) warnOfUnusedKeys() {
+	for _, rule := range []struct{ key, needs, remedy string }{
 		{"reviewer", "review", "--review advisory or --review blocking"},
 		{"recall", "memory", "--memory"},
 	} {
-		key, needed := lookup(idle.key), lookup(idle.needs).show(s)
+		key, needed := lookup(rule.key), lookup(rule.needs).show(s)
 		for _, source := range []string{key.spelling("flag"), key.Variable()} {
 			if slices.Contains(s.sources[key.Name], source) && key.show(s) != "" && (needed == "" || needed == "off") {
-				s.Warnings = append(s.Warnings, source+" does nothing without "+idle.remedy)
+				s.Warnings = append(s.Warnings, source+" does nothing without "+rule.remedy)
 			}
 		}
 	}
 }
 
-// warnOfMisspeltVariables passes over those that are near no setting, which others may read.
+// warnOfMisspeltVariables skips names that resemble no setting, since other code may read them.
 func (s *Settings) warnOfMisspeltVariables() {
 	for _, variable := range s.env {
 		name, _, _ := strings.Cut(variable, "=")

@@ -30,7 +30,7 @@ func (c *Console) Ask(ctx context.Context, stdin *os.File, a belay.Approval, d *
 		ctx, cancel = context.WithDeadline(ctx, a.Expires)
 		defer cancel()
 	}
-	discardTyped(keyboard) // what was typed before the call was shown is no answer to it
+	discardTyped(keyboard) // keys typed before the call was shown must not answer it
 	c.Approval(a)
 	for {
 		c.Write(Bold, "  y: yes · a: always allow "+a.Tool+" · n [reason]: no · l: later > ")
@@ -41,7 +41,8 @@ func (c *Console) Ask(ctx context.Context, stdin *os.File, a belay.Approval, d *
 		}
 		c.midLine = false // the person's Enter ended it
 		word, reason, _ := strings.Cut(strings.TrimSpace(line), " ")
-		switch word = strings.ToLower(strings.TrimRight(word, ",:")); {
+		word = strings.ToLower(strings.TrimRight(word, ",:"))
+		switch {
 		case word == "n" || word == "no":
 			d.Reason = strings.TrimSpace(reason)
 			return true
@@ -55,8 +56,8 @@ func (c *Console) Ask(ctx context.Context, stdin *os.File, a belay.Approval, d *
 	}
 }
 
-// readLine takes over the read that an earlier question gave up on, which would
-// otherwise swallow this answer. A line typed in between answers nothing.
+// readLine reuses a read that an earlier question left pending, since that read would
+// swallow this answer. If it has finished, its line is stale and is dropped.
 func (c *Console) readLine(ctx context.Context, r io.Reader) (string, error) {
 	if c.reading == nil || len(c.reading) > 0 {
 		c.reading = inBackground(func() ([]byte, error) {

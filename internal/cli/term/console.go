@@ -57,11 +57,12 @@ const (
 
 // Write writes text, made safe, and returns c for the next piece.
 func (c *Console) Write(style Style, text string) *Console {
-	if text = Safe(text); text == "" {
+	text = Safe(text)
+	if text == "" {
 		return c
 	}
 	c.midLine, c.wrote = !strings.HasSuffix(text, "\n"), time.Now()
-	_, _ = io.WriteString(c.w, c.styled(style, text)) // there is nowhere left to report to
+	_, _ = io.WriteString(c.w, c.styled(style, text)) // a failure has nowhere to be reported
 	return c
 }
 

@@ -80,7 +80,8 @@ func (v *View) Show(e belay.Event) {
 		v.aside(Yellow, "warning: %s", e.Text)
 	case belay.EventRunFinished:
 		// Such a turn succeeds whatever its call does, as with a check that fails.
-		if v.EndLine(); v.Whole && (!v.direct || e.Outcome.Status != belay.RunSuccess) {
+		v.EndLine()
+		if v.Whole && (!v.direct || e.Outcome.Status != belay.RunSuccess) {
 			v.Outcome(e.Outcome)
 		}
 	case belay.EventReset, belay.EventForked:
@@ -224,7 +225,9 @@ func (v *View) attempt(a *belay.Attempt) {
 	}
 	reason, _, _ := strings.Cut(a.Reason, "\n")
 	repeated := reason == v.failure
-	if reason, v.failure = strings.TrimRight(clip.Line(reason, 300), "."), reason; repeated {
+	v.failure = reason
+	reason = strings.TrimRight(clip.Line(reason, 300), ".")
+	if repeated {
 		reason = "as before"
 	}
 	v.aside(Yellow, "attempt %d failed (%s): %s.%s Trying again in %s.", a.Number, a.ErrorCode, reason, void, Duration(time.Duration(a.RetryInMS)*time.Millisecond))

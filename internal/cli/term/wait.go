@@ -22,9 +22,9 @@ const (
 // Wait shows that work goes on, until stop is called. The view must not be used in between.
 func (v *View) Wait() (stop func()) {
 	redraws := v.terminal && os.Getenv("TERM") != "dumb"
-	quiet := quietInLog
+	quiet, interval := quietInLog, quietInLog
 	if redraws {
-		quiet = quietOnTerminal
+		quiet, interval = quietOnTerminal, time.Second
 	}
 	if v.wrote.IsZero() {
 		v.wrote = time.Now()
@@ -33,14 +33,13 @@ func (v *View) Wait() (stop func()) {
 	timer := time.AfterFunc(time.Until(v.wrote.Add(quiet)), func() {
 		defer close(done)
 		for {
-			next := quiet
 			if !redraws {
 				v.aside(Dim, "%s", v.awaited())
-			} else if next = time.Second; !v.midLine {
+			} else if !v.midLine {
 				_, _ = io.WriteString(v.w, "\x1b[K"+v.styled(Dim, "  "+clip.Line(Safe(v.awaited()), v.width-4))+"\r")
 			}
 			select {
-			case <-time.After(next):
+			case <-time.After(interval):
 			case <-stopped:
 				if redraws && !v.midLine {
 					_, _ = io.WriteString(v.w, "\x1b[K")
@@ -68,7 +67,9 @@ func (v *View) awaited() string {
 	since, what := v.since, "the model"
 	if running != nil {
 		c := slices.MinFunc(running, func(a, b *call) int { return cmp.Or(a.started.Compare(b.started), strings.Compare(a.ID, b.ID)) })
-		if since, what = c.started, clip.Line(c.Name, 40)+" "+Brief(c.Args, 60); len(running) > 1 {
+		since = c.started
+		what = clip.Line(c.Name, 40) + " " + Brief(c.Args, 60)
+		if len(running) > 1 {
 			what += fmt.Sprintf(", and %d more", len(running)-1)
 		}
 	}
