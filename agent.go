@@ -26,6 +26,8 @@ type Config struct {
 	Fallbacks    []Model
 	Instructions string
 	Tools        []*Tool
+	// Checks are tools that a [Check] can name, beside Tools. No model is told of them.
+	Checks []*Tool
 	// Disabled names tools that are not offered for now.
 	Disabled []string
 	// Roles, if not nil, selects what a turn is offered by its caller's role, and
@@ -74,51 +76,60 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// An Offer is tools, with the instructions that go with them.
+// An Offer is what a role or an adapter brings to an agent: tools, and the
+// instructions and rules that go with them.
 type Offer struct {
 	// Instructions follow the agent's own.
 	Instructions string
 	// The Tools of a role take the place of the agent's own.
 	Tools []*Tool
+	// Hooks run after the agent's own.
+	Hooks []Hook
+	// Policy holds beside the agent's own: see [Strictest].
+	Policy Policy
 }
 
-// Add gives every role more instructions and tools, such as those of some skills.
+// Add gives an offer to every role. It is how skills, memory, MCP servers and
+// reviewers join an agent.
 func (c *Config) Add(o Offer) {
 	*c = c.clone()
 	c.Instructions = strings.Trim(c.Instructions+"\n\n"+o.Instructions, "\n")
 	c.Tools = append(c.Tools, o.Tools...)
+	c.Hooks = append(c.Hooks, o.Hooks...)
+	c.Policy = Strictest(c.Policy, o.Policy)
 	for role, own := range c.Roles {
-		c.Roles[role] = Offer{own.Instructions, append(own.Tools, o.Tools...)}
+		own.Tools = append(own.Tools, o.Tools...)
+		c.Roles[role] = own
 	}
 }
 
 // An Agent runs sessions. It is safe for concurrent use.
 type Agent struct {
-	*family
+	*shared
 	updating sync.Mutex
-	edition  atomic.Pointer[edition]
+	revision atomic.Pointer[revision]
 }
 
-// A family is what an agent shares with those derived from it.
-type family struct {
+// shared is what an agent has in common with those derived from it.
+type shared struct {
 	feed    feed
 	schemas schema.Cache
 }
 
-func (f *family) newAgent(e *edition) *Agent {
-	a := &Agent{family: f}
-	a.edition.Store(e)
+func (sh *shared) newAgent(e *revision) *Agent {
+	a := &Agent{shared: sh}
+	a.revision.Store(e)
 	return a
 }
 
 // New checks a configuration and returns its agent.
 func New(c Config) (*Agent, error) {
-	f := new(family)
-	e, err := f.newEdition(c, nil)
+	sh := new(shared)
+	e, err := sh.newRevision(c, nil)
 	if err != nil {
 		return nil, err
 	}
-	return f.newAgent(e), nil
+	return sh.newAgent(e), nil
 }
 
 // With returns another agent, whose configuration is a changed copy of this
@@ -141,24 +152,25 @@ func (a *Agent) Update(change func(*Config)) error {
 	if err != nil {
 		return err
 	}
-	a.edition.Store(e)
-	a.publish(dataEvent(EventAgentUpdated, e.offers[""].setup))
+	a.revision.Store(e)
+	a.publish(dataEvent(EventAgentUpdated, e.profiles[""].setup))
 	return nil
 }
 
-func (a *Agent) changed(change func(*Config)) (*edition, error) {
-	now := a.edition.Load()
+func (a *Agent) changed(change func(*Config)) (*revision, error) {
+	now := a.revision.Load()
 	c := now.given.clone()
 	change(&c)
-	return a.newEdition(c, now.models)
+	return a.newRevision(c, now.models)
 }
 
-func (a *Agent) config() *Config { return &a.edition.Load().config }
+func (a *Agent) config() *Config { return &a.revision.Load().config }
 
 func (c *Config) models() []Model { return append([]Model{c.Model}, c.Fallbacks...) }
 
 func (c *Config) check() error {
-	switch b := c.Budget; {
+	b := c.Budget
+	switch {
 	case min(c.MaxRounds, c.MaxAttempts, c.MaxParallel, c.MaxMessages, b.Tokens) < 0 || !(b.Cost >= 0) || min(b.Time, c.ApprovalTimeout) < 0:
 		return errors.New("a limit or a budget is negative: leave it zero for the default")
 	case c.MaxResultBytes > 0 && c.MaxResultBytes < minResultBytes:
@@ -198,51 +210,54 @@ func (a *Agent) Run(ctx context.Context, prompt string) (Outcome, error) {
 	return outcome, err
 }
 
-// An edition is a checked configuration. It never changes: [Agent.Update] makes
+// A revision is a checked configuration. It never changes: [Agent.Update] makes
 // a new one, which each run takes up between two rounds.
-type edition struct {
+type revision struct {
 	// given is the configuration without its defaults, for the next change to start from.
-	given  Config
-	config Config
-	models []*candidate
-	offers map[string]*offer // by role
+	given    Config
+	config   Config
+	models   []*candidate
+	profiles map[string]*profile // by role
 }
 
-// An offer is what the turns of one role work with.
-type offer struct {
-	*edition
-	instructions string
-	tools        *toolbox
-	setup        setup
+// A profile is what the turns of one role work with.
+type profile struct {
+	// config has the role's instructions, hooks and policy joined to the agent's.
+	config Config
+	models []*candidate
+	tools  *toolset
+	setup  setup
 	// overhead is the bytes of the instructions and tools, which every request has.
 	overhead int
-	// agent has only this offer, and is nil where there are no roles.
+	// agent has only this profile, and is nil where there are no roles.
 	agent *Agent
 }
 
 func (c Config) clone() Config {
 	c.Fallbacks, c.Tools, c.Disabled = slices.Clone(c.Fallbacks), slices.Clone(c.Tools), slices.Clone(c.Disabled)
 	c.Hooks, c.Observers, c.RetryOn = slices.Clone(c.Hooks), slices.Clone(c.Observers), slices.Clone(c.RetryOn)
-	c.Roles = maps.Clone(c.Roles)
+	c.Checks, c.Roles = slices.Clone(c.Checks), maps.Clone(c.Roles)
 	for role, o := range c.Roles {
-		c.Roles[role] = Offer{o.Instructions, slices.Clone(o.Tools)}
+		o.Tools, o.Hooks = slices.Clone(o.Tools), slices.Clone(o.Hooks)
+		c.Roles[role] = o
 	}
 	return c
 }
 
 // Config returns a copy of the agent's configuration, as it was given but for
 // the store, which is never nil.
-func (a *Agent) Config() Config { return a.edition.Load().given.clone() }
+func (a *Agent) Config() Config { return a.revision.Load().given.clone() }
 
-// newEdition keeps the breakers of those earlier models that c still has.
-func (f *family) newEdition(c Config, earlier []*candidate) (*edition, error) {
+// newRevision keeps the breakers of those earlier models that c still has.
+func (sh *shared) newRevision(c Config, earlier []*candidate) (*revision, error) {
 	if err := c.check(); err != nil {
 		return nil, fmt.Errorf("belay: %w", err)
 	}
-	if c = c.clone(); c.Store == nil {
+	c = c.clone()
+	if c.Store == nil {
 		c.Store = NewMemoryStore()
 	}
-	e := &edition{given: c, offers: map[string]*offer{}}
+	e := &revision{given: c, profiles: map[string]*profile{}}
 	c.MaxRounds = cmp.Or(c.MaxRounds, 100)
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, 5)
 	c.MaxParallel = cmp.Or(c.MaxParallel, 8)
@@ -260,50 +275,55 @@ func (f *family) newEdition(c Config, earlier []*candidate) (*edition, error) {
 
 	roles := map[string]Offer{"": {Tools: c.Tools}}
 	maps.Copy(roles, c.Roles)
-	for role, given := range roles {
-		o, err := f.newOffer(e, given, roles)
+	for role, offer := range roles {
+		p, err := sh.newProfile(e, offer, roles)
 		if err != nil {
 			return nil, fmt.Errorf("belay: %w", err)
 		}
-		e.offers[role] = o
+		e.profiles[role] = p
 	}
 	return e, nil
 }
 
-func (f *family) newOffer(e *edition, given Offer, all map[string]Offer) (*offer, error) {
-	c := &e.config
-	o := &offer{edition: e, instructions: validText(c.Instructions)}
-	if given.Instructions != "" {
-		o.instructions = strings.TrimLeft(o.instructions+"\n\n"+validText(given.Instructions), "\n")
+// join applies a role's offer to the configuration.
+func (c Config) join(o Offer) Config {
+	c.Instructions = validText(c.Instructions)
+	if o.Instructions != "" {
+		c.Instructions = strings.TrimLeft(c.Instructions+"\n\n"+validText(o.Instructions), "\n")
 	}
-	enabled := slices.DeleteFunc(slices.Clone(given.Tools), func(t *Tool) bool { return t != nil && slices.Contains(c.Disabled, t.Name) })
-	var err error
-	if o.tools, err = newToolbox(enabled, c.MaxResultBytes > 0, &f.schemas); err != nil {
+	c.Tools, c.Roles = o.Tools, nil
+	c.Hooks, c.Policy = slices.Concat(c.Hooks, o.Hooks), Strictest(c.Policy, o.Policy)
+	return c
+}
+
+func (sh *shared) newProfile(e *revision, offer Offer, all map[string]Offer) (*profile, error) {
+	c := e.config.join(offer)
+	enabled := slices.DeleteFunc(slices.Clone(c.Tools), func(t *Tool) bool { return t != nil && slices.Contains(c.Disabled, t.Name) })
+	tools, err := newToolset(enabled, c.Checks, c.MaxResultBytes > 0, &sh.schemas)
+	if err != nil {
 		return nil, err
 	}
 	for _, other := range all {
-		o.tools.withhold(other.Tools, Result{Code: CodePolicyBlocked, Text: "This call was blocked and did not run: the caller's role does not have that tool."})
+		tools.withhold(other.Tools, Result{Code: CodePolicyBlocked, Text: "This call was blocked and did not run: the caller's role does not have that tool."})
 	}
-	o.tools.withhold(given.Tools, Result{Code: CodeToolUnavailable, Text: "That tool is disabled at present."})
-	o.overhead = len(o.instructions) + o.tools.bytes
+	tools.withhold(c.Tools, Result{Code: CodeToolUnavailable, Text: "That tool is disabled at present."})
+
+	p := &profile{config: c, models: e.models, tools: tools, overhead: len(c.Instructions) + tools.bytes}
 	if c.Model != nil {
-		o.setup = o.tools.describe(c.Model.Info(), o.instructions)
+		p.setup = tools.describe(c.Model.Info(), c.Instructions)
 	}
-	if c.Roles != nil {
-		alone := *e
-		alone.given.Roles, alone.given.Instructions, alone.given.Tools = nil, o.instructions, given.Tools
-		alone.config.Roles, alone.offers = nil, map[string]*offer{"": o}
-		o.agent = f.newAgent(&alone)
+	if e.config.Roles != nil {
+		p.agent = sh.newAgent(&revision{given: e.given.join(offer), config: c, models: e.models, profiles: map[string]*profile{"": p}})
 	}
-	return o, nil
+	return p, nil
 }
 
-func (e *edition) offerFor(role string) (*offer, error) {
+func (e *revision) profileFor(role string) (*profile, error) {
 	if e.config.Roles == nil {
 		role = ""
 	}
-	if o := e.offers[role]; o != nil {
-		return o, nil
+	if p := e.profiles[role]; p != nil {
+		return p, nil
 	}
 	return nil, invalidInput("the agent has no role named %q: add it to Config.Roles", role)
 }
@@ -329,22 +349,17 @@ func (b Budget) limitTime(ctx context.Context) (context.Context, context.CancelF
 	return context.WithTimeoutCause(ctx, b.Time, overBudget("the run has used its %v", b.Time))
 }
 
-// checkBudget holds the run to its own budget, and to those of its parents.
-func (r *run) checkBudget() error {
-	var used Usage
-	var b Budget
-	r.log.view(func(s *state) { used, b = s.turn.usage, r.config.Budget })
+// check returns the failure of a turn that has used so much, or nil.
+func (b Budget) check(used Usage) *Error {
 	switch {
 	case b.Tokens > 0 && used.tokens() >= b.Tokens:
 		return overBudget("the turn has used %d tokens of %d", used.tokens(), b.Tokens)
 	case b.Cost > 0 && used.Cost >= b.Cost:
 		return overBudget("the turn has cost $%.4g of $%.4g", used.Cost, b.Cost)
-	case r.parent != nil && r.parent.run != nil:
-		return r.parent.run.checkBudget()
 	}
 	return nil
 }
 
-func overBudget(format string, args ...any) error {
-	return &Error{Code: BudgetExceeded, Reason: fmt.Sprintf(format, args...) + ": raise the budget and resume"}
+func overBudget(format string, args ...any) *Error {
+	return errorf(BudgetExceeded, format+": raise the budget and resume", args...)
 }

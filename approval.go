@@ -80,43 +80,49 @@ func (s *Session) Settle(ctx context.Context, d Decision) error {
 	if err := checkLabel("the name of who decides", d.By); err != nil {
 		return err
 	}
-	_, err := s.settle(ctx, d)
+	_, err := s.decide(ctx, d)
 	return err
 }
 
-// settle returns the decision that stands, which with ErrSettled is an earlier one, if any.
-func (s *Session) settle(ctx context.Context, d Decision) (*Decision, error) {
+// decide stores a decision, and returns the one that stands. With ErrSettled that is an earlier one, if any.
+func (s *Session) decide(ctx context.Context, d Decision) (*Decision, error) {
 	j, err := s.readExisting(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var overruled error
-	for passedOn := false; ; passedOn = true {
+	for firstTry := true; ; firstTry = false {
 		asked, err := j.state.round.settleable(d)
-		if a := j.state.round.approval(d.CallID); err != nil && a != nil {
-			if passedOn && a.Child != "" && a.decision != nil {
-				return a.decision, overruled // another has copied it from the child
+		if err != nil {
+			earlier := j.state.round.approval(d.CallID)
+			switch {
+			case earlier == nil:
+				return nil, s.wrap(err)
+			case !firstTry && earlier.Child != "" && earlier.decision != nil:
+				return earlier.decision, overruled // someone else has copied it from the child
 			}
-			return a.decision, s.wrap(err)
-		} else if err != nil {
-			return nil, s.wrap(err)
+			return earlier.decision, s.wrap(err)
 		}
 		d.Digest = asked.Digest
-		if asked.Child != "" && !passedOn {
+		if asked.Child != "" && firstTry {
 			// The child's log decides. It may have a decision that never reached this one.
 			forChild := d
 			forChild.CallID = childsCallID(d.CallID)
-			stands, err := s.sibling(asked.Child).settle(ctx, forChild)
+			stands, err := s.sibling(asked.Child).decide(ctx, forChild)
 			if stands == nil {
 				return nil, err
-			} else if *stands != forChild {
-				d.Approved, d.Always, d.By, d.Reason, overruled = stands.Approved, stands.Always, stands.By, stands.Reason, err
+			}
+			if *stands != forChild {
+				d.Approved, d.Always, d.By, d.Reason = stands.Approved, stands.Always, stands.By, stands.Reason
+				overruled = err
 			}
 		}
-		if err := j.appendIfCurrent(Event{Type: EventApprovalSettled, Turn: j.state.turn.id, Decision: &d}); err == nil {
-			return &d, overruled
-		} else if !errors.Is(err, errStale) {
+		stored, err := j.appendIfCurrent(Event{Type: EventApprovalSettled, Turn: j.state.turn.id, Decision: &d})
+		if err != nil {
 			return nil, err
+		}
+		if stored {
+			return &d, overruled
 		}
 	}
 }

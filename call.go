@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/scope"
 )
 
 // A Caller is whom a turn works for. It is stored with the turn, so tools and
@@ -44,23 +45,26 @@ type Call struct {
 	Access Access
 	// Timeout is the deadline that the call gets.
 	Timeout time.Duration
+	// Direct reports that the program asked for the call, as a [Check] or with
+	// [Session.CallTool], and not a model.
+	Direct bool
 
-	scope *callScope
+	active *activeCall
 }
 
-// A callScope is the part of a run that a tool or a hook can reach through its
+// An activeCall is the part of a run that a tool or a hook can reach through its
 // context.
-type callScope struct {
+type activeCall struct {
 	Call
 	// run is nil in an Input hook. The rest is as it was when the call began, for
 	// the sake of a handler that outlives its round.
 	run         *run
 	resultLimit int
 	turn        string
-	direct      bool
+	changed     bool // by a hook
 
 	children sync.Map // their ids
-	lull     lull
+	pauses   pauseGroup
 
 	mu      sync.RWMutex
 	running bool
@@ -68,16 +72,28 @@ type callScope struct {
 
 type callKey struct{}
 
-func scopeOf(ctx context.Context) *callScope {
-	c, _ := ctx.Value(callKey{}).(*callScope)
+func activeCallOf(ctx context.Context) *activeCall {
+	c, _ := ctx.Value(callKey{}).(*activeCall)
 	return c
+}
+
+func (c *activeCall) context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, callKey{}, c)
+}
+
+// checkBudget holds a child to the budget of each run above it.
+func (c *activeCall) checkBudget() (failure *Error) {
+	for ; c != nil && c.run != nil && failure == nil; c = c.run.parent {
+		c.run.log.view(func(s *state) { failure = c.run.config.Budget.check(s.turn.usage) })
+	}
+	return failure
 }
 
 var errNoCall = errors.New("the context is not that of a running tool call")
 
 // whileRunning calls f only between the call's intent and its result, so that a
 // handler that was given up on cannot write into what came after.
-func (c *callScope) whileRunning(f func() error) error {
+func (c *activeCall) whileRunning(f func() error) error {
 	if c == nil {
 		return errNoCall
 	}
@@ -89,9 +105,9 @@ func (c *callScope) whileRunning(f func() error) error {
 	return f()
 }
 
-func (c *callScope) isRunning() bool { return c.whileRunning(func() error { return nil }) == nil }
+func (c *activeCall) isRunning() bool { return c.whileRunning(func() error { return nil }) == nil }
 
-func (c *callScope) setRunning(running bool) {
+func (c *activeCall) setRunning(running bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.running = running
@@ -100,10 +116,20 @@ func (c *callScope) setRunning(running bool) {
 // CallFrom returns the call that ctx belongs to, in a tool or a hook. Elsewhere
 // it returns the zero Call.
 func CallFrom(ctx context.Context) Call {
-	if c := scopeOf(ctx); c != nil {
+	if c := activeCallOf(ctx); c != nil {
 		return c.Call
 	}
 	return Call{}
+}
+
+// RunValue returns the value that the run of ctx has for key, and calls open to make
+// it on first use. If the value is an [io.Closer], it is closed when the run ends. Tools
+// share a connection or a warm process this way. As with [context.WithValue], the key
+// should be of an unexported type.
+//
+// A child has its own values, and so has a resumed turn: see [Call.Emitted] for state that lasts.
+func RunValue[T any](ctx context.Context, key any, open func() (T, error)) (T, error) {
+	return scope.Value(ctx, key, open)
 }
 
 const (
@@ -114,7 +140,7 @@ const (
 // SaveArtifact keeps up to 256 MiB with the session, while the call runs. The tool
 // lists what it returns in its [Result].
 func (call Call) SaveArtifact(ctx context.Context, path string, r io.Reader) (Artifact, error) {
-	c := call.scope
+	c := call.active
 	if !c.isRunning() {
 		return Artifact{}, errNoCall
 	}
@@ -131,7 +157,8 @@ type artifactReader struct {
 
 func (a *artifactReader) Read(p []byte) (int, error) {
 	n, err := a.r.Read(p)
-	if a.left -= int64(n); a.left < 0 {
+	a.left -= int64(n)
+	if a.left < 0 {
 		return 0, fmt.Errorf("an artifact can have at most %d MiB", maxArtifactSize>>20)
 	}
 	return n, err
@@ -147,13 +174,13 @@ func (call Call) Emit(t EventType, body any) error {
 	switch {
 	case err != nil:
 		return err
-	case !t.isTools() || !isName(string(t)):
+	case !t.isEmitted() || !isName(string(t)):
 		return fmt.Errorf("event type %q must be a name with a dot in it, such as \"build.step\"", t)
 	case data[0] != '{' || len(data) > maxEmitSize || !jsonx.Valid(data):
 		return fmt.Errorf("the body of a %s event must be a JSON object of at most %d bytes", t, maxEmitSize)
 	}
 	data = jsonx.Without(data, func(name string, _ []byte) bool { return isHeaderField(name) || name == "call_id" })
-	c := call.scope
+	c := call.active
 	return c.whileRunning(func() error {
 		id := fmt.Appendf(nil, `{"call_id":%s}`, jsonx.Quote(c.ID))
 		return c.run.record(Event{Type: t, Data: jsonx.Merge(id, data)})
@@ -164,7 +191,7 @@ func (call Call) Emit(t EventType, body any) error {
 // call's session, since it was last reset. That gives a tool, a hook or a policy
 // state that lasts through a crash, and that no text can forge.
 func (call Call) Emitted(t EventType) (events []Event) {
-	if c := call.scope; c != nil && c.run != nil {
+	if c := call.active; c != nil && c.run != nil {
 		c.run.log.view(func(s *state) { events = slices.Clip(s.emitted[t]) })
 	}
 	return events
@@ -187,7 +214,7 @@ const childSeparator = "/"
 // A name that starts with a slash is the session's rather than the call's, so a
 // later call gets that child too.
 func (a *Agent) Child(ctx context.Context, name string) *Session {
-	c := scopeOf(ctx)
+	c := activeCallOf(ctx)
 	if c == nil || c.IdempotencyKey == "" {
 		return &Session{agent: a, err: errNoCall}
 	}
@@ -197,12 +224,13 @@ func (a *Agent) Child(ctx context.Context, name string) *Session {
 	}
 	child := c.run.session.sibling("child-" + digest(owner, name)[:20]).As(c.Caller)
 	child.agent, child.parent, child.sends = a, c.Session, new(atomic.Int64)
+	child.forced = c.run.session.forced || c.run.runner != nil && c.run.runner.Force
 	c.children.Store(child.key.ID, true)
 	return child
 }
 
 // park returns the events that make a call wait, if err says that its children do.
-func (c *callScope) park(err error) []Event {
+func (c *activeCall) park(err error) []Event {
 	var events []Event
 	for _, child := range waitingIn(err) {
 		if _, own := c.children.Load(child.session); !own {

@@ -1,8 +1,14 @@
 package belay
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"net"
 	"time"
+
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // Errors of sessions and stores, for [errors.Is].
@@ -75,3 +81,45 @@ func (e *Error) Error() string { return string(e.Code) + ": " + e.Reason }
 func (e *Error) Is(target error) bool { return target == e.Code }
 
 func (e *Error) Unwrap() error { return e.Err }
+
+func errorf(code ErrorCode, format string, args ...any) *Error {
+	return &Error{Code: code, Reason: fmt.Sprintf(format, args...)}
+}
+
+func invalidInput(format string, args ...any) *Error { return errorf(InputInvalid, format, args...) }
+
+const maxReasonChars = 12_000
+
+// classify gives any error a code, and a reason that can be stored.
+func classify(err error) *Error {
+	failure := Error{Reason: err.Error(), Err: err}
+	typed, isTyped := errors.AsType[*Error](err)
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case isTyped:
+		failure = *typed
+	case isNetwork && !network.Timeout():
+		failure.Code = ProviderUnavailable
+	case isNetwork || errors.Is(err, context.DeadlineExceeded):
+		failure.Code = ProviderTimeout
+	}
+	failure.Code = cmp.Or(failure.Code, RuntimeUnknown)
+	failure.Reason = clip.Chars(validText(failure.Reason), maxReasonChars)
+	return &failure
+}
+
+// stopped says why ctx has ended, and is nil if it has not.
+func stopped(ctx context.Context) *Error {
+	cause := context.Cause(ctx)
+	if cause == nil {
+		return nil
+	}
+	if failure, ok := errors.AsType[*Error](cause); ok {
+		return failure
+	}
+	failure := &Error{Code: ControlInterrupted, Reason: cause.Error(), Err: cause}
+	if !errors.Is(cause, ctx.Err()) {
+		failure.Err = errors.Join(cause, ctx.Err())
+	}
+	return failure
+}

@@ -42,7 +42,7 @@ const (
 	EventAttemptFailed    EventType = "attempt_failed"    // Attempt, Usage
 	EventAttemptSucceeded EventType = "attempt_succeeded" // Attempt
 
-	EventCallRequested      EventType = "call_requested" // Call, Data: the host's own, with no model
+	EventCallRequested      EventType = "call_requested" // Call, Data: a CallTool or a Check, which no model asked for
 	EventToolParked         EventType = "tool_parked"    // Call without Args: its child waits for approval
 	EventChildUsage         EventType = "child_usage"    // Usage
 	EventInterruptRequested EventType = "interrupt_requested"
@@ -94,7 +94,7 @@ func (e Event) Blobs() []Artifact {
 			blobs = append(blobs, *r.Full)
 		}
 	}
-	if e.Type.isTools() {
+	if e.Type.isEmitted() {
 		var body struct{ Blobs []Artifact }
 		_ = json.Unmarshal(e.Data, &body) // a member of another shape lists none
 		blobs = slices.DeleteFunc(body.Blobs, func(a Artifact) bool { return a.SHA256 == "" })
@@ -105,8 +105,8 @@ func (e Event) Blobs() []Artifact {
 	return blobs
 }
 
-// isTools reports whether t is a type for [Call.Emit].
-func (t EventType) isTools() bool { return strings.Contains(string(t), ".") }
+// isEmitted reports whether t is a type for [Call.Emit].
+func (t EventType) isEmitted() bool { return strings.Contains(string(t), ".") }
 
 // A RunStatus says how a run ended.
 type RunStatus string

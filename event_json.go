@@ -20,6 +20,11 @@ type runStart struct {
 	Digest   string          `json:"digest,omitempty"` // of input that has a key
 	Language string          `json:"language,omitempty"`
 	Schema   json.RawMessage `json:"schema,omitempty"`
+	// Check, in a resumed run, takes the place of the turn's.
+	Check        *Check `json:"check,omitempty"`
+	RequireFinal bool   `json:"require_final,omitempty"`
+	// Compaction marks the run of a Session.Compact, which only Trace hears of.
+	Compaction bool `json:"compaction,omitempty"`
 	// Redacted says that the model was sent other text than the stored prompt.
 	Redacted bool `json:"redacted,omitempty"`
 
@@ -57,11 +62,17 @@ type noticeKind string
 
 const (
 	noticeCutAnswer  noticeKind = "cut_answer"
+	noticeCheck      noticeKind = "check"
+	noticeFinal      noticeKind = "final"
+	noticeProgram    noticeKind = "program" // from Session.Notify
 	noticeLoop       noticeKind = "loop"
 	noticeRoundLimit noticeKind = "round_limit"
 	noticeSchema     noticeKind = "schema"
 	noticeTextCall   noticeKind = "text_call"
 )
+
+// noticePrefix tells a model that a user message is the runtime's. No code reads it.
+const noticePrefix = "[Notice from the runtime] "
 
 type notice struct {
 	Kind noticeKind `json:"kind"`
@@ -90,6 +101,18 @@ func dataEvent[Body any](t EventType, body Body) Event {
 		panic("belay: " + err.Error())
 	}
 	return Event{Type: t, Data: data}
+}
+
+// requestedCall is the body of a call that the program asks for.
+type requestedCall struct {
+	callBody
+	Check bool `json:"check,omitempty"`
+}
+
+func callEvent(call ToolCall, check bool) Event {
+	e := dataEvent(EventCallRequested, requestedCall{newCallBody(call), check})
+	e.Call = &call
+	return e
 }
 
 func noticeEvent(kind noticeKind, text string) Event {

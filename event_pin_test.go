@@ -15,7 +15,7 @@ func TestEventFieldsArePinned(t *testing.T) {
 	for name, body := range map[EventType]any{
 		"every event": eventHeader{}, EventTextDelta: textBody{}, EventRunStarted: runStart{}, EventConfigured: setup{},
 		EventMessage: messageBody{}, EventNotice: notice{}, EventCompacted: compaction{}, EventRunFinished: Outcome{},
-		EventToolStarted: intent{}, EventToolResult: resultBody{}, EventCallRequested: callBody{},
+		EventToolStarted: intent{}, EventToolResult: resultBody{}, EventCallRequested: requestedCall{},
 		EventApprovalRequested: Approval{}, EventApprovalSettled: Decision{}, EventAttemptFailed: attemptBody{},
 		EventChildUsage: usageBody{}, EventForked: forkPoint{},
 	} {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"strings"
 )
 
 // A Hook can pass, change or block what moves through an agent. Hooks run in
@@ -51,10 +52,46 @@ func Block(reason string) Verdict { return Verdict{Code: CodeHookBlocked, Reason
 // Ask returns the verdict that makes a call wait for approval.
 func Ask(reason string) Verdict { return Verdict{Ask: true, Reason: reason} }
 
-// This file runs the user's hooks.
+// Strictest returns the policy that applies several: the first block wins, and else
+// a call waits if any of them asks, for all of their reasons. Nil policies are skipped,
+// and if there are no others the result is nil.
+func Strictest(policies ...Policy) Policy {
+	policies = slices.DeleteFunc(slices.Clone(policies), func(p Policy) bool { return p == nil })
+	switch len(policies) {
+	case 0:
+		return nil
+	case 1:
+		return policies[0]
+	}
+	return func(ctx context.Context, call Call) (v Verdict) {
+		for _, p := range policies {
+			v = v.And(p(ctx, call))
+			if v.Code != "" {
+				break
+			}
+		}
+		return v
+	}
+}
 
-// judge calls a hook or a policy. One that panics has passed nothing.
-func (s *Session) judge(f func() Verdict) (v Verdict) {
+// And joins two verdicts by the rule of [Strictest], which the gate also applies to
+// hooks, policy and a tool's own request for approval.
+func (v Verdict) And(next Verdict) Verdict {
+	switch {
+	case v.Code != "":
+		return v
+	case next.Code != "" || !v.Ask:
+		return next
+	case !next.Ask || strings.Contains(v.Reason, next.Reason):
+		return v
+	case v.Reason == "":
+		return next
+	}
+	return Ask(v.Reason + "; " + next.Reason)
+}
+
+// protect calls a hook or a policy. One that panics has passed nothing.
+func (s *Session) protect(f func() Verdict) (v Verdict) {
 	defer func() {
 		if p := recover(); p != nil {
 			s.logPanic(p)
@@ -68,6 +105,11 @@ func (s *Session) judge(f func() Verdict) (v Verdict) {
 	return v
 }
 
+// contain calls a user's function whose panic must not end the run.
+func (s *Session) contain(f func()) {
+	s.protect(func() Verdict { f(); return Verdict{} })
+}
+
 func (s *Session) logPanic(p any) {
 	s.agent.config().Logger.Error("belay: recovered a panic", "session", s.key.ID, "panic", p, "stack", string(debug.Stack()))
 }
@@ -77,27 +119,27 @@ func (v Verdict) stops() bool { return v.Code != "" || v.Ask }
 
 func (v Verdict) reason() string { return cmp.Or(validText(v.Reason), "no reason was given") }
 
-// screenInput takes input through the hooks, and checks what comes out.
-func (s *Session) screenInput(ctx context.Context, in *Input) error {
-	ctx = context.WithValue(ctx, callKey{}, &callScope{Call: Call{Agent: s.agent, Session: s.key.ID, Caller: s.caller}})
+// hookInput takes input through the hooks, and checks what comes out.
+func (s *Session) hookInput(ctx context.Context, hooks []Hook, in *Input) error {
+	ctx = (&activeCall{Call: Call{Agent: s.agent, Session: s.key.ID, Caller: s.caller}}).context(ctx)
 	in.Attachments = slices.Clone(in.Attachments)
-	for _, h := range s.agent.config().Hooks {
+	for _, h := range hooks {
 		if h.Input == nil {
 			continue
 		}
-		if v := s.judge(func() Verdict { return h.Input(ctx, in) }); v.stops() {
+		if v := s.protect(func() Verdict { return h.Input(ctx, in) }); v.stops() {
 			return &Error{Code: ContentFiltered, Reason: "a hook blocked the input: " + v.reason()}
 		}
 	}
 	return in.check()
 }
 
-func (r *run) screenText(ctx context.Context, text *string) *Error {
+func (r *run) hookText(ctx context.Context, text *string) *Error {
 	for _, h := range r.config.Hooks {
 		if h.Text == nil {
 			continue
 		}
-		if v := r.session.judge(func() Verdict { return h.Text(ctx, text) }); v.stops() {
+		if v := r.session.protect(func() Verdict { return h.Text(ctx, text) }); v.stops() {
 			return &Error{Code: ContentFiltered, Reason: "a hook blocked the model's text: " + v.reason()}
 		}
 	}
@@ -105,39 +147,32 @@ func (r *run) screenText(ctx context.Context, text *string) *Error {
 	return nil
 }
 
-// screenCall returns the first block, or else the first request for approval.
-func (r *run) screenCall(ctx context.Context, call *ToolCall) (verdict Verdict) {
+// hookCall returns the hooks' verdicts, joined.
+func (r *run) hookCall(ctx context.Context, call *ToolCall) (verdict Verdict) {
 	for _, h := range r.config.Hooks {
 		if h.Call == nil {
 			continue
 		}
 		changed := ToolCall{call.ID, call.Name, slices.Clone(call.Args)}
-		v := r.session.judge(func() Verdict { return h.Call(ctx, &changed) })
+		v := r.session.protect(func() Verdict { return h.Call(ctx, &changed) })
 		call.Name, call.Args = changed.Name, changed.Args
-		if verdict = verdict.then(v); verdict.Code != "" {
+		verdict = verdict.And(v)
+		if verdict.Code != "" {
 			break
 		}
 	}
 	return verdict
 }
 
-// then returns the stricter of two verdicts, or the first of equals.
-func (v Verdict) then(next Verdict) Verdict {
-	if v.Code != "" || v.Ask && next.Code == "" {
-		return v
-	}
-	return next
-}
-
-// screenResult lets hooks change what a result says, but not what was measured.
-func (r *run) screenResult(ctx context.Context, call ToolCall, result Result) Result {
+// hookResult lets hooks change what a result says, but not what was measured.
+func (r *run) hookResult(ctx context.Context, call ToolCall, result Result) Result {
 	for _, h := range r.config.Hooks {
 		if h.Result == nil {
 			continue
 		}
 		shown := result
 		shown.Process, shown.Artifacts = result.Process.clone(), slices.Clone(result.Artifacts)
-		if v := r.session.judge(func() Verdict { return h.Result(ctx, call, &shown) }); v.stops() {
+		if v := r.session.protect(func() Verdict { return h.Result(ctx, call, &shown) }); v.stops() {
 			return Result{Code: CodeResultWithheld, Process: result.Process, Text: fmt.Sprintf(
 				"The call ran and ended as %s, but its result was withheld: %s", result.Code, v.reason())}
 		}

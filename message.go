@@ -148,8 +148,8 @@ func (b callBody) toolCall() *ToolCall { return &ToolCall{b.CallID, b.Tool, b.Ar
 
 const maxAttachments = 32
 
-// keepAll checks and stores attachments, and returns them as the log has them.
-func (r *run) keepAll(ctx context.Context, offered []Attachment) ([]Attachment, error) {
+// storeAttachments checks and stores attachments, and returns them as the log has them.
+func (s *Session) storeAttachments(ctx context.Context, offered []Attachment) ([]Attachment, error) {
 	if len(offered) > maxAttachments {
 		return nil, invalidInput("there are %d attachments, and the limit is %d", len(offered), maxAttachments)
 	}
@@ -160,9 +160,9 @@ func (r *run) keepAll(ctx context.Context, offered []Attachment) ([]Attachment, 
 		if err != nil {
 			return nil, invalidInput("%q cannot be attached: %v", name, err)
 		}
-		blob, err := r.session.store.PutBlob(ctx, r.session.key, bytes.NewReader(data))
+		blob, err := s.store.PutBlob(ctx, s.key, bytes.NewReader(data))
 		if err != nil {
-			return nil, r.session.wrap(err)
+			return nil, s.wrap(err)
 		}
 		kept = append(kept, Attachment{Name: name, MediaType: mediaType, Size: blob.Size, SHA256: blob.SHA256})
 	}

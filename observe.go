@@ -96,7 +96,7 @@ func (a *Agent) publish(events ...Event) {
 
 // observe tells observers alone.
 func (a *Agent) observe(e Event) {
-	f, config := &a.feed, &a.edition.Load().config
+	f, config := &a.feed, &a.revision.Load().config
 	if len(config.Observers) == 0 {
 		return
 	}
@@ -159,22 +159,29 @@ func (r *run) beginTrace(ctx context.Context) context.Context {
 	if r.config.Trace == nil {
 		return ctx
 	}
-	t := tracer{trace: r.config.Trace, session: r.session}
-	for _, e := range r.outbox {
-		if e.Type == EventRunStarted {
-			t.first = e
-		}
-	}
-	// The log states a turn's terms once, but each of its runs has a trace of its own.
-	var stored runStart
-	_ = json.Unmarshal(t.first.Data, &stored) // the state has read it already
-	terms := r.state.turn.start
-	terms.Resumed = stored.Resumed
-	t.first.Data = dataEvent(EventRunStarted, terms).Data
-
+	t := tracer{trace: r.config.Trace, session: r.session, first: r.startForTrace()}
 	t.ctx = t.begin(ctx, t.first)
 	r.tracer = t
 	return t.ctx
+}
+
+// startForTrace returns the run_started that opens the run's trace. The log states a
+// turn's terms once, but each of its runs has a trace of its own.
+func (r *run) startForTrace() Event {
+	terms := r.state.turn.start
+	first := r.live(EventRunStarted)
+	if r.compact { // which stores no run_started
+		first.Seq, terms = r.state.seq, runStart{Caller: terms.Caller, Compaction: true}
+	}
+	for _, e := range r.outbox {
+		if e.Type == EventRunStarted {
+			var stored runStart
+			_ = json.Unmarshal(e.Data, &stored) // the state has read it already
+			first, terms.Resumed = e, stored.Resumed
+		}
+	}
+	first.Data = dataEvent(EventRunStarted, terms).Data
+	return first
 }
 
 // traceModel returns the context of a model call.
@@ -182,7 +189,7 @@ func (r *run) traceModel(ctx context.Context, model string, req *Request) contex
 	if r.tracer.trace == nil {
 		return ctx
 	}
-	return r.tracer.begin(ctx, Event{Type: EventModelStarted, Attempt: r.state.attempt("", model), Text: req.Instructions})
+	return r.tracer.begin(ctx, Event{Type: EventModelStarted, Attempt: r.state.turn.describeAttempt("", model), Text: req.Instructions})
 }
 
 // begin returns the context of the work that e begins.
@@ -194,11 +201,10 @@ func (t *tracer) begin(ctx context.Context, e Event) context.Context {
 	if e.Time.IsZero() {
 		e.Time = time.Now().UTC()
 	}
-	t.session.judge(func() Verdict {
+	t.session.contain(func() {
 		if traced := t.trace(ctx, e); traced != nil {
 			ctx = traced
 		}
-		return Verdict{}
 	})
 	return ctx
 }

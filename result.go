@@ -226,11 +226,11 @@ const (
 )
 
 // capText cuts a long text to its head and tail, and keeps the whole.
-func (r *run) capText(ctx context.Context, t *ticket, result *Result) {
+func (r *run) capText(ctx context.Context, call *activeCall, result *Result) {
 	result.Text = clip.Middle(result.Text, maxKeptText)
-	text, limit, callID := result.Text, t.resultLimit, t.ID
-	// The cap is there for a model, and none reads an answer or the result of the host's own call.
-	if limit < 0 || len(text) <= limit || result.Keep || t.direct || t.Tool.Final && result.Code == CodeOK {
+	text, limit, callID := result.Text, call.resultLimit, call.ID
+	// The cap is there for a model, and none reads an answer or the result of the program's own call.
+	if limit < 0 || len(text) <= limit || result.Keep || call.Direct || call.Tool.Final && result.Code == CodeOK {
 		return
 	}
 	head, tail := clip.Ends(text, limit-markerRoom)
@@ -254,7 +254,7 @@ type pageArgs struct {
 // cut would break the prefix.
 var pagingTool = sync.OnceValue(func() *Tool {
 	t := NewTool(pagingToolName, "Read on in an earlier result that was cut short.", func(ctx context.Context, in pageArgs) (Result, error) {
-		c := scopeOf(ctx)
+		c := activeCallOf(ctx)
 		return c.run.page(ctx, in, c.resultLimit-markerRoom)
 	})
 	t.ReadOnly = true

@@ -1,41 +1,57 @@
 package belay
 
+// This file is the loop. Read it from the top: a run claims its session, stores
+// the start of a turn, and then performs the steps that state.next decides.
+
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/belay/belay/internal/detach"
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/scope"
 )
 
-// A run is one spell of driving a session: from a Send or a Resume to its
-// run_finished. It knows nothing that matters after a crash.
+// A request is what a run is started for. With no input, call or compact, it is to
+// resume the last turn.
+type request struct {
+	start   runStart
+	input   *Input
+	call    *ToolCall
+	compact bool
+	// runner is set if the run is detached from its caller.
+	runner *Runner
+}
+
+// A run is one stretch of work on a session, from a Send or a Resume to its
+// run_finished. It holds nothing that matters after a crash.
 type run struct {
-	// offer changes only between rounds, and under log.view.
-	*offer
-	latest  *edition // of the agent, when the offer was taken
-	logger  *slog.Logger
-	session *Session
-	log     *journal
+	request
+	// profile changes only between rounds, and under log.view.
+	*profile
+	revision *revision // of the agent, when the profile was taken
+	logger   *slog.Logger
+	session  *Session
+	log      *journal
 	// state may be read freely, except while tools run: then through log.view.
 	state *state
+	// existing is the turn that made the request unnecessary, if one did.
+	existing *turnRecord
+
 	// parent is the tool call that this run is part of, if any.
-	parent  *callScope
-	stop    context.CancelCauseFunc
-	watcher *watcher
-	route   route
-	tracer  tracer
-	// terms are set in a detached run, and lifetime is then its process's.
-	terms    *detach.Terms
-	lifetime <-chan struct{}
+	parent *activeCall
+	// callerDone is closed when the context that the run was given ends.
+	callerDone <-chan struct{}
+	stop       context.CancelCauseFunc
+	watcher    *watcher
+	route      route
+	tracer     tracer
 
 	yield func(Event, error) bool
 	gone  bool // the consumer has left
@@ -46,82 +62,407 @@ type run struct {
 	posted        chan struct{}
 }
 
+// The causes with which a run cancels its own context.
 var (
 	errConsumerLeft = errors.New("the caller stopped reading events")
 	errAskedToStop  = errors.New("an interrupt was requested")
 )
 
-// drive claims the session, lets begin open or reopen a turn, and runs the loop.
-func (s *Session) drive(ctx context.Context, start runStart, begin func(context.Context, *run) error) iter.Seq2[Event, error] {
+var errNoModel = invalidInput("the agent has no model: set Config.Model")
+
+// run returns the events of a run, which happens while they are read.
+func (s *Session) run(ctx context.Context, req request) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		e := s.agent.edition.Load()
-		r := &run{offer: e.offers[""], logger: e.config.Logger, session: s, parent: scopeOf(ctx), yield: yield, posted: make(chan struct{}, 1)}
-		defer r.tracer.end()
-		err := r.hold(ctx, start, begin)
-		// The claim is released by now, so whoever sees run_finished can send again.
-		r.flush()
-		if err != nil && !r.gone {
+		r := s.newRun(ctx, req, yield)
+		if err := r.drive(ctx); err != nil && !r.gone {
 			yield(Event{}, err)
 		}
 	}
 }
 
-// hold does the part of a run that needs the claim.
-func (r *run) hold(ctx context.Context, start runStart, begin func(context.Context, *run) error) (err error) {
-	if r.terms, r.lifetime = r.session.terms(ctx), ctx.Done(); r.terms != nil {
-		r.log, err = r.session.claimDetached(ctx, r.terms, start)
-	} else {
-		r.log, err = r.session.claim(ctx)
+func (s *Session) newRun(ctx context.Context, req request, yield func(Event, error) bool) *run {
+	p := s.agent.revision.Load().profiles[""]
+	return &run{
+		request: req, profile: p, logger: p.config.Logger, session: s,
+		parent: activeCallOf(ctx), callerDone: ctx.Done(), yield: yield, posted: make(chan struct{}, 1),
 	}
+}
+
+func (r *run) drive(ctx context.Context) error {
+	defer r.tracer.end()
+	err := r.driveClaimed(ctx)
+	// The claim is released by now, so whoever sees run_finished can send again.
+	r.flush()
+	return err
+}
+
+func (r *run) driveClaimed(ctx context.Context) error {
+	log, plan, err := r.claim(ctx)
 	if err != nil {
 		return err
 	}
-	defer r.log.close()
-	r.state, r.log.seen = r.log.state, r.post
+	defer log.close()
+	r.log, r.state, r.existing = log, log.state, plan.existing
+	log.seen = r.post
 
-	ctx, r.stop = context.WithCancelCause(ctx)
-	defer r.stop(nil)
-	r.watcher = r.session.watch(ctx, r.state.seq, func() { r.stop(errAskedToStop) })
-	defer r.watcher.close()
-	ctx, cancel := r.config.Budget.limitTime(ctx)
-	defer cancel()
-	ctx, endScope := scope.Begin(ctx)
-	defer func() {
-		if err := endScope(); err != nil {
-			r.logger.Warn("belay: cleaning up after a run", "session", r.session.key.ID, "error", err)
-		}
-	}()
-
-	if err := begin(ctx, r); err != nil {
-		if over, ok := errors.AsType[*turnOver](err); ok {
-			r.repeat(over.result)
-			r.repeat(over.end)
-			return over.end.Outcome.err()
-		}
-		if _, refused := errors.AsType[*Error](err); refused && r.terms != nil && r.terms.Automatic {
-			return r.fail(err) // or it would be tried for ever
-		}
+	ctx, release := r.scope(ctx)
+	defer release()
+	switch {
+	case plan.existing != nil:
+		return r.repeatOutcome(plan.existing)
+	case plan.resume:
+		err = r.resumeTurn()
+	case r.compact:
+		err = r.beginCompaction()
+	case r.call != nil:
+		err = r.beginCall(*r.call)
+	default:
+		err = r.beginTurn(ctx, *r.input)
+	}
+	if _, refused := errors.AsType[*Error](err); refused && r.start.Automatic {
+		return r.fail(err) // or every sweep would try it again
+	}
+	if err != nil || r.start.Queued {
 		return err
 	}
-	if r.state.turn.queued {
-		return detach.ErrPaused
-	} else if r.state.turn.stopAsked {
+	if r.state.turn.stopAsked && !r.compact {
 		r.stop(errAskedToStop)
 	}
 	if r.parent != nil {
-		r.parent.lull.count(+1, false)
-		defer r.parent.lull.count(-1, false)
+		r.parent.pauses.enter()
+		defer r.parent.pauses.leave()
 	}
 	return r.loop(r.beginTrace(r.enter(ctx, Call{})))
+}
+
+// loop is the only loop there is. Each step appends what came of it, so the loop can
+// be cut anywhere and started again.
+func (r *run) loop(ctx context.Context) error {
+	var next step
+	for {
+		r.flush()
+		next = r.state.next(r.conditions(ctx, next))
+
+		var err error
+		switch next.action {
+		case doAppend:
+			err = r.record(next.events...)
+		case doCallModel:
+			err = r.callModel(ctx)
+		case doCallTools:
+			err = r.callTools(ctx)
+		case doSummarise:
+			err = r.summarise(ctx, next.entries, next.room)
+		case doSleep:
+			sleep(ctx, time.Until(next.until))
+		case doReconfigure:
+			err = r.reconfigure()
+		case doFinish:
+			var finished bool
+			if finished, err = r.finish(next.events); finished {
+				return nil
+			}
+		case doSuspend:
+			return r.suspend()
+		case doFail:
+			err = next.failure
+		}
+		if err != nil {
+			return r.fail(err)
+		}
+	}
+}
+
+// conditions gathers what the next step depends on, beside the log.
+func (r *run) conditions(ctx context.Context, previous step) conditions {
+	return conditions{
+		profile:       r.profile,
+		contextWindow: r.contextWindow(),
+		now:           time.Now(),
+		previous:      previous,
+		compactOnly:   r.compact,
+		updated:       r.revision != r.session.agent.revision.Load(),
+		pausing:       r.pausing(),
+		stopped:       stopped(ctx),
+		parentBudget:  r.parent.checkBudget(),
+	}
+}
+
+// callModel asks for the next assistant message and stores it.
+func (r *run) callModel(ctx context.Context) error {
+	if err := r.loadAttachments(); err != nil {
+		return err
+	}
+	req := &Request{
+		Session:      r.conversation(),
+		Instructions: r.config.Instructions,
+		Tools:        r.tools.sorted,
+		Messages:     r.state.history.messages(),
+		NoTools:      r.state.turn.rounds >= r.config.MaxRounds,
+	}
+	held := slices.ContainsFunc(r.config.Hooks, func(h Hook) bool { return h.Text != nil })
+	emit := func(d Delta) {
+		r.stream(EventReasoningDelta, d.Reasoning)
+		if !held {
+			r.stream(EventTextDelta, d.Text)
+		}
+	}
+	return r.attempt(ctx, req, emit, func(reply *Reply) ([]Event, *Error) {
+		m := r.normalise(reply)
+		if events, failure := r.checkReply(req, reply, &m); failure != nil {
+			return events, failure
+		}
+		if held && m.Text != "" {
+			if failure := r.hookText(ctx, &m.Text); failure != nil {
+				return nil, failure
+			}
+			r.stream(EventTextDelta, m.Text)
+		}
+		return append([]Event{{Type: EventMessage, Message: &m, Usage: &reply.Usage}}, r.warnOfTruncation(reply.Usage)...), nil
+	})
+}
+
+// finish stores a run's last events, unless another process has just appended
+// something that could make them wrong, such as an approval. The loop then decides again.
+func (r *run) finish(events []Event) (finished bool, _ error) {
+	if r.compact { // which is no run of a turn, so only Trace hears of its end
+		r.post(r.finishedEvent(&Outcome{Status: RunSuccess}))
+		return true, nil
+	}
+	return r.log.appendIfCurrent(inTurn(r.state.turn.id, events)...)
+}
+
+// fail ends the run with a failure, which the consumer hears of even if the store is down.
+func (r *run) fail(err error) error {
+	failure := classify(err)
+	switch {
+	case r.compact:
+		r.post(r.finishedEvent(new(turn).outcome(failure)))
+		return failure
+	case r.runner != nil && errors.Is(err, errNotStored):
+		return err // the turn stays due, as after a crash
+	case r.runner != nil && r.pausing() && failure.Code == ControlInterrupted:
+		return r.suspend()
+	}
+	end := r.finishedEvent(r.state.turn.outcome(failure))
+	if r.record(end) != nil {
+		r.session.agent.observe(end)
+		r.post(end)
+	} else if r.runner != nil {
+		return nil // a Runner reports a stored failure in its Turn
+	}
+	return failure
+}
+
+func (r *run) finishedEvent(outcome *Outcome) Event {
+	e := r.live(EventRunFinished)
+	e.Outcome = outcome
+	return e
+}
+
+// The start of a run.
+
+// scope returns the context of the run's work. An interrupt or the time budget ends
+// it, and it holds the values of [RunValue] until release.
+func (r *run) scope(ctx context.Context) (_ context.Context, release func()) {
+	ctx, r.stop = context.WithCancelCause(ctx)
+	r.watcher = r.session.watch(ctx, r.state.seq, func() { r.stop(errAskedToStop) })
+	ctx, cancel := r.config.Budget.limitTime(ctx)
+	ctx, closeValues := scope.Begin(ctx)
+	return ctx, func() {
+		if err := closeValues(); err != nil {
+			r.logger.Warn("belay: cleaning up after a run", "session", r.session.key.ID, "error", err)
+		}
+		cancel()
+		r.watcher.close()
+		r.stop(nil)
+	}
+}
+
+// beginTurn stores the prompt with all that must precede it, in one append.
+func (r *run) beginTurn(ctx context.Context, in Input) error {
+	if r.config.Model == nil {
+		return errNoModel
+	}
+	closing, err := r.log.closeOpenCalls("a new message came first")
+	if err != nil {
+		return err
+	}
+	configured, err := r.adopt(r.session.caller.Role)
+	if err != nil {
+		return err
+	}
+	if err := r.session.hookInput(ctx, r.config.Hooks, &in); err != nil {
+		return err
+	}
+	if in.RequireFinal && len(r.tools.finalNames()) == 0 {
+		return invalidInput("the input has RequireFinal, and none of the agent's tools is Final")
+	}
+	check, err := r.tools.validateCheck(in.Check)
+	if err != nil {
+		return err
+	}
+	attachments, err := r.session.storeAttachments(ctx, in.Attachments)
+	if err != nil {
+		return err
+	}
+
+	start, stored := r.start, in.storedText()
+	start.Language, start.Schema, start.Redacted = validText(in.Language), in.Schema, stored != in.Text
+	start.Check, start.RequireFinal = check, in.RequireFinal
+	prompt := Event{Type: EventMessage, Message: &Message{Role: RoleUser, Text: stored, Attachments: attachments}}
+	if err := r.openTurn(closing, start, append(configured, prompt)...); err != nil {
+		return err
+	}
+	if start.Redacted {
+		r.state.history.reveal(start.prompt(in.Text))
+	}
+	return nil
+}
+
+func (r *run) beginCall(call ToolCall) error {
+	if !jsonx.Valid(call.Args) || len(call.Args) > maxArgsSize {
+		return invalidInput("the arguments must be JSON, of at most %d MiB", maxArgsSize>>20)
+	}
+	closing, err := r.log.closeOpenCalls("another call came first")
+	if err != nil {
+		return err
+	}
+	// No configured event is stored: the model's next turn will have its own.
+	if _, err := r.adopt(r.session.caller.Role); err != nil {
+		return err
+	}
+	args := jsonx.Compact(bytes.ToValidUTF8(call.Args, []byte("\uFFFD")))
+	return r.openTurn(closing, r.start, callEvent(ToolCall{newCallID(), validText(call.Name), args}, false))
+}
+
+func (r *run) openTurn(closing []Event, start runStart, rest ...Event) error {
+	if parent := r.state.parent; parent != r.session.parent && parent != "" {
+		return invalidInput("session %q is a child of %q: send to that one, or to a fork of this", r.session.key.ID, parent)
+	}
+	start.Caller, start.Parent = r.session.caller, r.session.parent
+	events := append([]Event{dataEvent(EventRunStarted, start)}, rest...)
+	events[0].Caller = new(start.Caller)
+	return r.log.append(append(closing, inTurn(newID(16), events)...)...)
+}
+
+func (r *run) resumeTurn() error {
+	t := &r.state.turn
+	switch {
+	case t.id == "":
+		return invalidInput("session %q has no turn to resume: send it a prompt", r.session.key.ID)
+	case t.start.Parent != "" && r.session.parent == "": // only the parent's tool knows how the child was narrowed
+		return invalidInput("session %q is a child of %q: resume that one", r.session.key.ID, t.start.Parent)
+	case t.call == nil && r.config.Model == nil:
+		return errNoModel
+	case t.call != nil && r.start.Check != nil:
+		return invalidInput("the last turn of session %q is a call with no model, so it can have no check", r.session.key.ID)
+	}
+	configured, err := r.adopt(t.start.Caller.Role)
+	if err != nil {
+		return err
+	}
+	start := runStart{Resumed: true, Detached: r.start.Detached, Queued: r.start.Queued, Automatic: r.start.Automatic}
+	if start.Check, err = r.tools.validateCheck(r.start.Check); err != nil {
+		return err
+	}
+	var closing []Event
+	if start.Check != nil && r.state.round.kind == checkRound {
+		closing = r.state.round.abandon("another check took its place")
+	}
+	r.repeat(t.result)
+	return r.record(slices.Concat(closing, []Event{dataEvent(EventRunStarted, start)}, configured)...)
+}
+
+func (r *run) beginCompaction() error {
+	if r.config.Model == nil {
+		return errNoModel
+	}
+	closing, err := r.log.closeOpenCalls("the history was compacted first")
+	if err != nil {
+		return err
+	}
+	configured, err := r.adopt(r.state.turn.start.Caller.Role)
+	if err != nil {
+		return err
+	}
+	return r.record(append(closing, configured...)...)
+}
+
+// repeatOutcome gives the consumer the end of a turn that is over already.
+func (r *run) repeatOutcome(t *turnRecord) error {
+	if r.runner != nil {
+		return nil // a Runner returns the Turn instead
+	}
+	r.repeat(t.result)
+	r.repeat(t.end)
+	return t.end.Outcome.err()
+}
+
+// adopt takes up the agent's present profile for a role. It returns the event that
+// says so, if a model would see a difference.
+func (r *run) adopt(role string) ([]Event, error) {
+	r.revision = r.session.agent.revision.Load()
+	p, err := r.revision.profileFor(role)
+	if err != nil {
+		return nil, err
+	}
+	r.log.view(func(*state) { r.profile, r.route = p, route{} })
+	if r.runner != nil && r.runner.Queue {
+		return nil, nil // the process that runs the turn will store its own
+	}
+	if before := r.state.setup; p.config.Model == nil || p.setup.sameModel(before) && p.setup.Digest == before.Digest {
+		return nil, nil
+	}
+	return []Event{dataEvent(EventConfigured, p.setup)}, nil
+}
+
+// reconfigure adopts an [Agent.Update] that was made during the run.
+func (r *run) reconfigure() error {
+	configured, err := r.adopt(r.state.turn.start.Caller.Role)
+	if err != nil {
+		return err
+	}
+	if r.config.Model == nil {
+		return errNoModel
+	}
+	return r.record(configured...)
 }
 
 // enter returns the context of a hook or a tool.
 func (r *run) enter(ctx context.Context, call Call) context.Context {
 	t := &r.state.turn
 	call.Agent, call.Session, call.Caller = cmp.Or(r.agent, r.session.agent), r.session.key.ID, t.start.Caller
-	c := &callScope{Call: call, run: r, resultLimit: r.resultLimit(), turn: t.id, direct: t.direct}
-	c.scope = c
-	return context.WithValue(ctx, callKey{}, c)
+	c := &activeCall{Call: call, run: r, resultLimit: r.resultLimit(), turn: t.id}
+	c.active = c
+	return c.context(ctx)
+}
+
+// Events, on their way to the log and to the consumer.
+
+// record appends events to the present turn.
+func (r *run) record(events ...Event) error { return r.log.append(inTurn(r.state.turn.id, events)...) }
+
+func inTurn(id string, events []Event) []Event {
+	for i := range events {
+		events[i].Turn = id
+	}
+	return events
+}
+
+// live returns an event that is not stored.
+func (r *run) live(t EventType) Event {
+	return Event{Type: t, Tenant: r.session.key.Tenant, Session: r.session.key.ID, Turn: r.state.turn.id}
+}
+
+// stream passes on a delta.
+func (r *run) stream(t EventType, text string) {
+	if text != "" {
+		e := r.live(t)
+		e.Text = text
+		r.session.agent.observe(e)
+		r.emit(e)
+	}
 }
 
 // repeat tells the consumer of an event of an earlier run, if there is one.
@@ -172,340 +513,11 @@ func (r *run) emit(e Event) {
 	}
 }
 
-// live returns an event that is not stored.
-func (r *run) live(t EventType) Event {
-	return Event{Type: t, Tenant: r.session.key.Tenant, Session: r.session.key.ID, Turn: r.state.turn.id}
-}
-
 func sleep(ctx context.Context, d time.Duration) {
-	if d <= 0 {
-		return
-	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
 	case <-ctx.Done():
 	}
-}
-
-// errFinished is how a step says that it has stored the run's outcome.
-var errFinished = errors.New("the run has finished")
-
-// loop is the only loop there is. Each step reads the state, does one thing and
-// appends what came of it, so the loop can be cut anywhere and started again.
-func (r *run) loop(ctx context.Context) error {
-	for {
-		r.flush()
-		switch err := r.step(ctx); {
-		case err == nil, errors.Is(err, errStale):
-		case errors.Is(err, errFinished):
-			return nil
-		case r.terms != nil && errors.Is(err, errNotStored):
-			return err // as after a crash, the turn is taken up again
-		case r.terms != nil && r.paused() && classify(err).Code == ControlInterrupted:
-			return detach.ErrPaused
-		default:
-			return r.fail(err)
-		}
-	}
-}
-
-func (r *run) step(ctx context.Context) error {
-	s, t := r.state, &r.state.turn
-	switch {
-	case len(t.steering) > 0 && !s.round.open():
-		return r.takeSteering()
-	case t.answer != nil && !s.round.open():
-		return r.conclude()
-	case ctx.Err() != nil:
-		return stopped(ctx)
-	case r.paused():
-		return r.pause()
-	case t.fruitless > maxFruitless:
-		return errFruitless
-	case s.round.open():
-		return r.callTools(ctx)
-	case r.latest != r.session.agent.edition.Load():
-		return r.takeUpdate()
-	}
-
-	// All else leads to a model call. First, is one still worth making?
-	if err := t.guard.check(); err != nil {
-		return err
-	}
-	if err := r.checkBudget(); err != nil {
-		return err
-	}
-
-	switch {
-	case time.Now().Before(t.attempt.retryAt):
-		sleep(ctx, time.Until(t.attempt.retryAt))
-		return nil
-	case t.guard.repeats() >= warnAtRepeats && t.notices[noticeLoop] == 0:
-		return r.record(noticeEvent(noticeLoop, loopWarning))
-	case r.atRoundLimit() && t.notices[noticeRoundLimit] == 0:
-		return r.record(noticeEvent(noticeRoundLimit, roundLimitNotice))
-	case t.attempt.fault == ToolReplayMismatch:
-		return r.record(Event{Type: EventHistoryRepaired})
-	}
-	if n := r.toSummarise(); n > 0 {
-		return r.summarise(ctx, n)
-	}
-	if n := r.toLeaveOut(); n > 0 {
-		return r.leaveOut(n)
-	}
-	return r.callModel(ctx)
-}
-
-const roundLimitNotice = "You have used all of your tool rounds. Call no more tools. " +
-	"Answer now from what you know, and say what is left undone."
-
-func (r *run) atRoundLimit() bool { return r.state.turn.rounds >= r.config.MaxRounds }
-
-// stopped says why ctx ended.
-func stopped(ctx context.Context) *Error {
-	cause := context.Cause(ctx)
-	if failure, ok := errors.AsType[*Error](cause); ok {
-		return failure
-	}
-	if !errors.Is(cause, ctx.Err()) {
-		return &Error{Code: ControlInterrupted, Reason: cause.Error(), Err: errors.Join(cause, ctx.Err())}
-	}
-	return &Error{Code: ControlInterrupted, Reason: cause.Error(), Err: cause}
-}
-
-// finish stores an outcome that anything newly appended, such as an approval,
-// could make wrong. The loop then takes another step instead.
-func (r *run) finish(outcome *Outcome, before ...Event) error {
-	events := inTurn(r.state.turn.id, append(before, Event{Type: EventRunFinished, Outcome: outcome}))
-	if err := r.log.appendIfCurrent(events...); err != nil {
-		return err
-	}
-	return errFinished
-}
-
-// fail ends the run with a failure, which the consumer hears of even where the
-// store cannot.
-func (r *run) fail(err error) error {
-	failure := classify(err)
-	end := r.live(EventRunFinished)
-	end.Outcome = r.state.outcome(failure)
-	if r.record(end) != nil {
-		r.session.agent.observe(end)
-		r.post(end)
-	}
-	return failure
-}
-
-// outcome sums up the turn so far.
-func (s *state) outcome(failure *Error) *Outcome {
-	t := &s.turn
-	o := &Outcome{Status: RunSuccess, Usage: t.usage, RoundLimit: t.notices[noticeRoundLimit] > 0}
-	o.Recovered, o.Unrecovered = t.failures.split()
-	if failure != nil {
-		o.Status, o.ErrorCode, o.Reason = RunFailed, failure.Code, failure.Reason
-		if failure.Code == ControlInterrupted {
-			o.Status = RunInterrupted
-		}
-	}
-	return o
-}
-
-func (o *Outcome) err() error {
-	if o.ErrorCode == "" {
-		return nil
-	}
-	return &Error{Code: o.ErrorCode, Reason: o.Reason}
-}
-
-// A turnOver is how a turn ended. As an error, it tells drive to repeat that.
-type turnOver struct {
-	digest string
-	after  int64
-	result *Event // of the host's own call
-	end    *Event
-}
-
-func (*turnOver) Error() string { return "the turn is over" }
-
-var errNoModel = invalidInput("the agent has no model: set Config.Model")
-
-// repeatTurn reports whether start has the key of an earlier turn, and if so,
-// takes that turn up.
-func (r *run) repeatTurn(start runStart) (bool, error) {
-	over, ended := r.state.keyed[start.Key]
-	present := start.Key != "" && start.Key == r.state.turn.start.Key
-	switch {
-	case present && start.Digest == r.state.turn.start.Digest:
-		return true, r.resumeTurn()
-	case !present && ended && start.Digest == over.digest:
-		return true, over
-	case present || ended:
-		return true, r.session.wrap(fmt.Errorf("key %q: %w", start.Key, ErrMismatch))
-	}
-	return false, nil
-}
-
-// beginTurn stores the prompt with all that must precede it, in one append.
-func (r *run) beginTurn(ctx context.Context, start runStart, in Input) error {
-	if repeated, err := r.repeatTurn(start); repeated {
-		return err
-	}
-	if r.config.Model == nil {
-		return errNoModel
-	}
-	closing, err := r.log.makeWay("a new message came first")
-	if err != nil {
-		return err
-	}
-	configured, err := r.adopt(r.session.caller.Role)
-	if err != nil {
-		return err
-	}
-	if err := r.session.screenInput(ctx, &in); err != nil {
-		return err
-	}
-	attachments, err := r.keepAll(ctx, in.Attachments)
-	if err != nil {
-		return err
-	}
-
-	stored := in.storedText()
-	start.Language, start.Schema, start.Redacted = validText(in.Language), in.Schema, stored != in.Text
-	prompt := Event{Type: EventMessage, Message: &Message{Role: RoleUser, Text: stored, Attachments: attachments}}
-	if err := r.openTurn(closing, start, append(configured, prompt)...); err != nil {
-		return err
-	}
-	if start.Redacted {
-		r.state.history.reveal(start.prompt(in.Text))
-	}
-	return nil
-}
-
-func (r *run) beginCall(key, tool string, args json.RawMessage) error {
-	if len(args) == 0 {
-		args = json.RawMessage("{}")
-	}
-	if !jsonx.Valid(args) || len(args) > maxArgsSize {
-		return invalidInput("the arguments must be JSON, of at most %d MiB", maxArgsSize>>20)
-	}
-	start := runStart{Key: key}
-	if key != "" {
-		start.Digest = digest(tool, string(jsonx.Canonical(args)))
-	}
-	if repeated, err := r.repeatTurn(start); repeated {
-		return err
-	}
-	closing, err := r.log.makeWay("another call came first")
-	if err == nil {
-		_, err = r.adopt(r.session.caller.Role) // which the model is told of in its own next turn
-	}
-	if err != nil {
-		return err
-	}
-	call := ToolCall{ID: newCallID(), Name: validText(tool), Args: jsonx.Compact([]byte(validText(string(args))))}
-	request := dataEvent(EventCallRequested, newCallBody(call))
-	request.Call = &call
-	return r.openTurn(closing, start, request)
-}
-
-func (r *run) openTurn(closing []Event, start runStart, rest ...Event) error {
-	if parent := r.state.parent; parent != r.session.parent && parent != "" {
-		return invalidInput("session %q is a child of %q: send to that one, or to a fork of this", r.session.key.ID, parent)
-	}
-	start.Caller, start.Parent = r.session.caller, r.session.parent
-	events := append([]Event{dataEvent(EventRunStarted, r.marked(start))}, rest...)
-	events[0].Caller = new(start.Caller)
-	return r.log.append(append(closing, inTurn(newID(16), events)...)...)
-}
-
-func (r *run) resumeTurn() error {
-	t := &r.state.turn
-	switch {
-	case r.state.seq == 0:
-		return r.session.wrap(ErrNotFound)
-	case t.id == "":
-		return invalidInput("session %q has no turn to resume: send it a prompt", r.session.key.ID)
-	case t.end != nil && t.end.Outcome.Status == RunSuccess:
-		return t.over(t.end)
-	case t.start.Parent != "" && r.session.parent == "": // only its parent's tool knows what it was narrowed to
-		return invalidInput("session %q is a child of %q: resume that one", r.session.key.ID, t.start.Parent)
-	case r.config.Model == nil && !t.direct:
-		return errNoModel
-	}
-	configured, err := r.adopt(t.start.Caller.Role)
-	if err != nil {
-		return err
-	}
-	r.repeat(t.result)
-	return r.record(append([]Event{dataEvent(EventRunStarted, r.marked(runStart{Resumed: true}))}, configured...)...)
-}
-
-func (t *turn) over(end *Event) *turnOver { return &turnOver{t.start.Digest, t.after, t.result, end} }
-
-// record appends events to the present turn.
-func (r *run) record(events ...Event) error { return r.log.append(inTurn(r.state.turn.id, events)...) }
-
-func inTurn(id string, events []Event) []Event {
-	for i := range events {
-		events[i].Turn = id
-	}
-	return events
-}
-
-// adopt takes up what the agent now offers a role, and returns the event that
-// says so, if a model would see a difference.
-func (r *run) adopt(role string) ([]Event, error) {
-	r.latest = r.session.agent.edition.Load()
-	o, err := r.latest.offerFor(role)
-	if err != nil {
-		return nil, err
-	}
-	r.log.view(func(*state) { r.offer, r.route = o, route{} })
-	if r.terms != nil && r.terms.Queue {
-		return nil, nil // the process that runs the turn has the setup that counts
-	}
-	if before := r.state.setup; o.config.Model == nil || o.setup.sameModel(before) && o.setup.Digest == before.Digest {
-		return nil, nil
-	}
-	return []Event{dataEvent(EventConfigured, o.setup)}, nil
-}
-
-// takeUpdate adopts a change that was made during the run.
-func (r *run) takeUpdate() error {
-	configured, err := r.adopt(r.state.turn.start.Caller.Role)
-	switch {
-	case err == nil && r.config.Model == nil:
-		return errNoModel
-	case len(configured) > 0:
-		return r.record(configured...)
-	}
-	return err
-}
-
-// makeWay returns the events that close the last turn's open calls, unless that
-// would throw away one that someone is being asked about.
-func (j *journal) makeWay(why string) ([]Event, error) {
-	if waiting := j.state.round.waiting(time.Now()); len(waiting) > 0 {
-		return nil, &waitingError{j.session.key.ID, waiting}
-	}
-	return inTurn(j.state.turn.id, j.state.round.abandon(why)), nil
-}
-
-// closeTurn returns the events that end an unfinished turn and run nothing.
-func (s *state) closeTurn(why string) []Event {
-	events := s.round.abandon(why)
-	if s.turn.unfinished() {
-		events = append(events, s.abandoned(why))
-	}
-	return inTurn(s.turn.id, events)
-}
-
-func (t *turn) unfinished() bool {
-	return t.id != "" && (t.end == nil || t.end.Outcome.Status == RunWaiting)
-}
-
-func (s *state) abandoned(why string) Event {
-	return Event{Type: EventRunFinished, Turn: s.turn.id, Outcome: s.outcome(&Error{Code: ControlInterrupted, Reason: why})}
 }

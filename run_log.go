@@ -34,9 +34,6 @@ type journal struct {
 	closed  bool
 }
 
-// errStale says that the log grew while the caller was deciding what to append.
-var errStale = errors.New("the log has grown")
-
 var errNotStored = errors.New("could not be stored")
 
 // read returns a journal without the claim.
@@ -60,11 +57,11 @@ func (s *Session) readExisting(ctx context.Context) (*journal, error) {
 }
 
 // claim returns the driver's journal, which must be closed.
-func (s *Session) claim(ctx context.Context) (*journal, error) {
+func (s *Session) claim(ctx context.Context, force bool) (*journal, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	claim, err := s.store.Claim(ctx, s.key, s.forced(ctx))
+	claim, err := s.store.Claim(ctx, s.key, force)
 	if err != nil {
 		return nil, s.wrap(err)
 	}
@@ -81,6 +78,9 @@ func (j *journal) close() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.closed = true
+	if j.claim.Release == nil {
+		return
+	}
 	defer j.claim.Release()
 	// The claim made a session that nothing came of. Read once more, in case an
 	// append that seemed to fail did not.
@@ -103,24 +103,28 @@ func (j *journal) append(events ...Event) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for {
-		if err := j.write(events); !errors.Is(err, errStale) {
+		stored, err := j.write(events)
+		if stored || err != nil {
 			return err
 		}
 	}
 }
 
-// appendIfCurrent is append for events that others' might have made wrong. It
-// then reads those and returns errStale.
-func (j *journal) appendIfCurrent(events ...Event) error {
+// appendIfCurrent is append for events that others' might have made wrong. If
+// there are any, it reads them and stores nothing.
+func (j *journal) appendIfCurrent(events ...Event) (stored bool, _ error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.write(events)
 }
 
-func (j *journal) write(events []Event) error {
+func (j *journal) write(events []Event) (stored bool, _ error) {
+	if len(events) == 0 {
+		return true, nil
+	}
 	s := j.session
 	if j.closed {
-		return s.wrap(ErrFenced)
+		return false, s.wrap(ErrFenced)
 	}
 	j.appends++
 	id, last := j.writer+"."+strconv.Itoa(j.appends), j.state.seq
@@ -130,11 +134,11 @@ func (j *journal) write(events []Event) error {
 	}
 	records, err := s.encode(id, events)
 	if err != nil {
-		return err
+		return false, err
 	}
 	_, err = s.store.Append(j.ctx, s.key, Batch{Epoch: j.claim.Epoch, Records: records, Summary: j.summarise(events)})
 	if errors.Is(err, ErrFenced) || errors.Is(err, ErrNotFound) {
-		return s.wrap(err)
+		return false, s.wrap(err)
 	}
 	if err != nil {
 		// Someone else got in first, or the commit is in doubt. The log knows.
@@ -142,19 +146,28 @@ func (j *journal) write(events []Event) error {
 		switch {
 		case landed:
 			s.agent.publish(events...)
-			return readErr
+			return true, readErr
 		case readErr == nil && errors.Is(err, ErrConflict) && j.state.seq > last:
-			return errStale
+			return false, nil
 		}
-		return fmt.Errorf("session %q %w: %w", s.key.ID, errNotStored, err)
+		return false, fmt.Errorf("session %q %w: %w", s.key.ID, errNotStored, err)
 	}
 	s.agent.publish(events...)
 	for _, e := range events {
 		if err := j.accept(e); err != nil {
-			return err
+			return true, err
 		}
 	}
-	return nil
+	return true, nil
+}
+
+// closeOpenCalls returns the events that close the last turn's open calls, unless that
+// would throw away one that someone is being asked about.
+func (j *journal) closeOpenCalls(why string) ([]Event, error) {
+	if waiting := j.state.round.waiting(time.Now()); len(waiting) > 0 {
+		return nil, &waitingError{j.session.key.ID, waiting}
+	}
+	return inTurn(j.state.turn.id, j.state.round.abandon(why)), nil
 }
 
 // summarise returns what events change in a list of sessions.
@@ -235,13 +248,11 @@ func (s *Session) encode(id string, events []Event) ([]Record, error) {
 		if e.Time.IsZero() {
 			e.Time = now
 		}
-		records[i] = Record{Seq: e.Seq, Time: e.Time, Type: e.Type, Turn: e.Turn, Append: id}
-		var err error
-		if e.Result != nil && keepsResults(s.store) {
-			records[i].deferred = &keptResult{*e.Call, *e.Result}
-		} else if records[i].Data, err = e.encodeBody(); err != nil {
+		data, err := e.encodeBody()
+		if err != nil {
 			return nil, fmt.Errorf("a %s event cannot be stored: %w", e.Type, err)
 		}
+		records[i] = Record{Seq: e.Seq, Time: e.Time, Type: e.Type, Turn: e.Turn, Append: id, Data: data}
 	}
 	return records, nil
 }
@@ -256,7 +267,8 @@ func (s *Session) post(ctx context.Context, e Event) error {
 	if err != nil {
 		return err
 	}
-	if events[0].Seq, err = s.store.Append(ctx, s.key, Batch{Records: records}); err != nil {
+	events[0].Seq, err = s.store.Append(ctx, s.key, Batch{Records: records})
+	if err != nil {
 		return s.wrap(err)
 	}
 	s.agent.publish(events...)
@@ -274,7 +286,8 @@ func newID(n int) string {
 	return string(id)
 }
 
-const quietSpell = 500 * time.Millisecond
+// quietPeriod is how long a run appends nothing before its watcher looks.
+const quietPeriod = 500 * time.Millisecond
 
 // A watcher looks out for an interrupt while a run appends nothing, which is how
 // the run would otherwise find one. A busy run has no goroutine for it.
@@ -294,17 +307,17 @@ func (s *Session) watch(ctx context.Context, seq int64, interrupt func()) *watch
 	ctx, w.cancel = context.WithCancel(ctx)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(quietSpell, func() { w.look(ctx) })
+	w.timer = time.AfterFunc(quietPeriod, func() { w.look(ctx) })
 	return w
 }
 
-// heard starts the quiet spell anew.
+// heard starts the quiet period anew.
 func (w *watcher) heard(seq int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.timer != nil {
 		w.seq = max(w.seq, seq)
-		w.timer.Reset(quietSpell)
+		w.timer.Reset(quietPeriod)
 	}
 }
 
@@ -324,9 +337,10 @@ func (w *watcher) look(ctx context.Context) {
 	if _, err := store.Follow(ctx, key, seq); err == nil {
 		for record, err := range store.Read(ctx, key, seq) {
 			if err != nil {
-				break // and look again after the next spell
+				break // and look again after the next period
 			}
-			if seq = max(seq, record.Seq); record.Type == EventInterruptRequested {
+			seq = max(seq, record.Seq)
+			if record.Type == EventInterruptRequested {
 				w.interrupt()
 			}
 		}

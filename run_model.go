@@ -2,70 +2,23 @@ package belay
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/belay/belay/internal/breaker"
 	"github.com/belay/belay/internal/jsonx"
-	"github.com/belay/belay/internal/text/clip"
 )
-
-// callModel asks for the next assistant message and stores it.
-func (r *run) callModel(ctx context.Context) error {
-	if err := r.loadAttachments(); err != nil {
-		return err
-	}
-	req := &Request{
-		Session:      r.conversation(),
-		Instructions: r.instructions,
-		Tools:        r.tools.sorted,
-		Messages:     r.state.history.messages(),
-		NoTools:      r.atRoundLimit(),
-	}
-	held := slices.ContainsFunc(r.config.Hooks, func(h Hook) bool { return h.Text != nil })
-	emit := func(d Delta) {
-		r.stream(EventReasoningDelta, d.Reasoning)
-		if !held {
-			r.stream(EventTextDelta, d.Text)
-		}
-	}
-	return r.attempt(ctx, req, emit, func(reply *Reply) ([]Event, *Error) {
-		m := r.tidy(reply)
-		if events, failure := r.refuseReply(req, reply, &m); failure != nil {
-			return events, failure
-		}
-		if held && m.Text != "" {
-			if failure := r.screenText(ctx, &m.Text); failure != nil {
-				return nil, failure
-			}
-			r.stream(EventTextDelta, m.Text)
-		}
-		return append([]Event{{Type: EventMessage, Message: &m, Usage: &reply.Usage}}, r.warnOfTruncation(reply.Usage)...), nil
-	})
-}
 
 // conversation names the session to a provider, which need not learn its id.
 func (r *run) conversation() string { return digest(r.session.key.Tenant, r.session.key.ID) }
 
-func (r *run) stream(t EventType, text string) {
-	if text != "" {
-		e := r.live(t)
-		e.Text = text
-		r.session.agent.observe(e)
-		r.emit(e)
-	}
-}
-
-// tidy returns a reply's message as it will be stored.
-func (r *run) tidy(reply *Reply) Message {
+// normalise returns a reply's message as it will be stored.
+func (r *run) normalise(reply *Reply) Message {
 	from := reply.Message
 	m := Message{Role: RoleAssistant, Model: from.Model, Text: validText(from.Text), Reasoning: validText(from.Reasoning)}
 	if from.Opaque != nil && jsonx.Valid(from.Opaque.Data) {
@@ -76,7 +29,8 @@ func (r *run) tidy(reply *Reply) Message {
 			c.ID = newCallID()
 		}
 		// No arguments means {}, unless the reply was cut before they began.
-		if args := bytes.TrimSpace(c.Args); (len(args) == 0 || string(args) == "null") && (!reply.Cut || i < len(from.ToolCalls)-1) {
+		args, cut := bytes.TrimSpace(c.Args), reply.Cut && i == len(from.ToolCalls)-1
+		if !cut && (len(args) == 0 || string(args) == "null") {
 			c.Args = json.RawMessage("{}")
 		}
 		m.ToolCalls = append(m.ToolCalls, ToolCall{c.ID, validText(c.Name), json.RawMessage(validText(string(c.Args)))})
@@ -88,8 +42,8 @@ func newCallID() string { return "call_" + newID(12) }
 
 const maxCallsInRound = 1024
 
-// refuseReply fails the attempt for a reply that is neither calls nor a whole answer.
-func (r *run) refuseReply(req *Request, reply *Reply, m *Message) ([]Event, *Error) {
+// checkReply fails the attempt for a reply that is neither calls nor a whole answer.
+func (r *run) checkReply(req *Request, reply *Reply, m *Message) ([]Event, *Error) {
 	empty := strings.TrimSpace(m.Text) == ""
 	if req.NoTools && len(m.ToolCalls) > 0 {
 		if empty {
@@ -119,7 +73,7 @@ func (r *run) refuseReply(req *Request, reply *Reply, m *Message) ([]Event, *Err
 // does beyond its window. No tokenizer packs ten bytes into a token, and a count
 // in the low hundreds is no window.
 func (r *run) warnOfTruncation(u Usage) []Event {
-	sent := r.requestBytes()
+	sent := r.window().requestBytes()
 	if r.state.turn.warned || u.InputTokens < 1000 || u.InputTokens > sent/10 {
 		return nil
 	}
@@ -163,21 +117,23 @@ func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accep
 		return r.record(events...)
 	}
 
-	attempt := r.state.attempt(AttemptFailed, info.Name)
+	attempt := r.state.turn.describeAttempt(AttemptFailed, info.Name)
 	attempt.ErrorCode, attempt.Reason, attempt.ContextWindow = failure.Code, failure.Reason, failure.ContextWindow
 	wait, again := r.planRetry(model, failure)
 	if again {
 		attempt.Status, attempt.RetryInMS = AttemptRetry, wait.Milliseconds()
 	}
-	if err := r.record(append([]Event{{Type: EventAttemptFailed, Attempt: attempt, Usage: &usage}}, events...)...); err != nil || again {
+	failed := Event{Type: EventAttemptFailed, Attempt: attempt, Usage: &usage}
+	err = r.record(append([]Event{failed}, events...)...)
+	if err != nil || again {
 		return err
 	}
 	return failure
 }
 
-// attempt describes the attempt that is ending.
-func (s *state) attempt(status AttemptStatus, model string) *Attempt {
-	a := s.turn.attempt
+// describeAttempt describes the attempt that is ending.
+func (t *turn) describeAttempt(status AttemptStatus, model string) *Attempt {
+	a := t.attempt
 	return &Attempt{Number: a.failed + 1, Status: status, Model: model, ToolCount: a.tools, Compacted: a.compacted}
 }
 
@@ -194,7 +150,7 @@ func (r *run) planRetry(model *candidate, failure *Error) (wait time.Duration, a
 	case streak >= r.config.MaxAttempts:
 		return 0, false
 	case failure.Code == ContextOverflow: // the request will change, so waiting is no help
-		return 0, retryable && r.planSummary(r.state.turn.attempt.overflows+1, failure.ContextWindow) > 0
+		return 0, retryable && r.window().planSummary(r.state.turn.attempt.overflows+1, failure.ContextWindow) > 0
 	case failure.Code == ToolReplayMismatch:
 		return 0, retryable && r.state.history.hasRounds()
 	case next == nil:
@@ -229,63 +185,11 @@ func backoff(streak int, failure pastFailure) time.Duration {
 	return wait + rand.N(wait/2)
 }
 
-const maxReasonChars = 12000
-
-// classify gives any error a code and a reason that can be stored.
-func classify(err error) *Error {
-	failure := Error{Reason: err.Error(), Err: err}
-	if typed, ok := errors.AsType[*Error](err); ok {
-		failure = *typed
-	} else if network, ok := errors.AsType[*net.OpError](err); ok && !network.Timeout() {
-		failure.Code = ProviderUnavailable
-	} else if ok || errors.Is(err, context.DeadlineExceeded) {
-		failure.Code = ProviderTimeout
-	}
-	failure.Code = cmp.Or(failure.Code, RuntimeUnknown)
-	failure.Reason = clip.Chars(validText(failure.Reason), maxReasonChars)
-	return &failure
-}
-
-const (
-	breakerFailures = 3
-	breakerPause    = time.Minute
-)
-
 // A candidate is a model behind a circuit breaker, which all of an agent's
 // sessions share.
 type candidate struct {
 	Model
-
-	mu       sync.Mutex
-	failures int // in a row
-	openTill time.Time
-}
-
-// admit reports whether the breaker lets a call through. After its pause it lets
-// one caller try, and keeps the rest out until that one has succeeded.
-func (c *candidate) admit() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.failures < breakerFailures {
-		return true
-	}
-	now := time.Now()
-	if now.Before(c.openTill) {
-		return false
-	}
-	c.openTill = now.Add(breakerPause)
-	return true
-}
-
-// report counts failures against the model. None closes the breaker.
-func (c *candidate) report(failures int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if failures == 0 {
-		c.failures = 0
-	} else if c.failures += failures; c.failures >= breakerFailures {
-		c.openTill = time.Now().Add(breakerPause)
-	}
+	breaker breaker.Breaker
 }
 
 // A route chooses among an agent's models for one run.
@@ -309,7 +213,7 @@ func (r *route) take(models []*candidate) *candidate {
 		return next
 	}
 	for _, m := range models {
-		if m.admit() {
+		if m.breaker.Allow() {
 			return m
 		}
 	}
@@ -317,7 +221,7 @@ func (r *route) take(models []*candidate) *candidate {
 }
 
 func (r *route) succeeded(model *candidate) {
-	model.report(0)
+	model.breaker.Succeed()
 	r.failures = nil
 }
 
@@ -326,9 +230,9 @@ func (r *route) succeeded(model *candidate) {
 func (r *route) failed(models []*candidate, model *candidate, failure *Error, retryable bool) (next *candidate, untried bool) {
 	switch failure.Code {
 	case AuthInvalid, ProviderQuotaExhausted:
-		model.report(breakerFailures)
+		model.breaker.Trip()
 	case ProviderRateLimited, ProviderTemporary, ProviderTimeout, ProviderUnavailable:
-		model.report(1)
+		model.breaker.Fail()
 	case InputInvalid: // another model may take the request, and this one is not down
 	default: // the fault is not this model's
 		r.next = model
@@ -340,7 +244,7 @@ func (r *route) failed(models []*candidate, model *candidate, failure *Error, re
 	r.failures[model] = pastFailure{failure, time.Now(), retryable}
 	for _, m := range models {
 		past, tried := r.failures[m]
-		if !tried && m.admit() {
+		if !tried && m.breaker.Allow() {
 			r.next = m
 			return m, true
 		}

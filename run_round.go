@@ -3,27 +3,51 @@ package belay
 import (
 	"bytes"
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/loopguard"
 	"github.com/belay/belay/internal/text/clip"
 )
 
-// A round is the calls of the newest assistant message, and what became of them.
+// A round is the newest calls, and what became of them.
 type round struct {
+	kind      roundKind
 	calls     []*callState
 	approvals []*approvalState
 	// decisions counts settled approvals, so that the loop can tell that one has arrived.
 	decisions int
 }
 
+// A roundKind says who asked for a round's calls.
+type roundKind int
+
+const (
+	modelRound  roundKind = iota
+	directRound           // the program, with CallTool
+	checkRound            // the turn's Check
+)
+
 type callState struct {
 	ToolCall
 	intent *intent
 	result *Result
+}
+
+// ran reports whether a call that has its result was started, and came to an end.
+func (c *callState) ran() bool {
+	return c.intent != nil && c.result.Code != CodeInterrupted && c.result.Code.Status() != StatusBlocked
+}
+
+// describe says in a few words how the call ended.
+func (c *callState) describe() string {
+	p := c.result.Process
+	if c.result.Code == CodeNonZeroExit && p != nil && p.ExitCode != nil {
+		return fmt.Sprint("exit code ", *p.ExitCode)
+	}
+	return string(c.result.Code)
 }
 
 type approvalState struct {
@@ -76,8 +100,8 @@ func (r *round) request(a Approval) {
 	r.approvals = append(r.approvals, &approvalState{Approval: a})
 }
 
-// settle returns the request that d decides, if there is one.
-func (r *round) settle(d Decision) *approvalState {
+// decide returns the request that d decides, if there is one.
+func (r *round) decide(d Decision) *approvalState {
 	a := r.approval(d.CallID)
 	if a == nil || a.decision != nil || a.Digest != d.Digest {
 		return nil
@@ -92,19 +116,21 @@ func (r *round) waiting(now time.Time) []Approval {
 	var list []Approval
 	for _, a := range r.approvals {
 		own, _, _ := strings.Cut(a.CallID, childSeparator)
-		if c := r.call(own); c != nil && c.result == nil && a.decision == nil && !a.expired(now) {
+		c := r.call(own)
+		if c != nil && c.result == nil && a.decision == nil && !a.expired(now) {
 			list = append(list, a.Approval)
 		}
 	}
 	return list
 }
 
-// expiry returns when the last of the waiting requests expires, if they all do.
-func (r *round) expiry() (last time.Time) {
-	for _, a := range r.waiting(time.Now()) {
+// lastExpiry returns when the last of some requests expires, if they all do.
+func lastExpiry(requests []Approval) (last time.Time) {
+	for _, a := range requests {
 		if a.Expires.IsZero() {
 			return time.Time{}
-		} else if a.Expires.After(last) {
+		}
+		if a.Expires.After(last) {
 			last = a.Expires
 		}
 	}
@@ -128,8 +154,8 @@ func (r *round) abandon(why string) []Event {
 		if c.result != nil {
 			continue
 		}
-		result := notRun(why)
-		if a := r.approval(c.ID); c.intent != nil {
+		result, a := notRun(why), r.approval(c.ID)
+		if c.intent != nil {
 			result = mayHaveRun()
 		} else if a != nil && a.decision != nil && !a.decision.Approved {
 			result = a.decision.refusal()
@@ -198,77 +224,44 @@ func (f failures) split() (recovered, unrecovered []string) {
 	return recovered, unrecovered
 }
 
-const (
-	longestCycle  = 4
-	warnAtRepeats = 3
-	stopAtRepeats = 5
-	stopAtIdle    = 5
+// maxIdleRounds is how many rounds in a row may have no call that runs.
+const maxIdleRounds = 5
 
-	loopWarning = "You keep making the same calls and getting the same results. " +
-		"Try something different, or answer with what you have. If you repeat them further, the run will be stopped."
-)
-
-// A guard sees a turn that gets nowhere.
+// A guard detects a turn that gets nowhere.
 type guard struct {
-	// recent holds a hash of each late round's calls and results. Polling that
-	// makes progress has new results, and so new hashes.
-	recent []uint64
-	// idle counts the last rounds in which no call could run.
-	idle int
-	last *callState
+	loops loopguard.Detector
+	idle  int // the last rounds in which no call could run
+	last  *callState
 }
-
-var guardSeed = maphash.MakeSeed()
 
 func (g *guard) observe(calls []*callState) {
-	var round uint64
 	g.idle++
-	for _, c := range calls {
-		var h maphash.Hash
-		h.SetSeed(guardSeed)
-		_, _ = h.Write(jsonx.Canonical(c.Args))
-		_, _ = h.WriteString(c.Name + "\x00" + string(c.result.Code))
-		// A cut text names its own call, so only the whole can be compared.
-		if c.result.Full != nil {
-			_, _ = h.WriteString(c.result.Full.SHA256)
-		} else {
-			_, _ = h.WriteString(c.result.Text)
+	round := make([]loopguard.Call, len(calls))
+	for i, c := range calls {
+		round[i] = loopguard.Call{Tool: c.Name, Args: string(jsonx.Canonical(c.Args)), Code: string(c.result.Code), Result: c.result.Text}
+		if c.result.Full != nil { // a cut text names its own call, so only the whole can be compared
+			round[i].Result = c.result.Full.SHA256
 		}
 		for _, a := range c.result.Attachments {
-			_, _ = h.WriteString(a.SHA256)
+			round[i].Attachments += a.SHA256
 		}
-		round += h.Sum64() // a sum, so that the order of calls does not matter
-		if g.last = c; c.intent != nil {
+		if c.intent != nil {
 			g.idle = 0
 		}
+		g.last = c
 	}
-	if g.recent = append(g.recent, round); len(g.recent) > longestCycle*stopAtRepeats {
-		g.recent = g.recent[1:]
-	}
+	g.loops.Add(round)
 }
 
-// repeats returns how many times in a row the last few rounds have happened.
-func (g *guard) repeats() int {
-	most := 0
-	for period := 1; period <= longestCycle; period++ {
-		same := 0
-		for i := len(g.recent) - 1; i >= period && g.recent[i] == g.recent[i-period]; i-- {
-			same++
-		}
-		most = max(most, 1+same/period)
-	}
-	return most
-}
-
-func (g *guard) check() error {
+func (g *guard) check() *Error {
 	switch {
-	case g.idle >= stopAtIdle:
-		return &Error{Code: ToolExecutionFailed, Reason: fmt.Sprintf("no call could run in %d rounds in a row; the last, to %s, got %s: %s",
-			g.idle, clip.Line(g.last.Name, 100), g.last.result.Code, clip.Line(g.last.result.Text, 300))}
-	case g.repeats() >= stopAtRepeats:
-		return &Error{Code: ToolLoopGuard, Reason: fmt.Sprintf(
+	case g.idle >= maxIdleRounds:
+		return errorf(ToolExecutionFailed, "no call could run in %d rounds in a row; the last, to %s, got %s: %s",
+			g.idle, clip.Line(g.last.Name, 100), g.last.result.Code, clip.Line(g.last.result.Text, 300))
+	case g.loops.Repeats() >= loopguard.StopAt:
+		return errorf(ToolLoopGuard,
 			"the model made the same calls %d times over with the same results, the last to %s, and a warning did not stop it: give it more to go on, or try another model",
-			stopAtRepeats, clip.Line(g.last.Name, 100))}
+			loopguard.StopAt, clip.Line(g.last.Name, 100))
 	}
 	return nil
 }

@@ -1,10 +1,19 @@
 package belay
 
+// This file is the pure core: next decides what to do from the state, and apply
+// folds an event into it. Neither has a context or does any I/O.
+
 import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
+
+	"github.com/belay/belay/internal/loopguard"
+	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/textcall"
 )
 
 // state is a session's log, folded. Only apply changes it, so a session that is
@@ -19,15 +28,16 @@ type state struct {
 	turn    turn
 	round   round
 
-	callIDs map[string]bool      // every one so far
-	full    map[string]Artifact  // the whole texts of cut results, by call id
-	allowed map[string]bool      // tools that were approved for the rest of the session
-	keyed   map[string]*turnOver // how each turn with a key last ended
-	emitted map[EventType][]Event
+	previous Turn                   // the last turn, once a seed or a reset has closed it
+	keyed    map[string]*turnRecord // how each turn with a key last ended
+	callIDs  map[string]bool        // every one so far
+	full     map[string]Artifact    // the whole texts of cut results, by call id
+	allowed  map[string]bool        // tools that were approved for the rest of the session
+	emitted  map[EventType][]Event
 
-	window   int   // the limit that a provider stated
-	gauge    gauge // what the provider last counted
-	redacted bool  // the history's thinking was signed over a prompt that is not stored
+	statedWindow int        // the limit that a provider's error stated
+	count        tokenCount // what the provider last counted
+	redacted     bool       // the history's thinking was signed over a prompt that is not stored
 }
 
 // A turn is the work on one input, over all of its runs.
@@ -35,17 +45,18 @@ type turn struct {
 	id    string
 	start runStart
 	after int64 // the sequence number before its first event
-	// direct is set where the host asked for a call, and no model takes part.
-	direct   bool
-	result   *Event // of that call
-	answer   *string
-	answerer *callState // whose result the answer is, if it is not a model's text
-	end      *Event     // the run_finished, until the turn is resumed
+	// call and result are set where the program asked for a call, and no model takes part.
+	call   *ToolCall
+	result *Event
+	answer *string
+	// answerCall is the call whose result is the answer, if that is not a model's text.
+	answerCall *callState
+	end        *Event // the run_finished, until the turn is resumed
 
 	detached, queued bool // as its latest run was
-	settled          bool // a call was, since the end
-	stopAsked        bool // and no run has ended on that yet
-	fruitless        int  // automatic resumes since the turn last got further
+	settled          bool // a call was settled after the end
+	stopAsked        bool // an interrupt came, and no run has ended on it yet
+	stalledResumes   int  // automatic resumes since the turn last made progress
 
 	prompted bool
 	steering []string // queued
@@ -57,6 +68,9 @@ type turn struct {
 	guard    guard
 	failures failures
 	attempt  attemptState
+	// checked is the check of the present answer, once it has a result.
+	checked      *callState
+	failedChecks int
 	// unsummarised counts the messages that a compaction in progress has yet to take.
 	unsummarised int
 }
@@ -64,7 +78,7 @@ type turn struct {
 // attemptState describes the attempt in progress.
 type attemptState struct {
 	failed    int // earlier attempts of the turn
-	streak    int // those of them since a model call last succeeded
+	streak    int // failures in a row, in this run
 	overflows int // since the model last replied
 	tools     int
 	compacted bool
@@ -73,14 +87,252 @@ type attemptState struct {
 	retryAt time.Time
 }
 
-var errOutOfPlace = errors.New("it does not follow from the events before it")
-
 func newState() *state {
 	return &state{
 		callIDs: map[string]bool{}, full: map[string]Artifact{}, allowed: map[string]bool{},
-		keyed: map[string]*turnOver{}, emitted: map[EventType][]Event{},
+		keyed: map[string]*turnRecord{}, emitted: map[EventType][]Event{},
 	}
 }
+
+// The decision.
+
+// conditions are all that the next step depends on, beside the log.
+type conditions struct {
+	*profile
+	contextWindow int // as the model advertises it
+	now           time.Time
+	previous      step // of this run
+
+	compactOnly  bool   // the run is a [Session.Compact]
+	updated      bool   // the agent has a newer configuration than profile
+	pausing      bool   // the process wants to leave the turn to another
+	stopped      *Error // why the run's context has ended
+	parentBudget *Error // which budget of a parent run is spent
+}
+
+// A step is the one thing that a run does next.
+type step struct {
+	action        action
+	events        []Event   // for doAppend and doFinish
+	failure       *Error    // for doFail
+	until         time.Time // for doSleep
+	entries, room int       // for doSummarise
+	decisions     int       // for doCallTools: how many approvals were settled before it
+}
+
+type action string
+
+const (
+	doAppend      action = "append"
+	doCallModel   action = "call the model"
+	doCallTools   action = "call tools"
+	doSummarise   action = "summarise"
+	doSleep       action = "sleep"
+	doReconfigure action = "reconfigure"
+	doFinish      action = "finish"
+	doSuspend     action = "suspend" // stop with no outcome, for another process to go on
+	doFail        action = "fail"
+)
+
+func appendStep(events ...Event) step { return step{action: doAppend, events: events} }
+
+func noticeStep(kind noticeKind, text string) step { return appendStep(noticeEvent(kind, text)) }
+
+func failStep(failure *Error) step { return step{action: doFail, failure: failure} }
+
+func finishStep(outcome *Outcome, before ...Event) step {
+	return step{action: doFinish, events: append(before, Event{Type: EventRunFinished, Outcome: outcome})}
+}
+
+// maxStalledResumes keeps a turn that crashes its process, or that the store refuses,
+// from being taken up for ever.
+const maxStalledResumes = 10
+
+// next decides what a run does now. The cases are in order of precedence.
+func (s *state) next(c conditions) step {
+	t, open := &s.turn, s.round.open()
+	// The gate has just seen the open calls, and nobody has settled one since.
+	gated := open && c.previous.action == doCallTools && c.previous.decisions == s.round.decisions
+	switch {
+	case c.compactOnly:
+		return s.nextToCompact(c)
+	case !open && len(t.steering) > 0:
+		return appendStep(Event{Type: EventMessage, Message: &Message{Role: RoleUser, Text: t.steering[0]}})
+	case !open && t.answer != nil:
+		return s.nextAfterAnswer(c)
+	case c.stopped != nil:
+		return failStep(c.stopped)
+	case gated && len(s.round.waiting(c.now)) > 0:
+		outcome := t.outcome(nil)
+		outcome.Status, outcome.Waiting = RunWaiting, s.round.waiting(c.now)
+		return finishStep(outcome)
+	case c.pausing:
+		return step{action: doSuspend}
+	case t.stalledResumes > maxStalledResumes:
+		return failStep(errorf(RuntimeUnknown,
+			"the turn was taken up %d times and got no further: find the cause in the service's log, and then resume it", maxStalledResumes))
+	case open:
+		return step{action: doCallTools, decisions: s.round.decisions}
+	case c.updated:
+		return step{action: doReconfigure}
+	}
+	return s.nextTowardsModel(c)
+}
+
+// nextTowardsModel calls the model, once that is worth doing and the request will fit.
+func (s *state) nextTowardsModel(c conditions) step {
+	t := &s.turn
+	if failure := cmp.Or(t.guard.check(), c.config.Budget.check(t.usage), c.parentBudget); failure != nil {
+		return failStep(failure)
+	}
+	switch {
+	case c.now.Before(t.attempt.retryAt):
+		return step{action: doSleep, until: t.attempt.retryAt}
+	case t.guard.loops.Repeats() >= loopguard.WarnAt && t.notices[noticeLoop] == 0:
+		return noticeStep(noticeLoop, "You keep making the same calls and getting the same results. "+
+			"Try something different, or answer with what you have. If you repeat them further, the run will be stopped.")
+	case t.rounds >= c.config.MaxRounds && t.notices[noticeRoundLimit] == 0:
+		return noticeStep(noticeRoundLimit, "You have used all of your tool rounds. Call no more tools. "+
+			"Answer now from what you know, and say what is left undone.")
+	case t.attempt.fault == ToolReplayMismatch:
+		return appendStep(Event{Type: EventHistoryRepaired})
+	}
+	w := window{s, c.overhead, c.contextWindow}
+	if n := w.toSummarise(); n > 0 {
+		return step{action: doSummarise, entries: n, room: w.room(t.attempt.overflows, 0)}
+	}
+	if n := s.history.toLeaveOut(c.config.MaxMessages); n > 0 {
+		return appendStep(s.history.leaveOut(n).event())
+	}
+	return step{action: doCallModel}
+}
+
+// maxUnfinishedAnswers is how often a model can answer in words, where a Final call is required.
+const maxUnfinishedAnswers = 3
+
+// nextAfterAnswer ends the turn with its answer, or sends that back to the model.
+func (s *state) nextAfterAnswer(c conditions) step {
+	t := &s.turn
+	outcome := t.outcome(nil)
+	outcome.Text = *t.answer
+	toolsLeft := t.rounds < c.config.MaxRounds
+	switch {
+	case t.answerCall != nil:
+		outcome.CallID, outcome.Code = t.answerCall.ID, t.answerCall.result.Code
+	case toolsLeft && t.notices[noticeTextCall] == 0 && textcall.Is(*t.answer, c.tools.names()):
+		return noticeStep(noticeTextCall, "You wrote a tool call as text, so nothing ran. "+
+			"Make the call through the tool-calling interface, or give your answer.")
+	case t.start.RequireFinal:
+		final := strings.Join(c.tools.finalNames(), " or ")
+		if !toolsLeft {
+			return failStep(errorf(ToolLoopGuard, "the model used all of its rounds and did not call %s: raise the round limit, or ask for less", final))
+		}
+		if answers := t.notices[noticeFinal] + 1; answers >= maxUnfinishedAnswers {
+			return failStep(errorf(ToolExecutionFailed, "the model answered %d times without calling %s: use a model that can call tools", answers, final))
+		}
+		return noticeStep(noticeFinal, "You are not done: words alone change nothing. Do what is left with the tools, and then call "+final+".")
+	case t.start.Schema != nil:
+		var misfit error
+		if outcome.Text, misfit = fitSchema(*t.answer, t.start.Schema); misfit != nil {
+			reason := clip.Middle(misfit.Error(), 1000)
+			if tries := t.notices[noticeSchema] + 1; tries >= c.config.MaxAttempts {
+				return failStep(errorf(RuntimeUnknown, "the answer did not fit its schema in %d tries (%s): simplify the schema, or try another model", tries, reason))
+			}
+			return noticeStep(noticeSchema, "Your answer was not accepted: "+reason+". Answer again with JSON alone that fits the schema.")
+		}
+	}
+	switch {
+	case t.call != nil:
+		return finishStep(outcome)
+	case t.start.Check != nil && (t.checked == nil || t.checked.result.Code != CodeOK):
+		return s.nextToCheck(c)
+	}
+	return finishStep(outcome, Event{Type: EventAttemptSucceeded, Attempt: t.describeAttempt(AttemptSuccess, t.model)})
+}
+
+// nextToCheck handles an answer whose check has not passed.
+func (s *state) nextToCheck(c conditions) step {
+	t, check := &s.turn, s.turn.start.Check
+	switch {
+	case t.checked == nil && c.stopped != nil:
+		return failStep(c.stopped)
+	case t.checked == nil:
+		id := fmt.Sprint("check_", s.seq+1)
+		for s.callIDs[id] {
+			id += "_"
+		}
+		return appendStep(callEvent(ToolCall{id, check.Tool, check.Args}, true))
+	case !t.checked.ran(): // which is nothing that the model could fix
+		result := t.checked.result
+		return failStep(errorf(ToolExecutionFailed, "the check could not run (%s): %s", result.Code, clip.Line(result.Text, 1000)))
+	case t.failedChecks >= cmp.Or(check.Tries, defaultCheckTries):
+		return failStep(errorf(ToolExecutionFailed, "the check has not passed (tries: %d): %s", t.failedChecks, t.checked.describe()))
+	}
+	return noticeStep(noticeCheck, checkNotice(t.checked))
+}
+
+// nextToCompact summarises everything but the last answer, and then finishes.
+func (s *state) nextToCompact(c conditions) step {
+	n := s.history.beforeAnswer()
+	switch {
+	case !s.history.gains(n):
+		return step{action: doFinish}
+	case c.stopped != nil:
+		return failStep(c.stopped)
+	case c.now.Before(s.turn.attempt.retryAt):
+		return step{action: doSleep, until: s.turn.attempt.retryAt}
+	}
+	return step{action: doSummarise, entries: n, room: window{s, c.overhead, c.contextWindow}.roomForAll()}
+}
+
+// A plan is what a request comes to, given the log. The zero plan opens a new turn.
+type plan struct {
+	resume bool
+	// existing, if set, is the turn that leaves the request nothing to start.
+	existing *turnRecord
+}
+
+// plan decides how a run begins.
+func (s *state) plan(req request, now time.Time) (plan, error) {
+	t, start := &s.turn, req.start
+	if s.seq == 0 && (start.Resumed || req.compact) {
+		return plan{}, ErrNotFound
+	}
+	last := s.record(now)
+	earlier := s.keyed[start.Key]
+	if start.Key != "" && start.Key == t.start.Key {
+		earlier = last
+	}
+	switch {
+	case earlier != nil && earlier.digest != start.Digest:
+		return plan{}, fmt.Errorf("key %q: %w", start.Key, ErrMismatch)
+	case earlier != nil && (earlier != last || start.Detached):
+		return plan{existing: earlier}, nil
+	case earlier == nil && !start.Resumed && start.Detached && last.Due:
+		return plan{}, ErrBusy
+	case earlier == nil && !start.Resumed:
+		return plan{}, nil
+	}
+
+	// What is left goes on with the last turn, if that needs it.
+	var needed bool
+	switch succeeded := t.end != nil && t.end.Outcome.Status == RunSuccess; {
+	case start.Automatic: // a runner that only queues can still end a turn that was asked to stop
+		needed = last.Due && (!req.runner.Queue || t.stopAsked)
+	case start.Detached:
+		needed = !last.Due && !succeeded
+	default:
+		needed = !succeeded || start.Check != nil
+	}
+	if !needed {
+		return plan{existing: last}, nil
+	}
+	return plan{resume: true}, nil
+}
+
+// The fold.
+
+var errOutOfPlace = errors.New("it does not follow from the events before it")
 
 func (s *state) apply(e Event) error {
 	s.seq = e.Seq
@@ -89,7 +341,7 @@ func (s *state) apply(e Event) error {
 	}
 	switch e.Type {
 	case EventMessage, EventToolResult, EventCompacted, EventChildUsage, EventRunFinished:
-		s.turn.fruitless = 0
+		s.turn.stalledResumes = 0
 	}
 	if err := s.fold(e); err != nil {
 		return damaged(e, err)
@@ -98,61 +350,65 @@ func (s *state) apply(e Event) error {
 }
 
 func (s *state) fold(e Event) error {
+	t := &s.turn
 	switch e.Type {
 	case EventRunStarted:
-		return withBody(e, func(start runStart) error { s.startRun(e.Turn, start); return nil })
+		return withBody(e, func(start runStart) error { s.startRun(e, start); return nil })
 	case EventConfigured:
 		return withBody(e, s.configure)
 	case EventMessage:
 		return s.addMessage(e)
 	case EventNotice:
-		return withBody(e, s.addNotice)
+		return withBody(e, func(n notice) error { return s.addNotice(e, n) })
 	case EventSteered:
 		if e.Text != "" {
-			s.turn.steering = append(s.turn.steering, e.Text)
+			t.steering = append(t.steering, e.Text)
 		}
 	case EventWarning:
-		s.turn.warned = true
+		t.warned = true
 	case EventCallRequested:
-		s.turn.direct = true
-		s.openRound([]ToolCall{*e.Call})
+		if t.prompted {
+			s.openRound(checkRound, *e.Call)
+		} else {
+			t.call = e.Call
+			s.openRound(directRound, *e.Call)
+		}
 	case EventToolStarted:
 		return withBody(e, s.round.start)
 	case EventToolResult:
-		if s.turn.direct {
-			s.turn.result = &e
-		}
-		return s.addResult(e.Call.ID, e.Result)
+		return s.addResult(e)
 	case EventApprovalRequested:
 		s.round.request(*e.Approval)
-	case EventInterruptRequested:
-		s.turn.stopAsked = s.turn.unfinished() || s.turn.settled
 	case EventApprovalSettled:
-		s.turn.settled = s.turn.end != nil
-		if asked := s.round.settle(*e.Decision); asked != nil && asked.Child == "" && e.Decision.Approved && e.Decision.Always {
+		t.settled = t.end != nil
+		asked := s.round.decide(*e.Decision)
+		if asked != nil && asked.Child == "" && e.Decision.Approved && e.Decision.Always {
 			s.allowed[asked.Tool] = true
 		}
+	case EventInterruptRequested:
+		t.stopAsked = t.unfinished() || t.settled
 	case EventAttemptFailed:
 		s.failAttempt(e)
 	case EventCompacted:
 		return withBody(e, s.compact)
 	case EventHistoryRepaired:
 		s.history.flatten()
-		s.turn.attempt.fault = ""
+		t.attempt.fault = ""
 	case EventRunFinished:
-		s.turn.settled, s.turn.stopAsked = false, false
-		if s.turn.end = &e; s.turn.start.Key != "" {
-			s.keyed[s.turn.start.Key] = s.turn.over(&e)
+		t.end, t.settled, t.stopAsked, t.attempt.streak = new(e), false, false, 0
+		if t.start.Key != "" {
+			s.keyed[t.start.Key] = s.record(e.Time)
 		}
 	case EventForked:
 		clear(s.keyed)
-		s.parent, s.turn.start.Key = "", ""
+		s.parent, t.start.Key = "", ""
 	case EventReset:
-		s.history, s.turn, s.round, s.gauge, s.window = history{}, turn{}, round{}, gauge{}, 0
+		s.replaceTurn(turn{}, e.Time)
+		s.history, s.turn, s.round, s.count, s.statedWindow = history{}, turn{}, round{}, tokenCount{}, 0
 		clear(s.allowed)
 		clear(s.emitted)
 	default:
-		if e.Type.isTools() {
+		if e.Type.isEmitted() {
 			s.emitted[e.Type] = append(s.emitted[e.Type], e)
 		}
 	}
@@ -167,37 +423,50 @@ func withBody[Body any](e Event, f func(Body) error) error {
 	return f(body)
 }
 
-func (s *state) startRun(id string, start runStart) {
+func (s *state) startRun(e Event, start runStart) {
 	if s.redacted {
 		s.history.dropThinking()
 	}
 	s.redacted = start.Redacted
 	if !start.Resumed {
-		s.replaceTurn(turn{id: id, start: start, after: s.seq - 1, detached: start.Detached, queued: start.Queued})
+		s.replaceTurn(turn{id: e.Turn, start: start, after: s.seq - 1, detached: start.Detached, queued: start.Queued}, e.Time)
 		s.owner, s.parent = cmp.Or(s.owner, start.Caller.User), start.Parent
 		return
 	}
-	// Each run has all of its attempts, and whoever resumes a turn that has failed
-	// wants it tried afresh.
 	t := &s.turn
-	t.attempt.streak = 0
+	t.attempt.streak = 0 // each run has all of its attempts
+	// Whoever resumes a turn that has failed wants it tried afresh.
 	if t.end != nil && t.end.Outcome.Status == RunFailed {
-		t.guard, t.attempt.overflows = guard{}, 0
+		t.guard, t.attempt.overflows, t.failedChecks = guard{}, 0, 0
 		delete(t.notices, noticeLoop)
 		delete(t.notices, noticeSchema)
+		delete(t.notices, noticeFinal)
+	}
+	if start.Check != nil {
+		t.start.Check, t.checked, t.failedChecks = start.Check, nil, 0
+	}
+	if t.checked != nil && !t.checked.ran() {
+		t.checked = nil
 	}
 	t.end, t.settled, t.detached, t.queued = nil, false, start.Detached, start.Queued
-	t.stopAsked = t.stopAsked && start.Automatic
-	if t.fruitless++; !start.Automatic {
-		t.fruitless = 0
+	if start.Automatic {
+		t.stalledResumes++
+	} else {
+		t.stopAsked, t.stalledResumes = false, 0
 	}
 }
 
-// replaceTurn loses no steering that the last turn did not get to.
-func (s *state) replaceTurn(next turn) {
+// replaceTurn keeps any steering that the last turn did not get to.
+func (s *state) replaceTurn(next turn, now time.Time) {
 	t := &s.turn
-	if t.start.Key != "" && t.unfinished() {
-		s.keyed[t.start.Key] = t.over(new(s.abandoned("a later turn took its place")))
+	if t.unfinished() {
+		t.end = new(t.abandon("a later turn took its place"))
+		if t.start.Key != "" {
+			s.keyed[t.start.Key] = s.record(now)
+		}
+	}
+	if next.id == "" && t.id != "" {
+		s.previous = s.record(now).Turn
 	}
 	for _, text := range t.steering {
 		s.history.add(Message{Role: RoleUser, Text: text}, plainEntry)
@@ -211,7 +480,7 @@ func (s *state) configure(next setup) error {
 		s.history.dropThinking()
 	}
 	if !next.sameModel(s.setup) {
-		s.window, s.gauge = 0, gauge{}
+		s.statedWindow, s.count = 0, tokenCount{}
 	}
 	s.setup = next
 	return nil
@@ -225,72 +494,85 @@ func (s *state) addMessage(e Event) error {
 	s.titled = s.titled || m.Role == RoleUser && title(m.Text) != ""
 	switch {
 	case e.Turn == "": // seeded, which leaves no turn to resume
-		s.replaceTurn(turn{})
+		s.replaceTurn(turn{}, e.Time)
 		s.history.add(m, plainEntry)
 	case m.Role == RoleUser && !t.prompted:
 		t.prompted, m.Text = true, t.start.prompt(m.Text)
 		s.history.add(m, taskEntry)
 	case m.Role == RoleUser:
-		t.steering, t.answer = t.steering[min(1, len(t.steering)):], nil
+		t.steering, t.answer, t.checked = t.steering[min(1, len(t.steering)):], nil, nil
 		s.history.add(m, plainEntry)
 	default:
 		sent := s.history.bytes
 		s.history.add(m, plainEntry)
 		if e.Usage != nil {
-			s.gauge = gauge{usage: *e.Usage, sent: sent, counted: s.history.bytes}
+			s.count = tokenCount{usage: *e.Usage, sent: sent, counted: s.history.bytes}
 		}
 		t.model, t.attempt.streak, t.attempt.overflows, t.attempt.fault = m.Model, 0, 0, ""
 		if len(m.ToolCalls) == 0 {
-			t.answer, t.answerer = &m.Text, nil
+			t.answer, t.answerCall = &m.Text, nil
 		}
-		s.openRound(m.ToolCalls)
+		s.openRound(modelRound, m.ToolCalls...)
 	}
 	return nil
 }
 
-func (s *state) addNotice(n notice) error {
+func (s *state) addNotice(e Event, n notice) error {
 	if s.round.open() {
 		return errOutOfPlace
 	}
-	if s.turn.notices == nil {
-		s.turn.notices = map[noticeKind]int{}
+	t := &s.turn
+	if e.Turn == "" { // from Notify, which leaves no turn to resume
+		s.replaceTurn(turn{}, e.Time)
 	}
-	s.turn.notices[n.Kind]++
-	s.turn.answer = nil
-	s.history.add(Message{Role: RoleUser, Text: "[Notice from the runtime] " + n.Text}, plainEntry)
+	if n.Kind == noticeCheck { // the model gets all of its rounds again, for the fix
+		t.rounds, t.guard, t.notices = 0, guard{}, nil
+	}
+	if t.notices == nil {
+		t.notices = map[noticeKind]int{}
+	}
+	t.notices[n.Kind]++
+	t.answer, t.checked = nil, nil
+	s.history.add(Message{Role: RoleUser, Text: noticePrefix + n.Text}, plainEntry)
 	return nil
 }
 
-func (s *state) openRound(calls []ToolCall) {
-	s.round = round{}
+func (s *state) openRound(kind roundKind, calls ...ToolCall) {
+	s.round = round{kind: kind}
 	for _, c := range calls {
 		s.callIDs[c.ID] = true
 		s.round.calls = append(s.round.calls, &callState{ToolCall: c})
 	}
 }
 
-func (s *state) addResult(id string, result *Result) error {
-	c, t := s.round.call(id), &s.turn
+func (s *state) addResult(e Event) error {
+	c, t, result := s.round.call(e.Call.ID), &s.turn, e.Result
 	if c == nil || c.result != nil {
 		return errOutOfPlace
 	}
 	c.result = result
 	if result.Full != nil {
-		s.full[id] = *result.Full
+		s.full[c.ID] = *result.Full
 	}
-	t.attempt.tools++
-	t.failures.observe(c)
-	if t.answer == nil && (t.direct || c.intent != nil && c.intent.Final && result.Code == CodeOK) {
-		t.answer, t.answerer = &result.Text, c
-	}
-	if !s.round.open() && !t.direct {
-		t.rounds++
-		t.guard.observe(s.round.calls)
-		s.history.add(s.round.message(), plainEntry)
-		for _, c := range s.round.calls {
-			if c.result.Keep {
-				s.history.keep(c.result.Text)
-			}
+	switch s.round.kind {
+	case checkRound:
+		t.checked = c
+		if c.ran() && result.Code != CodeOK {
+			t.failedChecks++
+		}
+	case directRound:
+		t.failures.observe(c)
+		t.result, t.answer, t.answerCall = new(e), &result.Text, c
+	case modelRound:
+		t.attempt.tools++
+		t.failures.observe(c)
+		if t.answer == nil && c.intent != nil && c.intent.Final && result.Code == CodeOK {
+			t.answer, t.answerCall = &result.Text, c
+		}
+		if !s.round.open() {
+			t.rounds++
+			t.guard.observe(s.round.calls)
+			s.history.addResults(&s.round)
 		}
 	}
 	return nil
@@ -298,16 +580,16 @@ func (s *state) addResult(id string, result *Result) error {
 
 func (s *state) failAttempt(e Event) {
 	before := s.turn.attempt
-	s.turn.attempt = attemptState{failed: before.failed + 1, streak: before.streak + 1, overflows: before.overflows}
-	now := &s.turn.attempt
+	next := attemptState{failed: before.failed + 1, overflows: before.overflows}
 	if e.Attempt.Status == AttemptRetry {
-		now.fault = e.Attempt.ErrorCode
-		now.retryAt = e.Time.Add(time.Duration(e.Attempt.RetryInMS) * time.Millisecond)
+		next.streak, next.fault = before.streak+1, e.Attempt.ErrorCode
+		next.retryAt = e.Time.Add(time.Duration(e.Attempt.RetryInMS) * time.Millisecond)
 	}
 	if e.Attempt.ErrorCode == ContextOverflow {
-		now.overflows++
-		s.window = cmp.Or(e.Attempt.ContextWindow, s.window)
+		next.overflows++
+		s.statedWindow = cmp.Or(e.Attempt.ContextWindow, s.statedWindow)
 	}
+	s.turn.attempt = next
 }
 
 func (s *state) compact(c compaction) error {
@@ -316,11 +598,11 @@ func (s *state) compact(c compaction) error {
 		!startsRound(entries, c.Dropped) || !startsRound(entries, c.Dropped+c.Remaining) {
 		return errOutOfPlace
 	}
-	s.history.compact(c.Dropped, summaryPreface+c.Text)
-	s.gauge.counted = 0
+	s.history.compact(c)
+	s.count.counted = 0
 	s.turn.unsummarised = c.Remaining
 	s.turn.attempt.compacted = true
-	if c.Usage != nil {
+	if c.byModel() {
 		s.turn.attempt.streak, s.turn.attempt.fault = 0, ""
 	}
 	return nil

@@ -2,196 +2,204 @@ package belay
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
-
-	"github.com/belay/belay/internal/detach"
 )
 
-// This file is the loop's side of package host.
-
-// terms returns nil unless ctx is that of a detached run of this very session.
-func (s *Session) terms(ctx context.Context) *detach.Terms {
-	if t := detach.From(ctx); t != nil && (SessionKey{t.Tenant, t.Session}) == s.key {
-		return t
-	}
-	return nil
+// A Runner runs turns for a service, detached from whoever asked for them. Such a
+// turn stays [Turn.Due] until it has an outcome, so any process can take it up with
+// [Runner.Work] after a crash, a deploy or an approval. Package host is built on it.
+//
+// Each method returns how its turn stands afterwards. A turn that failed is not an
+// error: the failure is in the Turn. If the context ends, the turn is left due.
+type Runner struct {
+	// Queue makes the runner only store what it is given, for another to run.
+	Queue bool
+	// Force takes a session from a driver that still has its claim, and fences that driver.
+	Force bool
+	// Pause, once closed, makes runs stop between two steps and leave their turns due.
+	Pause <-chan struct{}
+	// OnEvent, if set, gets each event of a run. A request that leaves nothing to do,
+	// such as a key that was sent before, has none.
+	OnEvent func(Event)
 }
 
-// forced reports whether to take the claim from a driver that still has it.
-func (s *Session) forced(ctx context.Context) bool {
-	t := detach.From(ctx)
-	return t != nil && t.Force && (s.parent != "" || s.terms(ctx) != nil)
+// Send starts a turn. While the last turn is due, it fails with [ErrBusy].
+func (rn Runner) Send(ctx context.Context, s *Session, in Input) (Turn, error) {
+	return rn.run(ctx, s, sendRequest(in))
 }
 
-// claimDetached is claim for a run that begins only if the log says it should.
-// It outwaits a claim that is about to end, since a follower sees a run's outcome
-// a moment before its driver lets go.
-func (s *Session) claimDetached(ctx context.Context, terms *detach.Terms, start runStart) (*journal, error) {
-	// Look first where a needless claim could fence a driver: by force, or if its own has lapsed.
-	if terms.Automatic && (terms.Queue || terms.Force) {
-		j, err := s.read(ctx)
-		// A frozen driver is to lose even a turn that it has ended, or it would block the next.
-		if err == nil && (!terms.Force || !j.state.turn.detached) {
-			err = j.state.refuseDetached(terms, start)
+// CallTool starts a turn of one call, as [Session.CallTool] does.
+func (rn Runner) CallTool(ctx context.Context, s *Session, tool string, args json.RawMessage) (Turn, error) {
+	return rn.run(ctx, s, callRequest("", tool, args))
+}
+
+// Resume goes on with the last turn, unless that has succeeded or is due already.
+func (rn Runner) Resume(ctx context.Context, s *Session) (Turn, error) {
+	return rn.run(ctx, s, request{start: runStart{Resumed: true}})
+}
+
+// Work runs the last turn if it is due.
+func (rn Runner) Work(ctx context.Context, s *Session) (Turn, error) {
+	return rn.run(ctx, s, request{start: runStart{Resumed: true, Automatic: true}})
+}
+
+func (rn Runner) run(ctx context.Context, s *Session, req request) (Turn, error) {
+	req.runner, req.start.Detached, req.start.Queued = &rn, true, rn.Queue && !req.start.Automatic
+	r := s.newRun(ctx, req, func(e Event, _ error) bool {
+		if rn.OnEvent != nil {
+			rn.OnEvent(e)
 		}
+		return true
+	})
+	if err := r.drive(ctx); err != nil {
+		return Turn{}, err
+	}
+	if r.existing != nil {
+		return r.existing.Turn, nil
+	}
+	return r.state.record(time.Now()).Turn, nil
+}
+
+// claim takes the session for a run, and decides how the run begins.
+func (r *run) claim(ctx context.Context) (*journal, plan, error) {
+	if r.runner != nil {
+		return r.claimDetached(ctx)
+	}
+	log, err := r.session.claim(ctx, r.session.forced)
+	if err != nil {
+		return nil, plan{}, err
+	}
+	p, err := log.state.plan(r.request, time.Now())
+	if err != nil {
+		log.close()
+		return nil, plan{}, r.session.wrap(err)
+	}
+	return log, p, nil
+}
+
+// claimDetached needs no claim to find that there is nothing to do. It waits up to two
+// seconds for a claim that is about to end, since a follower sees a run's outcome a
+// moment before its driver lets go.
+func (r *run) claimDetached(ctx context.Context) (*journal, plan, error) {
+	s, rn := r.session, r.runner
+	if r.start.Automatic && (rn.Queue || rn.Force) {
+		// Read first: a claim for nothing could fence a driver, by force or because its own has lapsed.
+		log, err := s.read(ctx)
 		if err != nil {
-			return nil, err
+			return nil, plan{}, err
+		}
+		p, err := log.state.plan(r.request, time.Now())
+		// A detached driver is fenced even after its turn's end, or one that hangs there would block the next turn.
+		fence := rn.Force && log.state.turn.detached
+		switch {
+		case fence:
+		case err != nil:
+			return nil, plan{}, s.wrap(err)
+		case p.existing != nil:
+			return log, p, nil
 		}
 	}
 	for wait := time.Millisecond; ; wait *= 2 {
-		j, err := s.claim(ctx)
+		log, err := s.claim(ctx, rn.Force)
 		busy := errors.Is(err, ErrBusy)
 		if busy {
-			j, err = s.read(ctx)
+			log, err = s.read(ctx)
 		}
 		if err != nil {
-			return nil, err
+			return nil, plan{}, err
 		}
-		refusal := j.state.refuseDetached(terms, start)
-		if !busy {
-			if refusal == nil {
-				return j, nil
-			}
-			j.close()
-		}
-		if t := &j.state.turn; refusal == nil && (wait > time.Second || t.id != "" && t.end == nil && !t.queued) {
-			refusal = ErrBusy
-		}
-		if refusal != nil {
-			return nil, s.wrap(refusal)
+		p, err := log.state.plan(r.request, time.Now())
+		t := &log.state.turn
+		running := t.id != "" && t.end == nil && !t.queued
+		switch {
+		case err != nil:
+			log.close()
+			return nil, plan{}, s.wrap(err)
+		case !busy || p.existing != nil:
+			return log, p, nil
+		case running || wait > time.Second:
+			return nil, plan{}, s.wrap(ErrBusy)
 		}
 		sleep(ctx, wait)
 	}
 }
 
-// refuseDetached says why a detached run should not begin, if it should not.
-func (s *state) refuseDetached(terms *detach.Terms, start runStart) error {
-	t, due := &s.turn, s.due()
-	needless := &detach.Needless{Turn: t.id, After: t.after, Status: string(RunInterrupted)}
-	if due {
-		needless.Status = string(RunUnfinished)
-	} else if t.end != nil {
-		needless.Status = string(t.end.Outcome.Status)
-	}
-	if t.detached && needless.Status == string(RunWaiting) {
-		needless.Until = s.round.expiry()
-	}
-	earlier, ended := s.keyed[start.Key]
-	switch present := start.Key != "" && start.Key == t.start.Key; {
-	case s.seq == 0 && start.Resumed:
-		return ErrNotFound
-	case terms.Automatic:
-		// Even one that may run nothing can end a turn that was asked to stop.
-		if !due || terms.Look || terms.Queue && !t.stopAsked {
-			return needless
-		}
-	case start.Resumed:
-		if due || needless.Status == string(RunSuccess) {
-			return needless
-		}
-	case present && start.Digest == t.start.Digest:
-		return needless
-	case !present && ended && start.Digest == earlier.digest:
-		return &detach.Needless{Turn: earlier.end.Turn, After: earlier.after, Status: string(earlier.end.Outcome.Status)}
-	case present || ended:
-		return fmt.Errorf("key %q: %w", start.Key, ErrMismatch)
-	case due:
-		return ErrBusy
-	}
-	return nil
-}
-
-// due reports whether a detached turn has work that nobody need ask for.
-func (s *state) due() bool {
-	t := &s.turn
-	return t.detached && (t.end == nil || t.settled || t.stopAsked || t.end.Outcome.Status == RunWaiting && len(s.round.waiting(time.Now())) == 0)
-}
-
-// marked returns start with what the log must know of this run's terms.
-func (r *run) marked(start runStart) runStart {
-	if t := r.terms; t != nil {
-		start.Detached, start.Automatic, start.Queued = true, t.Automatic, t.Queue && !t.Automatic
-	}
-	return start
-}
-
-// maxFruitless bounds the automatic resumes that get a turn no further, so that
-// one that crashes its process, or that the store refuses, is not tried for ever.
-const maxFruitless = 10
-
-var errFruitless = &Error{Code: RuntimeUnknown, Reason: fmt.Sprintf(
-	"the turn was taken up %d times and got no further: find the cause in the service's log, and then resume it", maxFruitless)}
-
-// A draining process pauses its detached runs between two steps. One step of a
-// parent can be many of its children's, so those pause too.
+// One step of a parent can be many of its children's, so those pause too.
 
 // pauseSignal returns the channel that asks this run to pause, if it can. A child
 // can only if every call above it will be made again.
 func (r *run) pauseSignal() <-chan struct{} {
-	switch call := r.parent; {
-	case r.terms != nil:
-		return r.terms.Pause
-	case r.session.parent != "" && call.isRunning() && call.Tool.Repeatable && call.lull.cancel != nil:
+	call := r.parent
+	switch {
+	case r.runner != nil:
+		return r.runner.Pause
+	case r.session.parent != "" && call.isRunning() && call.Tool.Repeatable && call.pauses.cancel != nil:
 		return call.run.pauseSignal()
 	}
 	return nil
 }
 
-// paused reports whether the run should leave its turn for the next process.
-func (r *run) paused() bool {
+// pausing reports whether the run should leave its turn for the next process.
+func (r *run) pausing() bool {
 	if r.state.turn.stopAsked {
 		return false
 	}
 	select {
 	case <-r.pauseSignal():
 		return true
-	case <-r.lifetime:
-		return r.terms != nil
+	case <-r.callerDone:
+		return r.runner != nil
 	default:
 		return false
 	}
 }
 
-// pause returns the error that ends a paused run. A child's tool must not take
-// that for a result, so the child holds it back until the call is cancelled.
-func (r *run) pause() error {
-	if r.terms == nil {
-		r.parent.lull.await()
+// suspend ends a run that pauses. A child's tool must not take that for a result,
+// so the child returns only once the call is cancelled.
+func (r *run) suspend() error {
+	if r.runner != nil {
+		return nil
 	}
-	return &Error{Code: ControlInterrupted, Reason: detach.ErrPaused.Error(), Err: context.Canceled}
+	r.parent.pauses.wait()
+	return &Error{Code: ControlInterrupted, Reason: "the run was paused, for another process to go on", Err: context.Canceled}
 }
 
-// A lull cancels a call once one of its children has paused and none is in a step.
-type lull struct {
+// A pauseGroup cancels a call once one of its children has paused and none is in a step.
+type pauseGroup struct {
 	cancel    context.CancelFunc
 	cancelled <-chan struct{}
 
-	mu     sync.Mutex
-	busy   int
-	wanted bool
+	mu      sync.Mutex
+	working int
+	paused  bool
 }
 
-// count adds to the number of children that are at work.
-func (l *lull) count(n int, pausing bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.busy, l.wanted = l.busy+n, l.wanted || pausing
-	if l.wanted && l.busy == 0 {
-		l.cancel()
+// enter and leave count a child's run in and out.
+func (g *pauseGroup) enter() { g.add(+1, false) }
+func (g *pauseGroup) leave() { g.add(-1, false) }
+
+// wait pauses a child that has entered, until the call is cancelled.
+func (g *pauseGroup) wait() {
+	g.add(-1, true)
+	<-g.cancelled
+	g.add(+1, true)
+}
+
+func (g *pauseGroup) add(n int, pausing bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.working += n
+	g.paused = g.paused || pausing
+	if g.paused && g.working == 0 {
+		g.cancel()
 	}
 }
 
-func (l *lull) await() {
-	l.count(-1, true)
-	<-l.cancelled
-	l.count(+1, true)
-}
-
-func (l *lull) came() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.wanted
+func (g *pauseGroup) hasPaused() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.paused
 }

@@ -12,8 +12,11 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/belay/belay/internal/jsonx"
 )
 
 // A Session is a handle on one conversation. It holds nothing that is not in
@@ -31,6 +34,7 @@ type Session struct {
 	// These are set in a child.
 	parent string
 	sends  *atomic.Int64
+	forced bool // the parent was taken by force, so its old driver may hold the child too
 }
 
 // Session returns the session with an id, which is made by the first thing sent
@@ -77,15 +81,36 @@ func (s *Session) ID() string { return s.key.ID }
 // without running them, unless one waits for approval: that is [ErrWaiting].
 func (s *Session) Send(ctx context.Context, in Input) iter.Seq2[Event, error] {
 	in.Key = cmp.Or(in.Key, s.nextKey())
-	start := runStart{Key: in.Key, Digest: in.digest()}
-	return s.drive(ctx, start, func(ctx context.Context, r *run) error { return r.beginTurn(ctx, start, in) })
+	return s.run(ctx, sendRequest(in))
+}
+
+func sendRequest(in Input) request {
+	return request{start: runStart{Key: in.Key, Digest: in.digest()}, input: &in}
 }
 
 // Resume goes on with the last turn after a crash, an interrupt, a failure or an
 // approval, with the agent's present instructions and tools. It yields as Send
 // does. A turn that has succeeded only repeats its outcome.
 func (s *Session) Resume(ctx context.Context) iter.Seq2[Event, error] {
-	return s.drive(ctx, runStart{Resumed: true}, func(_ context.Context, r *run) error { return r.resumeTurn() })
+	return s.run(ctx, request{start: runStart{Resumed: true}})
+}
+
+// ResumeWith is [Session.Resume] with a check in the place of any that the turn had.
+// A turn that has succeeded is checked too, and goes on if the check fails.
+func (s *Session) ResumeWith(ctx context.Context, check Check) iter.Seq2[Event, error] {
+	return s.run(ctx, request{start: runStart{Resumed: true, Check: &check}})
+}
+
+// LastTurn says how the session's latest turn stands. It reads the log and claims nothing.
+func (s *Session) LastTurn(ctx context.Context) (Turn, error) {
+	j, err := s.readExisting(ctx)
+	if err != nil {
+		return Turn{}, err
+	}
+	if j.state.turn.id == "" {
+		return j.state.previous, nil
+	}
+	return j.state.record(time.Now()).Turn, nil
 }
 
 // CallTool starts a turn in which the host calls one tool, with no model. The call
@@ -93,8 +118,18 @@ func (s *Session) Resume(ctx context.Context) iter.Seq2[Event, error] {
 // be resumed. It yields as Send does. Its result is whole, and no model sees it.
 // The turn succeeds once the call has a result: look at that for its status.
 func (s *Session) CallTool(ctx context.Context, tool string, args json.RawMessage) iter.Seq2[Event, error] {
-	key := s.nextKey()
-	return s.drive(ctx, runStart{}, func(_ context.Context, r *run) error { return r.beginCall(key, tool, args) })
+	return s.run(ctx, callRequest(s.nextKey(), tool, args))
+}
+
+func callRequest(key, tool string, args json.RawMessage) request {
+	if len(args) == 0 {
+		args = json.RawMessage("{}")
+	}
+	req := request{call: &ToolCall{Name: tool, Args: args}}
+	if key != "" {
+		req.start = runStart{Key: key, Digest: digest(tool, string(jsonx.Canonical(args)))}
+	}
+	return req
 }
 
 // nextKey numbers what a child is sent, so that sending it again repeats nothing.
@@ -136,7 +171,8 @@ func (s *Session) Interrupt(ctx context.Context) error {
 // Events yields the stored events whose Seq is above after.
 func (s *Session) Events(ctx context.Context, after int64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		if last, more := s.yieldStored(ctx, after, yield); more && last == 0 {
+		last, more := s.yieldStored(ctx, after, yield)
+		if more && last == 0 {
 			yield(Event{}, s.wrap(ErrNotFound))
 		}
 	}
@@ -146,11 +182,13 @@ func (s *Session) Events(ctx context.Context, after int64) iter.Seq2[Event, erro
 // until ctx ends. It holds up no run, however slowly it is read.
 func (s *Session) Follow(ctx context.Context, after int64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		for last, more := s.yieldStored(ctx, after, yield); more; last, more = s.yieldStored(ctx, last, yield) {
+		last, more := s.yieldStored(ctx, after, yield)
+		for more {
 			if _, err := s.store.Follow(ctx, s.key, last); err != nil {
 				yield(Event{}, s.wrap(err))
 				return
 			}
+			last, more = s.yieldStored(ctx, last, yield)
 		}
 	}
 }
@@ -220,24 +258,24 @@ func (s *Session) Steer(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
+	p, err := s.agent.revision.Load().profileFor(j.state.turn.start.Caller.Role)
+	if err != nil {
+		return err
+	}
 	in := Text(text)
-	if err := s.screenInput(ctx, &in); err != nil {
+	if err := s.hookInput(ctx, p.config.Hooks, &in); err != nil {
 		return err
 	}
 	for {
 		t := &j.state.turn
-		if !t.unfinished() || t.direct {
+		if !t.unfinished() || t.call != nil {
 			return s.wrap(ErrIdle)
 		}
-		if err := j.appendIfCurrent(Event{Type: EventSteered, Turn: t.id, Text: in.storedText()}); !errors.Is(err, errStale) {
+		stored, err := j.appendIfCurrent(Event{Type: EventSteered, Turn: t.id, Text: in.storedText()})
+		if stored || err != nil {
 			return err
 		}
 	}
-}
-
-// takeSteering puts the oldest queued message in the history.
-func (r *run) takeSteering() error {
-	return r.record(Event{Type: EventMessage, Message: &Message{Role: RoleUser, Text: r.state.turn.steering[0]}})
 }
 
 // Seed adds plain user and assistant messages to the history, as if they had
@@ -253,13 +291,27 @@ func (s *Session) Seed(ctx context.Context, messages ...Message) error {
 	if len(events) == 0 {
 		return nil
 	}
-	j, err := s.claim(ctx)
+	return s.addBetweenTurns(ctx, events...)
+}
+
+// Notify tells the model of something that the program did between turns, such as
+// undoing its changes. It is stored as an [EventNotice], so it cannot be taken for the
+// user's words. Like Seed, it calls no model and ends an unfinished turn.
+func (s *Session) Notify(ctx context.Context, text string) error {
+	if text == "" || len(text) > maxPromptSize {
+		return invalidInput("a notice must have from 1 byte to %d MiB of text", maxPromptSize>>20)
+	}
+	return s.addBetweenTurns(ctx, noticeEvent(noticeProgram, validText(text)))
+}
+
+func (s *Session) addBetweenTurns(ctx context.Context, events ...Event) error {
+	j, err := s.claim(ctx, false)
 	if err != nil {
 		return err
 	}
 	defer j.close()
 	const why = "the conversation went on without it"
-	if _, err := j.makeWay(why); err != nil {
+	if _, err := j.closeOpenCalls(why); err != nil {
 		return err
 	}
 	return j.append(append(j.state.closeTurn(why), events...)...)
@@ -268,7 +320,7 @@ func (s *Session) Seed(ctx context.Context, messages ...Message) error {
 // Reset makes the model forget the session so far. The log keeps everything.
 // Open calls are closed without running, and no approval outlives the reset.
 func (s *Session) Reset(ctx context.Context) error {
-	j, err := s.claim(ctx)
+	j, err := s.claim(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -303,7 +355,7 @@ func (s *Session) Fork(ctx context.Context, id string) (*Session, error) {
 	events = append(slices.Concat(events, closing), dataEvent(EventForked, forkPoint{s.key.ID, source.seq}))
 
 	fork := s.sibling(id)
-	j, err := fork.claim(ctx)
+	j, err := fork.claim(ctx, false)
 	if err != nil {
 		return nil, err
 	}

@@ -74,9 +74,6 @@ type Record struct {
 	Append string
 	// Data is a JSON object, to be kept byte for byte.
 	Data json.RawMessage
-
-	// deferred stands for Data on the way into the memory store. See [keepsResults].
-	deferred *keptResult
 }
 
 // A Batch is one append to a [Store].

@@ -108,29 +108,11 @@ func (m *memoryStore) Read(_ context.Context, key SessionKey, after int64) iter.
 		}
 		m.mu.Unlock()
 		for _, r := range records {
-			var err error
-			if r.deferred != nil {
-				r.Data, err = (&Event{Call: &r.deferred.call, Result: &r.deferred.result}).encodeBody()
-				r.deferred = nil
-			}
-			if !yield(r, err) {
+			if !yield(r, nil) {
 				return
 			}
 		}
 	}
-}
-
-type keptResult struct {
-	call   ToolCall
-	result Result
-}
-
-// keepsResults reports whether a store takes results as they are, and encodes
-// them only if they are read. They are most of a log, and their text is then
-// shared with the history instead of being held twice.
-func keepsResults(s Store) bool {
-	_, inMemory := s.(*memoryStore)
-	return inMemory
 }
 
 func (m *memoryStore) Follow(ctx context.Context, key SessionKey, after int64) (int64, error) {

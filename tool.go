@@ -112,11 +112,12 @@ func NewTool[In, Out any](name, description string, fn func(context.Context, In)
 	return t
 }
 
-// A toolbox is a checked set of tools, which never changes.
-type toolbox struct {
+// A toolset is a checked set of tools, which never changes.
+type toolset struct {
 	// sorted is in a fixed order, so that providers' caches hit.
 	sorted []*Tool
 	byName map[string]*boundTool
+	checks map[string]*boundTool
 	bytes  int
 	// withheld has the answer to a call of a tool that the agent has, but not here.
 	withheld map[string]Result
@@ -127,28 +128,42 @@ type boundTool struct {
 	schema func() (*schema.Schema, error)
 }
 
-func newToolbox(tools []*Tool, paged bool, schemas *schema.Cache) (*toolbox, error) {
+func newToolset(tools, checks []*Tool, paged bool, schemas *schema.Cache) (*toolset, error) {
 	if len(tools) > 0 && paged {
 		tools = append(slices.Clip(tools), pagingTool())
 	}
-	box := &toolbox{byName: map[string]*boundTool{}, withheld: map[string]Result{}}
+	set := &toolset{withheld: map[string]Result{}}
+	var err error
+	if set.byName, err = bindAll(tools, schemas); err != nil {
+		return nil, err
+	}
+	if set.checks, err = bindAll(checks, schemas); err != nil {
+		return nil, fmt.Errorf("in Checks: %w", err)
+	}
+	for _, t := range set.byName {
+		set.bytes += len(t.Name) + len(t.Description) + len(t.Schema)
+		set.sorted = append(set.sorted, &t.Tool)
+	}
+	slices.SortFunc(set.sorted, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
+	return set, nil
+}
+
+func bindAll(tools []*Tool, schemas *schema.Cache) (map[string]*boundTool, error) {
+	byName := make(map[string]*boundTool, len(tools))
 	for i, t := range tools {
 		if t == nil {
 			return nil, fmt.Errorf("tool %d is nil", i)
 		}
 		bound, err := bind(*t, schemas)
-		if err == nil && box.byName[t.Name] != nil {
+		if err == nil && byName[t.Name] != nil {
 			err = errors.New("another tool has that name")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("tool %q: %w", t.Name, err)
 		}
-		box.byName[t.Name] = bound
-		box.bytes += len(bound.Name) + len(bound.Description) + len(bound.Schema)
-		box.sorted = append(box.sorted, &bound.Tool)
+		byName[t.Name] = bound
 	}
-	slices.SortFunc(box.sorted, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
-	return box, nil
+	return byName, nil
 }
 
 func bind(t Tool, schemas *schema.Cache) (*boundTool, error) {
@@ -182,28 +197,69 @@ func bind(t Tool, schemas *schema.Cache) (*boundTool, error) {
 	return bound, nil
 }
 
-func (b *toolbox) withhold(tools []*Tool, answer Result) {
+func (set *toolset) withhold(tools []*Tool, answer Result) {
 	for _, t := range tools {
-		if t != nil && b.byName[t.Name] == nil {
-			b.withheld[t.Name] = answer
+		if t != nil && set.byName[t.Name] == nil {
+			set.withheld[t.Name] = answer
 		}
 	}
 }
 
-func (b *toolbox) names() []string {
-	names := make([]string, len(b.sorted))
-	for i, t := range b.sorted {
+func (set *toolset) names() []string {
+	names := make([]string, len(set.sorted))
+	for i, t := range set.sorted {
 		names[i] = t.Name
 	}
 	return names
 }
 
-func (b *toolbox) describe(model ModelInfo, instructions string) setup {
+func (set *toolset) finalNames() []string {
+	return slices.DeleteFunc(set.names(), func(name string) bool { return !set.byName[name].Final })
+}
+
+// find returns the tool that a call of a round names, or nil.
+func (set *toolset) find(name string, kind roundKind) *boundTool {
+	if kind != checkRound {
+		return set.byName[name]
+	}
+	tool := cmp.Or(set.checks[name], set.byName[name])
+	if tool == nil {
+		return nil
+	}
+	check := *tool
+	check.Repeatable, check.Final = true, false
+	return &check
+}
+
+// validateCheck returns a check as it is to be stored. It refuses one that could never
+// run now, and not after the model has done its work.
+func (set *toolset) validateCheck(given *Check) (*Check, error) {
+	if given == nil {
+		return nil, nil
+	}
+	check := *given
+	if len(check.Args) == 0 {
+		check.Args = json.RawMessage("{}")
+	}
+	switch {
+	case check.Tries < 0:
+		return nil, invalidInput("the check's Tries is negative: leave it zero for the default")
+	case set.find(check.Tool, checkRound) == nil:
+		return nil, invalidInput("the check names the tool %q, which this caller does not have: add it to Config.Checks", clip.Chars(check.Tool, 100))
+	}
+	if refusal := set.validate(&Call{ToolCall: ToolCall{Name: check.Tool, Args: check.Args}}, checkRound); refusal != nil {
+		return nil, invalidInput("the check's arguments cannot be used: %s", refusal.Text)
+	}
+	check.Args = jsonx.Compact(bytes.ToValidUTF8(check.Args, []byte("\uFFFD")))
+	return &check, nil
+}
+
+func (set *toolset) describe(model ModelInfo, instructions string) setup {
 	parts := []string{instructions}
-	for _, t := range b.sorted {
+	for _, t := range set.sorted {
 		parts = append(parts, t.Name, t.Description, string(t.Schema))
 	}
-	return setup{Model: model.Name, ContextWindow: model.ContextWindow, Instructions: instructions, Tools: b.names(), Digest: digest(parts...)}
+	return setup{Model: model.Name, ContextWindow: model.ContextWindow, Instructions: instructions, Tools: set.names(), Digest: digest(parts...)}
 }
 
 const (
@@ -215,13 +271,14 @@ const (
 
 // validate fills in the call's tool and deadline, or says why it cannot run. It
 // repairs nothing: half of a path or of a file is worse than none.
-func (b *toolbox) validate(call *Call) *Result {
-	tool := b.byName[call.Name]
-	if answer, ok := b.withheld[call.Name]; ok {
-		return &answer
-	} else if tool == nil {
+func (set *toolset) validate(call *Call, kind roundKind) *Result {
+	tool := set.find(call.Name, kind)
+	if tool == nil {
+		if answer, ok := set.withheld[call.Name]; ok {
+			return &answer
+		}
 		return &Result{Code: CodeUnknownTool, Text: fmt.Sprintf("There is no tool named %q. The tools are: %s.",
-			clip.Chars(call.Name, 100), cmp.Or(strings.Join(b.names(), ", "), "none"))}
+			clip.Chars(call.Name, 100), cmp.Or(strings.Join(set.names(), ", "), "none"))}
 	}
 	if len(call.Args) > maxArgsSize {
 		return &Result{Code: CodeArgumentsTooLarge, Text: fmt.Sprintf("The arguments are over the limit of %d MiB.", maxArgsSize>>20)}

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/detach"
 )
 
 // Config describes a [Host].
@@ -138,7 +137,7 @@ func (h *Host) Interrupt(ctx context.Context, caller belay.Caller, id string) er
 	}
 	if err == nil {
 		// If this fails, the log has the request for whoever next takes the turn up.
-		_, _ = h.goOn(ctx, belay.SessionKey{Tenant: caller.Tenant, ID: id}, detach.Terms{Queue: true})
+		_, _ = h.work(ctx, belay.SessionKey{Tenant: caller.Tenant, ID: id}, belay.Runner{Queue: true})
 	}
 	return err
 }

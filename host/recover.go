@@ -2,11 +2,9 @@ package host
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/detach"
 )
 
 // Recover takes up the turns that have work to do and no process doing it: those
@@ -19,10 +17,11 @@ import (
 func (h *Host) Recover(ctx context.Context) {
 	tick := time.NewTicker(h.config.SweepEvery)
 	defer tick.Stop()
-	var idle map[belay.SessionKey]idleness
+	var idle map[belay.SessionKey]idleMark
 	for {
 		var err error
-		if idle, err = h.sweep(ctx, idle); err != nil && ctx.Err() == nil {
+		idle, err = h.sweep(ctx, idle)
+		if err != nil && ctx.Err() == nil {
 			h.logger.Warn("belay: looking for unfinished turns", "error", err)
 		}
 		select {
@@ -37,25 +36,26 @@ func (h *Host) Recover(ctx context.Context) {
 
 const sweepPage = 500
 
-// An idleness says for how long a session that only seemed to have work need not be read again.
-type idleness struct {
+// An idleMark says for how long a session that only seemed to have work need not be read again.
+type idleMark struct {
 	events int64
 	until  time.Time // or zero, for as long as the log does not grow
 }
 
-func (i idleness) holds(s belay.SessionInfo) bool {
+func (i idleMark) holds(s belay.SessionInfo) bool {
 	return i.events == s.Events && (i.until.IsZero() || time.Now().Before(i.until))
 }
 
 // sweep wakes the sessions that have work, and returns those that only seemed to.
-func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]idleness) (map[belay.SessionKey]idleness, error) {
-	idle := map[belay.SessionKey]idleness{}
+func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]idleMark) (map[belay.SessionKey]idleMark, error) {
+	idle := map[belay.SessionKey]idleMark{}
 	filters := []belay.Filter{{Status: belay.RunUnfinished}}
 	if timeout := h.config.Agent.Config().ApprovalTimeout; timeout > 0 {
 		filters = append(filters, belay.Filter{Status: belay.RunWaiting, UpdatedBefore: time.Now().Add(-timeout)})
 	}
 	for _, f := range filters {
-		for f.AllTenants, f.TopLevel, f.Limit = true, true, sweepPage; ; {
+		f.AllTenants, f.TopLevel, f.Limit = true, true, sweepPage
+		for {
 			page, err := h.config.Agent.Sessions(ctx, f)
 			if err != nil {
 				return idle, err
@@ -63,10 +63,14 @@ func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]idleness)
 			for _, s := range page {
 				if s.Claimed || h.runs.has(s.SessionKey) {
 					continue
-				} else if was := wasIdle[s.SessionKey]; was.holds(s) {
-					idle[s.SessionKey] = was
-				} else if due, until := h.look(ctx, s.SessionKey); !due {
-					idle[s.SessionKey] = idleness{s.Events, until}
+				}
+				if mark := wasIdle[s.SessionKey]; mark.holds(s) {
+					idle[s.SessionKey] = mark
+					continue
+				}
+				due, until := h.isDue(ctx, s.SessionKey)
+				if !due {
+					idle[s.SessionKey] = idleMark{s.Events, until}
 				} else if !h.wake(ctx, s.SessionKey) {
 					return idle, nil // the rest would fare no better
 				}
@@ -80,14 +84,16 @@ func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]idleness)
 	return idle, nil
 }
 
-// look reads whether a session has work, and if not, when to look again. It needs
+// isDue reads whether a session has work, and if not, when to look again. It needs
 // no tenant's agent, so that one that is slow to make holds up no other.
-func (h *Host) look(ctx context.Context, key belay.SessionKey) (due bool, until time.Time) {
-	s := h.config.Agent.Session(key.ID).As(belay.Caller{Tenant: key.Tenant})
-	_, err := h.drive(ctx, key, s, detach.Terms{Automatic: true, Queue: true, Look: true}, resume, nil)
-	if needless, ok := errors.AsType[*detach.Needless](err); ok {
-		return needless.Status == string(belay.RunUnfinished), needless.Until
+func (h *Host) isDue(ctx context.Context, key belay.SessionKey) (due bool, until time.Time) {
+	turn, err := h.config.Agent.Session(key.ID).As(belay.Caller{Tenant: key.Tenant}).LastTurn(ctx)
+	switch {
+	case err != nil:
+		h.report(key, err)
+		return false, time.Now()
+	case !turn.Detached:
+		return false, time.Time{}
 	}
-	h.report(key, err)
-	return false, time.Now()
+	return turn.Due, turn.Expires
 }

@@ -5,11 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"runtime/debug"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/detach"
 )
 
 // Started says where a run is to be found.
@@ -23,7 +21,8 @@ type Started struct {
 	Repeated bool `json:"repeated,omitempty"`
 }
 
-type events = iter.Seq2[belay.Event, error]
+// A request is one of the methods of a Runner, with its arguments.
+type request func(belay.Runner, context.Context, *belay.Session) (belay.Turn, error)
 
 // Send starts a turn, and returns once its prompt is stored. The run has the
 // values of ctx, and outlives it. Input with the Key of an earlier turn starts
@@ -33,23 +32,25 @@ func (h *Host) Send(ctx context.Context, caller belay.Caller, id string, in bela
 	if in.Stored != nil && h.config.Schedule != nil {
 		return Started{}, &belay.Error{Code: belay.InputInvalid, Reason: "another process runs this turn from its log, so the prompt must be stored as it is"}
 	}
-	return h.start(ctx, caller, id, func(ctx context.Context, s *belay.Session) events { return s.Send(ctx, in) })
+	return h.start(ctx, caller, id, func(r belay.Runner, ctx context.Context, s *belay.Session) (belay.Turn, error) {
+		return r.Send(ctx, s, in)
+	})
 }
 
 // CallTool is [Host.Send] for [belay.Session.CallTool].
 func (h *Host) CallTool(ctx context.Context, caller belay.Caller, id, tool string, args json.RawMessage) (Started, error) {
-	return h.start(ctx, caller, id, func(ctx context.Context, s *belay.Session) events { return s.CallTool(ctx, tool, args) })
+	return h.start(ctx, caller, id, func(r belay.Runner, ctx context.Context, s *belay.Session) (belay.Turn, error) {
+		return r.CallTool(ctx, s, tool, args)
+	})
 }
 
 // Resume is [Host.Send] for [belay.Session.Resume]. Only a turn that failed or
 // was interrupted needs it.
 func (h *Host) Resume(ctx context.Context, caller belay.Caller, id string) (Started, error) {
-	return h.start(ctx, caller, id, resume)
+	return h.start(ctx, caller, id, belay.Runner.Resume)
 }
 
-func resume(ctx context.Context, s *belay.Session) events { return s.Resume(ctx) }
-
-func (h *Host) start(ctx context.Context, caller belay.Caller, id string, begin func(context.Context, *belay.Session) events) (Started, error) {
+func (h *Host) start(ctx context.Context, caller belay.Caller, id string, req request) (Started, error) {
 	s, err := h.Session(ctx, caller, id)
 	if err != nil {
 		return Started{}, err
@@ -58,48 +59,55 @@ func (h *Host) start(ctx context.Context, caller belay.Caller, id string, begin 
 	if err := h.runs.enter(key, !queue); err != nil {
 		return Started{}, err
 	}
-	opened, ended := make(chan belay.Event, 1), make(chan error, 1)
+
+	type ending struct {
+		turn belay.Turn
+		err  error
+	}
+	opened, ended := make(chan Started, 1), make(chan ending, 1)
 	go func() {
-		status, err := h.drive(context.WithoutCancel(ctx), key, s, detach.Terms{Queue: queue}, begin, opened)
+		began := false
+		runner := belay.Runner{Queue: queue, OnEvent: func(e belay.Event) {
+			if e.Type == belay.EventRunStarted {
+				began = true
+				opened <- Started{Session: id, Turn: e.Turn, After: e.Seq - 1}
+			}
+		}}
+		turn, err := h.drive(context.WithoutCancel(ctx), key, s, runner, req)
 		h.runs.leave(key)
-		if status != "" {
+		if began {
 			h.report(key, err)
 		}
-		// Here, since the caller may have left. A busy session can be one that only needs waking.
-		needless, repeated := errors.AsType[*detach.Needless](err)
-		if queue && status != "" || repeated && needless.Status == string(belay.RunUnfinished) || errors.Is(err, belay.ErrBusy) {
+		// Wake here, since the caller may have left. A busy session can be one that only needs waking.
+		if began && queue || !began && turn.Due || errors.Is(err, belay.ErrBusy) {
 			h.wake(ctx, key)
 		}
-		ended <- err
+		ended <- ending{turn, err}
 	}()
 
-	var first belay.Event
 	running := opened
 	if queue {
 		running = nil // wait for the scheduler too
 	}
+	var end ending
 	select {
-	case first = <-running:
-	case err = <-ended:
+	case started := <-running:
+		return started, nil
+	case end = <-ended:
 	case <-ctx.Done():
-		err = ctx.Err()
+		end.err = ctx.Err()
 	}
-	if len(opened) > 0 {
-		first, err = <-opened, nil
+	switch {
+	case len(opened) > 0:
+		return <-opened, nil
+	case end.err != nil:
+		return Started{}, end.err
 	}
-	if needless, ok := errors.AsType[*detach.Needless](err); ok {
-		return Started{id, needless.Turn, needless.After, true}, nil
-	} else if err != nil {
-		return Started{}, err
-	}
-	return Started{Session: id, Turn: first.Turn, After: first.Seq - 1}, nil
+	return Started{Session: id, Turn: end.turn.ID, After: end.turn.After, Repeated: true}, nil
 }
 
-// drive does one run, and sends its first event to opened if that is set. The
-// status is empty if the run did not begin. An outcome that is stored is no error.
-func (h *Host) drive(ctx context.Context, key belay.SessionKey, s *belay.Session, terms detach.Terms,
-	begin func(context.Context, *belay.Session) events, opened chan<- belay.Event,
-) (status belay.RunStatus, err error) {
+// drive does one run, which a drain pauses and whose deltas followers can read.
+func (h *Host) drive(ctx context.Context, key belay.SessionKey, s *belay.Session, runner belay.Runner, req request) (_ belay.Turn, err error) {
 	defer func() { // one session's model or policy must not end all the others
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
@@ -108,30 +116,25 @@ func (h *Host) drive(ctx context.Context, key belay.SessionKey, s *belay.Session
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(h.runs.lifetime, cancel)()
-	terms.Tenant, terms.Session, terms.Pause = key.Tenant, key.ID, h.runs.pause
 	draft := h.drafts.open(key)
 	defer h.drafts.close(key)
 
 	var seq int64
-	stored := false
-	for e, err := range begin(detach.With(ctx, terms), s) {
-		switch {
-		case err != nil && (stored || errors.Is(err, detach.ErrPaused)):
-		case err != nil:
-			return status, err
-		case e.Type == belay.EventTextDelta || e.Type == belay.EventReasoningDelta:
+	onEvent := runner.OnEvent
+	runner.Pause = h.runs.pause
+	runner.OnEvent = func(e belay.Event) {
+		switch e.Type {
+		case belay.EventTextDelta, belay.EventReasoningDelta:
 			draft.add(seq, e)
-		case e.Type == belay.EventRunStarted:
+		case belay.EventRunStarted:
 			draft.forget(e.Seq)
-			if status = belay.RunUnfinished; opened != nil {
-				opened <- e
-			}
-		case e.Outcome != nil && e.Seq != 0:
-			status, stored = e.Outcome.Status, true
 		}
 		seq = max(seq, e.Seq)
+		if onEvent != nil {
+			onEvent(e)
+		}
 	}
-	return status, nil
+	return req(runner, ctx, s)
 }
 
 // report logs the failure of a run that has no caller to tell.

@@ -2,11 +2,9 @@ package host
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/detach"
 )
 
 // Work does what a session has to do, on this goroutine, and returns the status
@@ -22,22 +20,22 @@ func (h *Host) Work(ctx context.Context, key belay.SessionKey, force bool) (bela
 		return belay.RunUnfinished, err
 	}
 	defer h.runs.leave(key)
-	return h.goOn(ctx, key, detach.Terms{Force: force})
+	return h.work(ctx, key, belay.Runner{Force: force})
 }
 
-func (h *Host) goOn(ctx context.Context, key belay.SessionKey, terms detach.Terms) (belay.RunStatus, error) {
+func (h *Host) work(ctx context.Context, key belay.SessionKey, runner belay.Runner) (belay.RunStatus, error) {
 	s, err := h.Session(ctx, belay.Caller{Tenant: key.Tenant}, key.ID)
 	if err != nil {
 		return belay.RunUnfinished, err
 	}
-	terms.Automatic = true
-	status, err := h.drive(ctx, key, s, terms, resume, nil)
-	if needless, ok := errors.AsType[*detach.Needless](err); ok {
-		return belay.RunStatus(needless.Status), nil
-	} else if status == "" {
-		status = belay.RunUnfinished
+	turn, err := h.drive(ctx, key, s, runner, belay.Runner.Work)
+	switch {
+	case err != nil || turn.Due:
+		return belay.RunUnfinished, err
+	case turn.Outcome == nil: // the turn is no host's, so no worker should come back for it
+		return belay.RunInterrupted, nil
 	}
-	return status, err
+	return turn.Status, nil
 }
 
 // scheduleTime bounds how long a caller waits for a scheduler that is down.
@@ -59,6 +57,6 @@ func (h *Host) wake(ctx context.Context, key belay.SessionKey) bool {
 // takeUp runs a session for which [runs] has made room.
 func (h *Host) takeUp(key belay.SessionKey) {
 	defer h.runs.leave(key)
-	_, err := h.goOn(context.Background(), key, detach.Terms{})
+	_, err := h.work(context.Background(), key, belay.Runner{})
 	h.report(key, err)
 }

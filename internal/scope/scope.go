@@ -5,6 +5,7 @@ package scope
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -15,10 +16,16 @@ var ErrNoRun = errors.New("no run is in progress")
 
 type scope struct {
 	mu      sync.Mutex
-	values  map[any]any
+	values  map[any]*entry
 	closers []io.Closer
 	ended   bool
 	outer   *scope
+}
+
+// An entry has its own lock, so that a slow open holds up only those who need its value.
+type entry struct {
+	opening sync.Mutex
+	value   any // under the scope's lock; nil until it is open
 }
 
 type scopeKey struct{}
@@ -26,7 +33,7 @@ type scopeKey struct{}
 // Begin opens a scope. The function that it returns closes the scope's values,
 // newest first.
 func Begin(ctx context.Context) (context.Context, func() error) {
-	s := &scope{}
+	s := &scope{values: map[any]*entry{}}
 	s.outer, _ = ctx.Value(scopeKey{}).(*scope)
 	return context.WithValue(ctx, scopeKey{}, s), s.end
 }
@@ -44,34 +51,68 @@ func (s *scope) end() error {
 }
 
 // Value returns the run's value for key, calling open to make it on first use.
-// A value that is an [io.Closer] is closed when the run ends. open must not
-// call Value.
+// A value that is an [io.Closer] is closed when the run ends.
 func Value[T any](ctx context.Context, key any, open func() (T, error)) (T, error) {
 	var zero T
-	s, ok := ctx.Value(scopeKey{}).(*scope)
-	if !ok {
+	s, _ := ctx.Value(scopeKey{}).(*scope)
+	e := s.entry(key)
+	if e == nil {
 		return zero, ErrNoRun
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ended {
-		return zero, ErrNoRun
-	}
-	if v, ok := s.values[key]; ok {
-		return v.(T), nil
+	e.opening.Lock()
+	defer e.opening.Unlock()
+	if e.value != nil {
+		v, ok := e.value.(T)
+		if !ok {
+			return zero, fmt.Errorf("the run's value for key %T is a %T: give each type a key of its own", key, e.value)
+		}
+		return v, nil
 	}
 	v, err := open()
 	if err != nil {
 		return zero, err
 	}
-	if s.values == nil {
-		s.values = map[any]any{}
-	}
-	s.values[key] = v
-	if c, ok := any(v).(io.Closer); ok {
-		s.closers = append(s.closers, c)
+	if err := s.keep(e, v); err != nil {
+		return zero, err
 	}
 	return v, nil
+}
+
+// entry returns nil outside a run.
+func (s *scope) entry(key any) *entry {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return nil
+	}
+	if s.values[key] == nil {
+		s.values[key] = new(entry)
+	}
+	return s.values[key]
+}
+
+// keep stores a value, or closes it if the run ended while it was being opened.
+func (s *scope) keep(e *entry, value any) error {
+	closer, _ := value.(io.Closer)
+	s.mu.Lock()
+	ended := s.ended
+	if !ended {
+		e.value = value
+		if closer != nil {
+			s.closers = append(s.closers, closer)
+		}
+	}
+	s.mu.Unlock()
+	switch {
+	case !ended:
+		return nil
+	case closer != nil:
+		return errors.Join(ErrNoRun, closer.Close())
+	}
+	return ErrNoRun
 }
 
 // Outer returns the value for key in the nearest run that this one is part of, as a
@@ -81,7 +122,9 @@ func Outer[T any](ctx context.Context, key any) (value T, ok bool) {
 	for s != nil && s.outer != nil && !ok {
 		s = s.outer
 		s.mu.Lock()
-		value, ok = s.values[key].(T)
+		if e := s.values[key]; e != nil {
+			value, ok = e.value.(T)
+		}
 		s.mu.Unlock()
 	}
 	return value, ok
