@@ -9,6 +9,11 @@ import (
 )
 
 // An editor holds the prompt that is being written.
+//
+// It is not a bubbles textarea, which at v2.2.2 takes 60 ms a key in an opened paste of 32 KiB
+// against 5 ms here, and 850 ms for Alt-B over a word of 2,000 bytes against 1 ms (BenchmarkEditor,
+// on an AMD EPYC). A textarea also turns tabs into spaces, has no Ctrl-Y, and can hide a wide
+// character at the end of a row.
 type editor struct {
 	cells  []cell
 	cursor int
