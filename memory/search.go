@@ -136,7 +136,8 @@ func (s *shelf) search(ctx context.Context, text string, offset, limit int) (fou
 			continue
 		}
 		for _, each := range sections(page.path, text, q) {
-			if count, length = count+1, length+float64(each.length); each.counts != nil {
+			count, length = count+1, length+float64(each.length)
+			if each.counts != nil {
 				matches = append(matches, each)
 			}
 		}

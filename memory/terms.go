@@ -16,7 +16,8 @@ func terms(text string) iter.Seq[string] {
 		for i, r := range text {
 			alone := r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
 			if !alone && (unicode.IsLetter(r) || unicode.IsDigit(r) || r > unicode.MaxLatin1 && unicode.IsMark(r)) {
-				if previous = -1; word < 0 {
+				previous = -1
+				if word < 0 {
 					word = i
 				}
 				continue
@@ -24,7 +25,8 @@ func terms(text string) iter.Seq[string] {
 			if word >= 0 && !isCommon(text[word:i]) && !yield(stem(text[word:i])) {
 				return
 			}
-			if word = -1; !alone {
+			word = -1
+			if !alone {
 				previous = -1
 				continue
 			}

@@ -78,7 +78,8 @@ func (e *execution) collect(ctx context.Context, s *site) {
 				total += size
 			}
 		}
-		if seen[name] = true; err != nil {
+		seen[name] = true
+		if err != nil {
 			e.warn("The artifact %q is left out: %v.", clip.Chars(given, 200), bare(err))
 		}
 	}
@@ -92,7 +93,8 @@ func (e *execution) collect(ctx context.Context, s *site) {
 func listOutputs(work string) (names []string) {
 	visited := 0
 	_ = filepath.WalkDir(filepath.Join(work, outputFolder), func(path string, entry fs.DirEntry, err error) error {
-		if visited++; visited > maxCandidates {
+		visited++
+		if visited > maxCandidates {
 			return fs.SkipAll
 		}
 		if entry != nil && (err != nil || !entry.IsDir()) {

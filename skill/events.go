@@ -88,7 +88,8 @@ func newTrace(ctx context.Context, s *Skill) *trace {
 		t.common = event{RunID: p.RunID, TraceID: p.TraceID, DecisionID: p.DecisionID, BindingSnapshotID: p.BindingSnapshotID}
 		var selected []string
 		for _, inv := range p.Invocations {
-			if selected = append(selected, inv.SkillID); inv.SkillID == s.ID {
+			selected = append(selected, inv.SkillID)
+			if inv.SkillID == s.ID {
 				invocation = inv.ID
 			}
 		}
@@ -126,7 +127,8 @@ func (t *trace) emit(kind belay.EventType, e event) {
 	out, now := t.common, time.Now()
 	out.SchemaVersion, out.ID, out.Type, out.Status = 1, newID("skill_evt_"), kind, cmp.Or(e.Status, "completed")
 	out.Attributes, out.Code, out.Category = e.Attributes, e.Code, e.Category
-	if out.StartedAt = seconds(now); !e.began.IsZero() {
+	out.StartedAt = seconds(now)
+	if !e.began.IsZero() {
 		out.StartedAt, out.EndedAt = seconds(e.began), new(seconds(now))
 	}
 	_ = belay.CallFrom(t.ctx).Emit(kind, out) // trouble with events changes no outcome

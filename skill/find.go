@@ -214,7 +214,8 @@ func (f *finder) add(set *Set, dir folder, name, real string, buf *bytes.Buffer)
 	case err != nil:
 		set.fail(path, bare(err))
 	default:
-		if s.Path = path; hasFolder && !holdsHome(dir.real) {
+		s.Path = path
+		if hasFolder && !holdsHome(dir.real) {
 			s.Dir, s.within = dir.real, f.within
 		}
 		set.skills = append(set.skills, s)
@@ -281,7 +282,8 @@ func (f *finder) read(path string, buf *bytes.Buffer) (err error) {
 	}
 	defer file.Close()
 	n, err := buf.ReadFrom(io.LimitReader(file, maxFileSize+1))
-	if f.bytesRead.Add(n); n > maxFileSize {
+	f.bytesRead.Add(n)
+	if n > maxFileSize {
 		return fmt.Errorf("it is over the limit of %d KiB: move most of it to other files", maxFileSize>>10)
 	}
 	return err

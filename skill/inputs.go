@@ -141,7 +141,8 @@ func enter(dir *os.Root, name string) (*os.Root, error) {
 
 func (c *copier) entry(dir *os.Root, name, path, target string) error {
 	info, err := dir.Lstat(name)
-	switch c.files++; {
+	c.files++
+	switch {
 	case err != nil:
 		return err
 	case c.ctx.Err() != nil:
@@ -167,7 +168,8 @@ func (c *copier) entry(dir *os.Root, name, path, target string) error {
 	if got, err := from.Stat(); err != nil || !os.SameFile(info, got) {
 		return errSwapped
 	}
-	if c.bytes += info.Size(); c.bytes > maxCopiedBytes {
+	c.bytes += info.Size()
+	if c.bytes > maxCopiedBytes {
 		return fmt.Errorf("there are over %d MiB to copy", maxCopiedBytes>>20)
 	}
 	return writeNew(target, io.LimitReader(from, info.Size()), 0o600|info.Mode()&0o100)

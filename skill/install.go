@@ -100,7 +100,8 @@ type Source struct {
 func (in Installer) Install(ctx context.Context, source Source) (installed []Installed, problems []Problem, err error) {
 	err = in.withStage(func(stage *stage) error {
 		found, err := stage.fetch(ctx, source)
-		if problems = stage.problems; err != nil {
+		problems = stage.problems
+		if err != nil {
 			return err
 		}
 		for _, c := range found {
@@ -130,7 +131,8 @@ func (in Installer) Restore(ctx context.Context) (restored []Installed, _ error)
 	var errs []error
 	for _, source := range slices.Sorted(maps.Keys(missing)) {
 		err := in.withStage(func(st *stage) error { return in.restore(ctx, st, missing[source]) })
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			restored = append(restored, missing[source]...)
 		}
 	}
@@ -181,7 +183,8 @@ func (in Installer) folder(name string) string {
 }
 
 func folderName(name string) string {
-	if name = key(name); followsSpec(name) {
+	name = key(name)
+	if followsSpec(name) {
 		return name
 	}
 	sum := archive.Sum([]byte(name))
@@ -211,7 +214,8 @@ func (in Installer) change(ctx context.Context, f func(*lockFile) error) error {
 		return err
 	}
 	before := slices.Clone(lock.Skills)
-	if err = f(&lock); slices.Equal(before, lock.Skills) {
+	err = f(&lock)
+	if slices.Equal(before, lock.Skills) {
 		return err
 	}
 	return errors.Join(err, lock.write(in.Dir))

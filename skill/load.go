@@ -134,7 +134,8 @@ func (s *Skill) listFiles() (names []string) {
 	defer folder.Close()
 	visited := 0
 	_ = fs.WalkDir(folder.FS(), ".", func(name string, e fs.DirEntry, err error) error {
-		switch visited++; {
+		visited++
+		switch {
 		case err != nil || name == skillFile:
 		case e.IsDir() && passedOver(e.Name(), false):
 			return fs.SkipDir

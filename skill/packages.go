@@ -127,7 +127,8 @@ func (o *opened) unpack(ctx context.Context, t *trace) error {
 	if err != nil {
 		return err
 	}
-	if o.key = (cache.Key{Hash: o.Hash}); o.Hash == "" {
+	o.key = (cache.Key{Hash: o.Hash})
+	if o.Hash == "" {
 		o.key = *cmp.Or(o.pkg.last.Load(), &o.key)
 	}
 	if o.Hash == "" && !o.pkg.local {
@@ -149,7 +150,8 @@ func (o *opened) unpack(ctx context.Context, t *trace) error {
 	}
 	t.emit("skill.package.downloaded", event{began: began})
 	began, o.key = time.Now(), cache.Key{Hash: archive.Sum(data)}
-	if o.key.Unverified = o.Hash != "" && o.Hash != o.key.Hash; o.key.Unverified {
+	o.key.Unverified = o.Hash != "" && o.Hash != o.key.Hash
+	if o.key.Unverified {
 		t.emit("skill.package.hash_verified", event{began: began, Status: "failed", Category: "hash_verification_failed"})
 		err := fmt.Errorf("%w: it should be %s and is %s", ErrHashMismatch, o.Hash, o.key.Hash)
 		if !o.pkg.cache.AllowHashMismatch || o.plan != nil {
@@ -191,7 +193,8 @@ func (o *opened) read() error {
 	}
 	o.Dir, o.Body, o.Header, o.AllowedTools = filepath.Dir(file), own.Body, own.Header, own.AllowedTools
 	o.Description, o.Version = cmp.Or(o.Description, own.Description), cmp.Or(o.Version, own.Version)
-	if o.own = own; own.Name != o.Name {
+	o.own = own
+	if own.Name != o.Name {
 		o.warnOnce(fmt.Sprintf("its %s names it %s", skillFile, own.Name))
 	}
 	return nil

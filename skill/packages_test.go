@@ -41,7 +41,8 @@ func serve(t *testing.T, f files) *site {
 			text, ok = f[r.URL.Path]
 		}
 		api := strings.HasPrefix(r.URL.Path, "/api/")
-		if same(t, r.Header.Get("Authorization") == "Bearer token", api); !api && !strings.HasSuffix(r.URL.Path, ".json") {
+		same(t, r.Header.Get("Authorization") == "Bearer token", api)
+		if !api && !strings.HasSuffix(r.URL.Path, ".json") {
 			s.downloads.Add(1)
 		}
 		if !ok {

@@ -163,7 +163,8 @@ func TestArtifactsAreKeptHoweverARunEnds(t *testing.T) {
 			same(t, string(text), "named\n")
 			holds(t, strings.Join(report.Warnings, "\n"), `"/etc/passwd" is left out: it lies outside`, `"../x" is left out: it lies outside`, `"up/passwd" is left out: it is a link`,
 				`link.txt" is left out: it is a link`, `pipe" is left out: it is not a regular`, `"gone" is left out: no such file`, `big" is left out: a run delivers at most 20 MiB`)
-			if same(t, strings.Count(events.story(t), "artifact.created"), 4); c.category != "" {
+			same(t, strings.Count(events.story(t), "artifact.created"), 4)
+			if c.category != "" {
 				holds(t, events.story(t), "execution.failed:"+string(c.category))
 			}
 		})
@@ -238,7 +239,8 @@ func TestAnEmbeddedSkillRunsAndEventsAreLive(t *testing.T) {
 	config.Model = replay.New(replay.Call("run_skill", fmt.Sprintf(`{"name": "s", "prompt": %q, "timeout_sec": 60}`, meeting)), replay.Say("done"))
 	var events transcript
 	for e, err := range newAgent(t, config).Session("s").Send(t.Context(), belay.Text("go")) {
-		if must(t, err); e.Type == "skill.execution.started" {
+		must(t, err)
+		if e.Type == "skill.execution.started" {
 			files{"seen": ""}.write(t, meeting)
 		}
 		events = append(events, e)

@@ -28,7 +28,8 @@ func Of(skills ...Skill) Set {
 	var set Set
 	for _, s := range skills {
 		s.Aliases, s.Tags, s.Examples = slices.Clone(s.Aliases), slices.Clone(s.Tags), slices.Clone(s.Examples)
-		if s.defined = true; !fspath.Within(s.within, s.Dir) {
+		s.defined = true
+		if !fspath.Within(s.within, s.Dir) {
 			s.within = ""
 		}
 		err := checkName(s.Name)

@@ -82,7 +82,8 @@ func (e *execution) prepare(ctx context.Context, o *opened) (*site, error) {
 		return s, err
 	}
 	report, err := s.box.Check(ctx)
-	if s.created = err == nil; s.created {
+	s.created = err == nil
+	if s.created {
 		e.trace.common.RuntimeID = filepath.Base(s.dir)
 		e.trace.emit("sandbox.session.created", event{Attributes: attributes{Backend: string(report.Tier)}})
 	}

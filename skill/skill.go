@@ -149,7 +149,8 @@ func followsSpec(name string) bool {
 // words reads a list, or a string that is split at separators outside parentheses.
 func words(value any, separators string) (all []string) {
 	add := func(word string) {
-		if word = strings.TrimSpace(word); word != "" {
+		word = strings.TrimSpace(word)
+		if word != "" {
 			all = append(all, word)
 		}
 	}

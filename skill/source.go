@@ -55,7 +55,8 @@ func usualFolders(parent string) (dirs []string) {
 func FS(fsys fs.FS, cache Cache) Set {
 	set := (&finder{fsys: fsys}).walk(folder{path: ".", real: "."})
 	for _, s := range set.skills {
-		if s.Dir, s.pkg = "", nil; isSkillFile(path.Base(s.Path)) {
+		s.Dir, s.pkg = "", nil
+		if isSkillFile(path.Base(s.Path)) {
 			dir := path.Dir(s.Path)
 			s.pkg = &packaged{cache: cache, local: true, download: func(context.Context) ([]byte, error) {
 				sub, err := fs.Sub(fsys, dir)

@@ -182,7 +182,8 @@ func (in Installer) locate(source string) string {
 	if !strings.HasPrefix(address, "../") && !strings.HasPrefix(address, "./") {
 		return source
 	}
-	if address, _ = filepath.Abs(filepath.Join(in.Dir, address)); isGit {
+	address, _ = filepath.Abs(filepath.Join(in.Dir, address))
+	if isGit {
 		return "git+" + address
 	}
 	return address
@@ -196,7 +197,8 @@ func (st *stage) search(dir string) {
 
 // unpack gives the files a folder called name, which a skill with no name takes.
 func (st *stage) unpack(files archive.Files, name string) error {
-	if st.unpacked++; st.unpacked > maxStaged {
+	st.unpacked++
+	if st.unpacked > maxStaged {
 		return fmt.Errorf("it has over %d skills", maxStaged)
 	}
 	if _, err := files.Digest(); err != nil { // before a byte is written

@@ -173,7 +173,8 @@ func TestChangeBetweenRunsIsNotLost(t *testing.T) {
 	must(t, err)
 	call := func(session, name string, a args) (got result) {
 		for event, err := range agent.Session(session).CallTool(t.Context(), name, encode(a)) {
-			if must(t, err); event.Type == belay.EventToolResult {
+			must(t, err)
+			if event.Type == belay.EventToolResult {
 				got = result{t, *event.Result}
 			}
 		}

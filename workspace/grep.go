@@ -138,7 +138,8 @@ func (s *search) file(ctx context.Context, path string, f *os.File, info fs.File
 		counted := 0
 		for offset, line := range sc.Lines(chunk) {
 			matches++
-			if wanted = wanted && len(lines) < maxGrepLines && s.found.wants(path); wanted {
+			wanted = wanted && len(lines) < maxGrepLines && s.found.wants(path)
+			if wanted {
 				number += bytes.Count(chunk[counted:offset], []byte("\n"))
 				counted = offset
 				lines = append(lines, strconv.Itoa(number)+":"+s.excerpt(line))
@@ -177,7 +178,8 @@ func (sc *scanner) chunks(ctx context.Context, f *os.File, info fs.FileInfo, eac
 				}
 				text, last = []byte(textedit.Decode(data).Text), true
 			}
-			if text = textfile.TrimBOM(text); textedit.Binary(text) {
+			text = textfile.TrimBOM(text)
+			if textedit.Binary(text) {
 				return errNotText
 			}
 		}
@@ -187,7 +189,8 @@ func (sc *scanner) chunks(ctx context.Context, f *os.File, info fs.FileInfo, eac
 		}
 		end := bytes.LastIndexByte(text, '\n') + 1
 		each(text[:end], false)
-		if held = copy(sc.buf, text[end:]); held == len(sc.buf) {
+		held = copy(sc.buf, text[end:])
+		if held == len(sc.buf) {
 			if held >= textedit.MaxSize {
 				return textedit.ErrTooLarge
 			}

@@ -41,7 +41,8 @@ func (l *listing) add(path string, lines []string, n int) {
 		return
 	}
 	l.groups = append(l.groups, group{path, lines})
-	if l.held += len(lines); l.held > 2*l.limit {
+	l.held += len(lines)
+	if l.held > 2*l.limit {
 		l.trim()
 	}
 }
@@ -52,7 +53,8 @@ func (l *listing) trim() {
 	for i := range l.groups {
 		g := &l.groups[i]
 		g.lines = g.lines[:min(len(g.lines), l.limit-l.held)]
-		if l.held += len(g.lines); l.held == l.limit {
+		l.held += len(g.lines)
+		if l.held == l.limit {
 			l.past, l.groups = g.path, slices.Delete(l.groups, i+1, len(l.groups))
 			return
 		}

@@ -40,7 +40,8 @@ func page(ctx context.Context, text io.Reader, in readArgs, countAll bool) (bela
 				line = rest + "\n"
 			}
 			clean := textedit.Clean(line)
-			if full = out.Len()+len(clean) > pageSize; full && last == 0 {
+			full = out.Len()+len(clean) > pageSize
+			if full && last == 0 {
 				result.Notes = append(result.Notes, fmt.Sprintf("Line %d is too long, and was cut. See the rest in the shell, with cut -c.", total))
 			}
 			if !full || last == 0 {

@@ -48,7 +48,8 @@ func TestSearchesKeepTheFirstAndCountAll(t *testing.T) {
 	var lines, paths string
 	for i := range 1200 {
 		name := fmt.Sprintf("d%02d/f%04d", i/40, i)
-		if tree[name] = "x\nx\n"; i < 100 {
+		tree[name] = "x\nx\n"
+		if i < 100 {
 			lines += name + "\n1:x\n2:x\n"
 		}
 		if i < 500 {

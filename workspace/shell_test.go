@@ -147,7 +147,8 @@ func TestJobs(t *testing.T) {
 		t.Errorf("a running job has facts: %+v", polled.Process)
 	}
 	r.sh("touch go").ok()
-	if text += polled.Text + r.call("job", args{"id": 1, "wait_sec": 60}).is(belay.CodeNonZeroExit, "Job 1 has ended").exited(4).Text; text != "ready\ndone\n" {
+	text += polled.Text + r.call("job", args{"id": 1, "wait_sec": 60}).is(belay.CodeNonZeroExit, "Job 1 has ended").exited(4).Text
+	if text != "ready\ndone\n" {
 		t.Errorf("the polls add up to %q", text)
 	}
 	r.call("job", args{"id": 1}).is(belay.CodeArgumentError, "no job 1")

@@ -61,7 +61,8 @@ func (k *walk) inherited(root string) (rules *gitignore.Rules) {
 	}
 	for _, name := range fspath.Names(root[len(dir):]) {
 		rules = k.rulesIn(dir, rules, exists(dir, ".git"), true)
-		if dir = filepath.Join(dir, name); rules.Ignores(filepath.ToSlash(dir), true) {
+		dir = filepath.Join(dir, name)
+		if rules.Ignores(filepath.ToSlash(dir), true) {
 			rules = nil
 		}
 	}

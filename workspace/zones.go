@@ -88,7 +88,8 @@ func (z *zones) judge(path string, u use) (ask bool, err error) {
 	if u == writing {
 		trusted, wider = z.writable, z.askWrite
 	}
-	switch ask = !fspath.WithinAny(trusted, path); {
+	ask = !fspath.WithinAny(trusted, path)
+	switch {
 	case z.hides(path):
 		return false, belay.CodePathBlocked.Errorf("%s is hidden from the tools.", z.show(path))
 	case ask && !fspath.WithinAny(wider, path):

@@ -116,7 +116,8 @@ func TestWiderBoundaryAsksWithNoPolicy(t *testing.T) {
 		}
 		must(t, err)
 		for event, err := range session.Events(t.Context(), 0) {
-			if must(t, err); event.Type == belay.EventToolResult {
+			must(t, err)
+			if event.Type == belay.EventToolResult {
 				got = result{t, *event.Result}
 			}
 		}
@@ -142,7 +143,8 @@ func TestWiderBoundaryAsksWithNoPolicy(t *testing.T) {
 		{"shell", args{"command": "true", "workdir": "../docs"}, true, 0, belay.CodeWorkdirBlocked},
 	} {
 		got, asked := try(c.tool, c.args, func(belay.Approval) bool { return c.approve })
-		if got.is(c.code); asked != c.asked {
+		got.is(c.code)
+		if asked != c.asked {
 			t.Errorf("%s %v asked %d times, want %d", c.tool, c.args, asked, c.asked)
 		}
 	}

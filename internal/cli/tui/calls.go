@@ -55,7 +55,8 @@ func (t *transcript) result(e belay.Event) {
 	var body []styled.Line
 	switch {
 	case r.Code.Status() != belay.StatusOK:
-		if mark = styled.Text(styled.Red, "✗"); r.Code != belay.CodeApprovalDenied {
+		mark = styled.Text(styled.Red, "✗")
+		if r.Code != belay.CodeApprovalDenied {
 			body = t.tail(output, failureRows)
 		}
 	case r.Process != nil:

@@ -83,7 +83,8 @@ func Run(ctx context.Context, host Host, session string) error {
 	stderr.to(nil)
 
 	if c.job != nil {
-		if c.job.cancel(); c.abandoned {
+		c.job.cancel()
+		if c.abandoned {
 			return context.Canceled
 		}
 		select {

@@ -123,7 +123,8 @@ func TestAScriptsTurnIsLeftToResume(t *testing.T) {
 	c := running(t, 80, 24)
 	c.job = nil
 	c.enter(&opening{c.Scene, []belay.Event{{Type: belay.EventRunStarted}, {Type: "call_requested"}}})
-	if c.resume(""); c.job != nil || !strings.Contains(fmt.Sprint(c.finished), "belay resume s") {
+	c.resume("")
+	if c.job != nil || !strings.Contains(fmt.Sprint(c.finished), "belay resume s") {
 		t.Errorf("the chat said %q", c.finished)
 	}
 }

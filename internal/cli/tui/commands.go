@@ -51,7 +51,8 @@ func isCommand(line string) bool {
 
 // matching returns the commands whose names begin with word.
 func matching(word string) []command {
-	if word = strings.ToLower(word); word == "/exit" {
+	word = strings.ToLower(word)
+	if word == "/exit" {
 		word = "/quit"
 	}
 	return slices.DeleteFunc(commands(), func(c command) bool { return !strings.HasPrefix(c.name, word) })
@@ -77,7 +78,8 @@ func (c *chat) command(line string) bool {
 		for _, each := range commands() {
 			names = append(names, each.name)
 		}
-		if problem = "No such command: see /help, or start with a space to send it as text."; suggest.Nearest(word, names) != "" {
+		problem = "No such command: see /help, or start with a space to send it as text."
+		if suggest.Nearest(word, names) != "" {
 			problem = "No such command. Did you mean " + suggest.Nearest(word, names) + "?"
 		}
 	case len(found) > 1:
@@ -161,7 +163,8 @@ func (c *chat) skills(string) {
 	for _, s := range c.Skills {
 		entries = append(entries, [2]string{s.Name, clip.Line(s.Description, 200)})
 	}
-	if c.table(entries); entries == nil {
+	c.table(entries)
+	if entries == nil {
 		c.note(styled.Dim, "There are no skills. To add one: belay skills install")
 	}
 }
@@ -188,7 +191,8 @@ func (c *chat) diff(string) {
 		patch, err := scene.Diff(ctx)
 		return func(c *chat) {
 			rows := c.quote(withoutBinary(patch), styled.DiffStyle, patchRows)
-			if c.print(alonePart, rows...); patch == "" && err == nil {
+			c.print(alonePart, rows...)
+			if patch == "" && err == nil {
 				c.note(styled.Dim, "This session has changed nothing.")
 			} else if len(rows) > patchRows {
 				c.note(styled.Dim, "For all of it: belay sessions diff "+term.Quote(scene.Session.ID()))
@@ -202,7 +206,8 @@ func (c *chat) diff(string) {
 	go func() {
 		show, err := compare(c.ctx)
 		c.send(action(func(c *chat) tea.Cmd {
-			if show(c); err != nil {
+			show(c)
+			if err != nil {
 				c.note(styled.Red, explain(err))
 			}
 			return nil

@@ -67,7 +67,8 @@ func (e *editor) insert(text string) {
 
 func (e *editor) paste(text string) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.ToValidUTF8(text, "\uFFFD"))
-	if e.answers = nil; len(text) > maxOpenBytes || strings.Count(text, "\n") > maxOpenLines {
+	e.answers = nil
+	if len(text) > maxOpenBytes || strings.Count(text, "\n") > maxOpenLines {
 		e.replace(e.cursor, e.cursor, cell{text, "[pasted " + size(text) + "]"})
 	} else {
 		e.insert(text)

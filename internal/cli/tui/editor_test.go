@@ -40,7 +40,8 @@ func TestALongPasteIsOneCharacter(t *testing.T) {
 	if rows, _, _ := e.view(40, 5); len(rows) != 1 || rows[0].String() != "see [pasted 500 lines]" || e.text() != "see "+strings.Repeat("a\tb\n", 500) {
 		t.Errorf("%q is shown for %.40q", rows, e.text())
 	}
-	if e.edit("backspace"); e.text() != "see " {
+	e.edit("backspace")
+	if e.text() != "see " {
 		t.Errorf("%.40q is left", e.text())
 	}
 }
@@ -94,7 +95,8 @@ func TestHistoryIsKeptAndBounded(t *testing.T) {
 		step         int
 		sought, want string
 	}{{-1, "", "last"}, {+1, "", "draft"}, {-1, "two", "Two\nlines"}, {-1, "", "old"}, {-1, "absent", "old"}} {
-		if h.recall(&e, step.step, step.sought); e.text() != step.want {
+		h.recall(&e, step.step, step.sought)
+		if e.text() != step.want {
 			t.Errorf("step %d: got %.40q, want %q", i, e.text(), step.want)
 		}
 	}

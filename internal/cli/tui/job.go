@@ -36,7 +36,8 @@ func (c *chat) start(label string, work func(context.Context) (func(*chat), erro
 		close(j.ended)
 		c.send(action(func(c *chat) tea.Cmd {
 			c.job, c.question = nil, nil
-			if c.endRun(); then != nil {
+			c.endRun()
+			if then != nil {
 				then(c)
 			}
 			if err != nil && stopped {

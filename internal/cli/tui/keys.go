@@ -27,7 +27,8 @@ func (c *chat) press(msg tea.KeyPressMsg) tea.Cmd {
 	again := key == c.pressed
 	c.pressed, c.hint = key, nil
 	if e.empty() {
-		if e.answers = nil; c.question != nil && c.question.armed {
+		e.answers = nil
+		if c.question != nil && c.question.armed {
 			e.answers = c.question
 		}
 	}
@@ -98,7 +99,8 @@ func (c *chat) cancel(again bool) {
 }
 
 func (c *chat) leave(string) {
-	if c.leaving = true; c.job != nil {
+	c.leaving = true
+	if c.job != nil {
 		c.interrupt()
 	}
 }
@@ -110,7 +112,8 @@ func (c *chat) climb(step int) {
 }
 
 func (c *chat) paste(text string) {
-	if c.hint, c.pressed = nil, ""; len(c.editor.text())+len(text) > maxPromptSize {
+	c.hint, c.pressed = nil, ""
+	if len(c.editor.text())+len(text) > maxPromptSize {
 		c.hint = styled.Text(styled.Red, fmt.Sprintf("Not pasted: a prompt has at most %d MiB. Put it in a file.", maxPromptSize>>20))
 		return
 	}

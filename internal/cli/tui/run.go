@@ -53,7 +53,8 @@ func (c *chat) deliver() tea.Cmd {
 	return func() tea.Msg {
 		err := session.Steer(c.ctx, p.text)
 		return action(func(c *chat) tea.Cmd {
-			if p.state = queued; err != nil { // the turn has just ended, so this starts the next
+			p.state = queued
+			if err != nil { // the turn has just ended, so this starts the next
 				p.state, j.steerable = held, false
 			}
 			return nil
@@ -125,7 +126,8 @@ func (c *chat) observe(e belay.Event) {
 	case e.Message != nil && e.Message.Role == belay.RoleUser:
 		c.delivered(e.Message.Text)
 	case e.Outcome != nil:
-		if c.job.steerable = false; e.Outcome.Status != belay.RunSuccess {
+		c.job.steerable = false
+		if e.Outcome.Status != belay.RunSuccess {
 			c.takeBack()
 		}
 	}

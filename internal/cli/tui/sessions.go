@@ -81,7 +81,8 @@ func (c *chat) enter(o *opening) {
 			c.show(e)
 		}
 	}
-	if c.endRun(); c.resumable && o.events[len(o.events)-1].Outcome == nil {
+	c.endRun()
+	if c.resumable && o.events[len(o.events)-1].Outcome == nil {
 		c.note(styled.Yellow, "This turn is unfinished. /resume goes on with it.")
 	}
 }
@@ -130,7 +131,8 @@ func (p *picker) matches(filter string) []belay.SessionInfo {
 
 // pick reports whether the key was for the picker.
 func (c *chat) pick(key string) bool {
-	switch p := c.picker; key {
+	p := c.picker
+	switch key {
 	case "up", "ctrl+p":
 		p.chosen--
 	case "down", "ctrl+n", "tab":

@@ -175,7 +175,8 @@ func (t *transcript) attempt(a *belay.Attempt) {
 	if t.streamed {
 		void = " The reply above is void."
 	}
-	if t.endReply(); a.Status == "retry" { // otherwise the outcome says it
+	t.endReply()
+	if a.Status == "retry" { // otherwise the outcome says it
 		reason, _, _ := strings.Cut(a.Reason, "\n")
 		t.note(styled.Yellow, fmt.Sprintf("Attempt %d failed (%s): %s.%s Trying again in %s.", a.Number, a.ErrorCode,
 			strings.TrimRight(clip.Line(reason, 300), "."), void, term.Duration(time.Duration(a.RetryInMS)*time.Millisecond)))

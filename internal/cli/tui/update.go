@@ -71,7 +71,8 @@ func (c *chat) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.WindowSizeMsg:
 		c.followReflow(msg.Width)
 		c.height = msg.Height
-		if c.resize(msg.Width); c.first != nil {
+		c.resize(msg.Width)
+		if c.first != nil {
 			c.enter(c.first)
 			c.first = nil
 		}

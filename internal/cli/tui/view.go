@@ -15,7 +15,8 @@ import (
 // View draws the live rows: what is in progress, the editor, and a footer. They
 // never outgrow the screen, since what scrolls off it could not be taken back.
 func (c *chat) View() tea.View {
-	if c.frame = (frame{}); c.blank || c.first != nil {
+	c.frame = (frame{})
+	if c.blank || c.first != nil {
 		return tea.NewView("")
 	}
 	room := max(1, c.height-1)
@@ -27,7 +28,8 @@ func (c *chat) View() tea.View {
 
 	var rows []string
 	for _, row := range slices.Concat(above, input, below) {
-		if row = row.Cut(c.width); len(rows) < len(above)+y {
+		row = row.Cut(c.width)
+		if len(rows) < len(above)+y {
 			c.frame.widths = append(c.frame.widths, c.method.StringWidth(strings.TrimRight(row.String(), " ")))
 		}
 		rows = append(rows, row.Render(c.colour))
@@ -48,7 +50,8 @@ func since(t time.Time) string { return max(0, time.Since(t)).Truncate(time.Seco
 // progress is the part of the transcript that is not finished, as it will look.
 func (c *chat) progress() (rows []styled.Line) {
 	p := replyPart
-	if rows = indented(c.reply.Pending()); c.thought != "" && rows == nil {
+	rows = indented(c.reply.Pending())
+	if c.thought != "" && rows == nil {
 		thought := c.paragraph(styled.Spaces(indent), styled.Dim|styled.Italic, strings.Join(strings.Fields(c.thought), " "))
 		rows = thought[max(0, len(thought)-3):]
 	}

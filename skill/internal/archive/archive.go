@@ -53,7 +53,8 @@ func (f Files) each(visit func(member) error) error {
 	seen := map[string]spelling{} // by folded name: on some systems, A overwrites a
 	count, total := 0, int64(0)
 	check := func(m member) error {
-		if total += min(max(m.size, 0), MaxExpanded+1); m.size < 0 || total > MaxExpanded {
+		total += min(max(m.size, 0), MaxExpanded+1)
+		if m.size < 0 || total > MaxExpanded {
 			return fmt.Errorf("takes the package past %d MiB unpacked", MaxExpanded>>20)
 		}
 		if !m.mode.IsRegular() && !m.mode.IsDir() {
@@ -74,7 +75,8 @@ func (f Files) each(visit func(member) error) error {
 		return visit(m)
 	}
 	return f(func(m member) (err error) {
-		if count++; count > MaxMembers {
+		count++
+		if count > MaxMembers {
 			return errTooMany
 		}
 		given := m.name
@@ -186,7 +188,8 @@ func (f Files) Zip() ([]byte, error) {
 			return nil
 		}
 		header := &zip.FileHeader{Name: m.name, Method: zip.Deflate, Modified: time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)}
-		if header.SetMode(0o644); m.executable() {
+		header.SetMode(0o644)
+		if m.executable() {
 			header.SetMode(0o755)
 		}
 		entry, err := w.CreateHeader(header)

@@ -200,7 +200,8 @@ func (c Cache) evict() {
 	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var total int64
 	for _, e := range entries {
-		if total += size(filepath.Join(c.Dir, e.Name())); total > c.MaxBytes {
+		total += size(filepath.Join(c.Dir, e.Name()))
+		if total > c.MaxBytes {
 			c.remove(lock, e.Name(), e.Name())
 		}
 	}

@@ -48,7 +48,8 @@ func Parse(text string) (Document, error) {
 			d.respell()
 			return d, nil
 		}
-		if end += len(line); end > maxHeader {
+		end += len(line)
+		if end > maxHeader {
 			return Document{}, fmt.Errorf("its front matter does not end within %d KiB: close it with a line of ---", maxHeader>>10)
 		}
 	}
@@ -68,10 +69,12 @@ func isFence(line string) bool { return strings.TrimRight(line, " \t\n\u00a0") =
 
 func parse(header, body string) Document {
 	d := Document{Body: strings.TrimSpace(body), raw: header}
-	if d.Header = simple(header); d.Header != nil {
+	d.Header = simple(header)
+	if d.Header != nil {
 		return d
 	}
-	if d.Header, d.Invalid = decode(header); d.Invalid == nil {
+	d.Header, d.Invalid = decode(header)
+	if d.Invalid == nil {
 		return d
 	}
 	d.Header = map[string]any{}
@@ -106,7 +109,8 @@ func decode(header string) (map[string]any, error) {
 }
 
 func convert(n *yaml.Node, depth int, budget *int) any {
-	if *budget -= 1 + len(n.Value)/256; *budget < 0 || depth > maxDepth {
+	*budget -= 1 + len(n.Value)/256
+	if *budget < 0 || depth > maxDepth {
 		*budget = -1
 		return ""
 	}

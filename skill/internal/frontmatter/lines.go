@@ -23,12 +23,14 @@ func simpleMap(lines []string, top bool) map[string]any {
 		for top && end < len(lines) && strings.HasPrefix(lines[end], " ") {
 			end++
 		}
-		if value = strings.Trim(value, " "); end == 1 {
+		value = strings.Trim(value, " ")
+		if end == 1 {
 			values[key], ok = scalar(value)
 		} else {
 			values[key], ok = block(value, lines[1:end])
 		}
-		if lines = lines[end:]; !ok {
+		lines = lines[end:]
+		if !ok {
 			return nil
 		}
 	}
@@ -39,7 +41,8 @@ func simpleMap(lines []string, top bool) map[string]any {
 func block(mark string, lines []string) (any, bool) {
 	indent := len(lines[0]) - len(strings.TrimLeft(lines[0], " "))
 	for i, line := range lines {
-		if lines[i] = strings.TrimLeft(line, " "); len(line)-len(lines[i]) != indent || lines[i] == "" || !printable(line) {
+		lines[i] = strings.TrimLeft(line, " ")
+		if len(line)-len(lines[i]) != indent || lines[i] == "" || !printable(line) {
 			return nil, false
 		}
 	}
@@ -102,10 +105,12 @@ func entries(header string) (all []entry) {
 	start, offset := 0, 0
 	for line := range strings.Lines(header) {
 		key, value, ok := strings.Cut(line, ":")
-		if key = strings.TrimRight(key, " \t"); ok && isKey(key) && !strings.HasPrefix(value, "//") {
+		key = strings.TrimRight(key, " \t")
+		if ok && isKey(key) && !strings.HasPrefix(value, "//") {
 			all, start = append(all, entry{key: key}), offset+len(line)-len(value)
 		}
-		if offset += len(line); len(all) > 0 && line[0] != '#' {
+		offset += len(line)
+		if len(all) > 0 && line[0] != '#' {
 			all[len(all)-1].value = header[start:offset]
 		}
 	}

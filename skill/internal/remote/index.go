@@ -86,7 +86,8 @@ func getFiles(ctx context.Context, client *http.Client, folder *url.URL, names [
 			return nil, fmt.Errorf("its files must be at most %d plain relative paths", archive.MaxMembers)
 		}
 		data, err := Get(ctx, client, folder.JoinPath(name).String())
-		if total += len(data); total > archive.MaxBytes {
+		total += len(data)
+		if total > archive.MaxBytes {
 			err = cmp.Or(err, fmt.Errorf("the files are over the limit of %d MiB", archive.MaxBytes>>20))
 		}
 		if err != nil {

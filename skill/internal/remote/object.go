@@ -39,7 +39,8 @@ func (o object) text(keys ...string) string {
 		if json.Unmarshal(o[key], &text) != nil && json.Unmarshal(o[key], &number) == nil {
 			text = number.String()
 		}
-		if text = strings.TrimSpace(text); text != "" {
+		text = strings.TrimSpace(text)
+		if text != "" {
 			return text
 		}
 	}
@@ -61,7 +62,8 @@ func (o object) list(key string) (items []string) {
 		given = strings.Split(o.text(key), ",")
 	}
 	for _, item := range given {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

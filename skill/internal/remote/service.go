@@ -93,7 +93,8 @@ func (s Service) pages(ctx context.Context, action string, query url.Values, ide
 				seen[id], all = true, append(all, o)
 			}
 		}
-		if listed += len(page); number == 1 {
+		listed += len(page)
+		if number == 1 {
 			total = data.total()
 		}
 		switch {

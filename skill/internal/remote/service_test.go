@@ -60,7 +60,8 @@ func TestOnlyWhatMayPassIsRetried(t *testing.T) {
 	for _, c := range []struct{ status, failures, want int }{{503, 1, 2}, {429, 2, 3}, {500, 9, attempts}, {401, 9, 1}, {0, 1, 2}} {
 		asked := make(chan bool, 9)
 		address := serve(t, func(w http.ResponseWriter, _ *http.Request) {
-			if asked <- true; len(asked) <= c.failures && c.status == 0 {
+			asked <- true
+			if len(asked) <= c.failures && c.status == 0 {
 				w.Header().Set("Content-Length", "99") // cut off
 			} else if len(asked) <= c.failures {
 				w.WriteHeader(c.status)

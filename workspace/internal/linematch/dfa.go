@@ -63,7 +63,8 @@ func (d *dfa) match(line []byte) bool {
 	for i := 0; i < len(line); {
 		var next *state
 		if b := line[i]; b < utf8.RuneSelf {
-			if next = s.ascii[b]; next == nil {
+			next = s.ascii[b]
+			if next == nil {
 				next = d.step(s, rune(b))
 				s.ascii[b] = next
 			}
@@ -73,7 +74,8 @@ func (d *dfa) match(line []byte) bool {
 			next = d.stepOther(s, r)
 			i += size
 		}
-		if s = next; s.final {
+		s = next
+		if s.final {
 			return s == d.matched
 		}
 	}

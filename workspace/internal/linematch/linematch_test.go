@@ -63,7 +63,8 @@ func TestPatternWithMoreStatesThanFit(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	text := make([]byte, 60_000)
 	for i := range text {
-		if text[i] = "ab"[random.IntN(2)]; i%1000 == 999 {
+		text[i] = "ab"[random.IntN(2)]
+		if i%1000 == 999 {
 			text[i] = '\n'
 		}
 	}

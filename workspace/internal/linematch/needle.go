@@ -44,7 +44,8 @@ func newNeedle(text string, fold bool) needle {
 // index returns the first offset of n in hay, or len(hay).
 func (n needle) index(hay []byte) int {
 	for at, misses := 0, 0; at+len(n.text) <= len(hay); at++ {
-		if misses++; misses > 16+at/64 { // the byte is not rare here
+		misses++
+		if misses > 16+at/64 { // the byte is not rare here
 			if i := bytes.Index(hay[at:], n.text); i >= 0 {
 				return at + i
 			}
@@ -54,7 +55,8 @@ func (n needle) index(hay []byte) int {
 		if i < 0 {
 			break
 		}
-		if at += i; bytes.HasPrefix(hay[at:], n.text) {
+		at += i
+		if bytes.HasPrefix(hay[at:], n.text) {
 			return at
 		}
 	}
@@ -82,7 +84,8 @@ func needlesOf(re *syntax.Regexp) []needle {
 		var all []needle
 		for _, sub := range re.Sub {
 			needles := needlesOf(sub)
-			if all = append(all, needles...); needles == nil || len(all) > maxNeedles {
+			all = append(all, needles...)
+			if needles == nil || len(all) > maxNeedles {
 				return nil
 			}
 		}

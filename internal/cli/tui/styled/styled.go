@@ -47,7 +47,8 @@ func Text(style Style, text string) Line { return Line(nil).Add(style, text) }
 
 // Add returns l with more text, in which a line break is spelt out.
 func (l Line) Add(style Style, text string) Line {
-	if text = strings.ReplaceAll(term.Safe(text), "\n", `\n`); text == "" {
+	text = strings.ReplaceAll(term.Safe(text), "\n", `\n`)
+	if text == "" {
 		return l
 	}
 	if strings.Contains(text, "\t") {
@@ -81,7 +82,8 @@ func Clusters(text string) iter.Seq2[string, int] {
 				cluster, width = ansi.FirstGraphemeCluster(text, ansi.GraphemeWidth)
 				width = max(width, ansi.StringWidthWc(cluster))
 			}
-			if text = text[len(cluster):]; !yield(cluster, width) {
+			text = text[len(cluster):]
+			if !yield(cluster, width) {
 				return
 			}
 		}

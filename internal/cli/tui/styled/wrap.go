@@ -36,7 +36,8 @@ func (l Line) rows(width int, m Margin, words bool) (rows []Line) {
 	for margin := m.First; ; margin = m.Rest {
 		var head Line
 		head, l = l.split(width-margin.Width(), words)
-		if rows = append(rows, slices.Concat(margin, head)); len(l) == 0 {
+		rows = append(rows, slices.Concat(margin, head))
+		if len(l) == 0 {
 			return rows
 		}
 	}
@@ -62,7 +63,8 @@ func (l Line) split(width int, words bool) (head, rest Line) {
 			case words && w > 1 && !inGap: // scripts with wide characters have no spaces
 				end, next = at, at
 			}
-			if used += w; used > width && used > w && (!gap || end == place{}) {
+			used += w
+			if used > width && used > w && (!gap || end == place{}) {
 				if end == (place{}) {
 					end, next = at, at
 				}
