@@ -90,7 +90,8 @@ func (c *compiled) check(b manual.Block) error {
 	var problems error
 	for _, source := range sources {
 		parsed, err := parser.ParseFile(files, "", source, 0)
-		if problems = errors.Join(problems, err); err == nil {
+		problems = errors.Join(problems, err)
+		if err == nil {
 			file, problems = parsed, nil
 			break
 		}

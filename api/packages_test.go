@@ -36,7 +36,8 @@ var compile = sync.OnceValues(func() (*compiled, error) {
 	c, exports := new(compiled), map[string]string{}
 	for line := range strings.Lines(string(out)) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if exports[path] = file; strings.HasPrefix(path, module) && !private.MatchString(path) {
+		exports[path] = file
+		if strings.HasPrefix(path, module) && !private.MatchString(path) {
 			c.public = append(c.public, path)
 		}
 	}

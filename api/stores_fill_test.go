@@ -55,7 +55,8 @@ type dyingStore struct {
 }
 
 func (d *dyingStore) Append(ctx context.Context, key belay.SessionKey, b belay.Batch) (int64, error) {
-	if d.dead = d.dead || b.Records[0].Type == belay.EventToolResult; d.dead {
+	d.dead = d.dead || b.Records[0].Type == belay.EventToolResult
+	if d.dead {
 		return 0, errors.New("the power is off")
 	}
 	return d.Store.Append(ctx, key, b)

@@ -85,7 +85,8 @@ func (h *harness) interleave(n int, trials ...trial) ([]series, error) {
 				return nil, err
 			}
 			s, err := trials[i](dir)
-			if os.RemoveAll(dir); err != nil {
+			os.RemoveAll(dir)
+			if err != nil {
 				return nil, err
 			}
 			all[i] = append(all[i], s)

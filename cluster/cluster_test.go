@@ -119,7 +119,8 @@ func onlyIDsAndAStatusCrossTemporal(r *rig) {
 		r.Errorf("the payloads are\n%s, want\n%s", payloads, want)
 	}
 	text, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(events)
-	if r.check(err); strings.Contains(string(text), "private") || r.count("s", failed) != 2 {
+	r.check(err)
+	if strings.Contains(string(text), "private") || r.count("s", failed) != 2 {
 		r.Errorf("want two failures that quote nothing, in %s", text)
 	}
 	r.record("silence-errors-approval", events.Events)
@@ -206,7 +207,8 @@ func aJobThatIsTakenAwayStopsItsTool(r *rig) {
 	r.check(r.temporal.Client.TerminateWorkflow(r.Context(), r.workflow("s"), "", "an operator's mistake"))
 	r.eventually("the tool is cancelled", func() bool { return call.Err() != nil })
 	r.background(r.server.Recover)
-	if r.await("s", 0, belay.RunSuccess); len(entered) > 0 {
+	r.await("s", 0, belay.RunSuccess)
+	if len(entered) > 0 {
 		r.Error("the tool ran again")
 	}
 }
@@ -218,7 +220,8 @@ func aTenantAtItsLimitWaitsItsTurn(r *rig) {
 	r.send("first")
 	<-entered
 	r.send("second")
-	if r.awaitHistory("second", timer, 2); len(entered) > 0 || r.count("second", failed) > 0 {
+	r.awaitHistory("second", timer, 2)
+	if len(entered) > 0 || r.count("second", failed) > 0 {
 		r.Errorf("it has run, or has failed %d times", r.count("second", failed))
 	}
 	open()
@@ -258,7 +261,8 @@ func aDrainCancelsAStepThatTakesLong(r *rig) {
 	<-entered
 	stop()
 	r.work("second")
-	if r.await("s", 0, belay.RunSuccess); len(entered) > 0 || !slices.Equal(r.results("s"), []belay.Code{belay.CodeInterrupted}) {
+	r.await("s", 0, belay.RunSuccess)
+	if len(entered) > 0 || !slices.Equal(r.results("s"), []belay.Code{belay.CodeInterrupted}) {
 		r.Errorf("the results are %s", r.results("s"))
 	}
 }
@@ -303,7 +307,8 @@ type agedStore struct{ belay.Store }
 func (s agedStore) Read(ctx context.Context, key belay.SessionKey, after int64) iter.Seq2[belay.Record, error] {
 	return func(yield func(belay.Record, error) bool) {
 		for record, err := range s.Store.Read(ctx, key, after) {
-			if record.Time = record.Time.Add(-time.Hour); !yield(record, err) {
+			record.Time = record.Time.Add(-time.Hour)
+			if !yield(record, err) {
 				return
 			}
 		}
@@ -324,7 +329,8 @@ func aDeletedSessionEndsItsWorkflow(r *rig) {
 	r.awaitHistory("gone", completed, 1)
 	r.awaitHistory("moved", completed, 1)
 	list, err := r.store().List(r.Context(), belay.Filter{AllTenants: true})
-	if r.check(err); len(list) != 1 || list[0].Status != belay.RunUnfinished {
+	r.check(err)
+	if len(list) != 1 || list[0].Status != belay.RunUnfinished {
 		r.Errorf("want only the one made anew, and not run: got %+v", list)
 	}
 }
@@ -364,7 +370,8 @@ func turnsOutlastTemporal(r *rig) {
 	r.temporal.Stop()
 	r.send("sent meanwhile") // which waits for Temporal for longer than a heartbeat
 	open()
-	if r.await("running", 0, belay.RunSuccess); !slices.Equal(r.results("running"), []belay.Code{belay.CodeOK}) {
+	r.await("running", 0, belay.RunSuccess)
+	if !slices.Equal(r.results("running"), []belay.Code{belay.CodeOK}) {
 		r.Errorf("the results are %s", r.results("running"))
 	}
 	r.check(r.temporal.Start(r.Context()))

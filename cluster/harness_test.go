@@ -86,7 +86,8 @@ func (caller) Info() belay.ModelInfo { return belay.ModelInfo{Name: "test/caller
 func (c caller) Generate(_ context.Context, req *belay.Request, _ func(belay.Delta)) (*belay.Reply, error) {
 	round := 0
 	for _, m := range req.Messages {
-		if round += len(m.ToolOutputs); m.Role == belay.RoleUser {
+		round += len(m.ToolOutputs)
+		if m.Role == belay.RoleUser {
 			round = 0
 		}
 	}
@@ -160,7 +161,8 @@ func (r *rig) await(id string, after int64, status belay.RunStatus) belay.Event 
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Minute)
 	defer cancel()
 	for e, err := range r.server.Follow(ctx, user, id, after) {
-		if r.check(err); e.Outcome != nil {
+		r.check(err)
+		if e.Outcome != nil {
 			if e.Outcome.Status != status {
 				r.Fatalf("got %+v, want %s", e.Outcome, status)
 			}
@@ -180,7 +182,8 @@ func (r *rig) results(id string) (codes []belay.Code) {
 	session, err := r.server.Session(r.Context(), user, id)
 	r.check(err)
 	for e, err := range session.Events(r.Context(), 0) {
-		if r.check(err); e.Type == belay.EventToolResult {
+		r.check(err)
+		if e.Type == belay.EventToolResult {
 			codes = append(codes, e.Result.Code)
 		}
 	}

@@ -41,7 +41,8 @@ func findPool(ctx context.Context, store belay.Store, key belay.SessionKey) (poo
 			return "", 0, err
 		}
 		var p placement
-		if last = record.Seq; record.Type == eventPlaced && json.Unmarshal(record.Data, &p) == nil && p.Pool != "" {
+		last = record.Seq
+		if record.Type == eventPlaced && json.Unmarshal(record.Data, &p) == nil && p.Pool != "" {
 			return p.Pool, last, nil
 		}
 	}

@@ -42,7 +42,8 @@ type Worker struct {
 // and of the store, but must reach Temporal to start.
 func (w *Worker) Run(ctx context.Context) error {
 	heartbeat, drainTimeout := cmp.Or(w.Heartbeat, 30*time.Second), cmp.Or(w.DrainTimeout, 25*time.Second)
-	switch err := CheckPool(w.Pool); {
+	err := CheckPool(w.Pool)
+	switch {
 	case err != nil:
 		return fmt.Errorf("cluster: Worker.Pool: %w", err)
 	case w.Client == nil:

@@ -72,7 +72,8 @@ func TestASignalEndsAPause(t *testing.T) {
 	var env *testsuite.TestWorkflowEnvironment
 	var tries []time.Time
 	env = simulate(func(job) (belay.RunStatus, error) {
-		switch tries = append(tries, env.Now()); len(tries) {
+		tries = append(tries, env.Now())
+		switch len(tries) {
 		case 12:
 			env.RegisterDelayedCallback(func() { env.SignalWorkflow(signalName, nil) }, longestPause/2)
 		case 13:

@@ -120,7 +120,8 @@ func instantiate(given any, message string) error {
 		return err
 	}
 	t := v.Type().Elem()
-	if v = reflect.New(t); t.Kind() == reflect.Struct {
+	v = reflect.New(t)
+	if t.Kind() == reflect.Struct {
 		if f, ok := t.FieldByName("Message"); ok && len(f.Index) == 1 && f.Type.Kind() == reflect.String {
 			v.Elem().Field(f.Index[0]).SetString(message)
 		}
@@ -187,7 +188,8 @@ func (b *binding) call(ctx context.Context, at step.Site, callee starlark.Callab
 
 func (b *binding) arguments(fn *value.Func, args starlark.Tuple, kwargs []starlark.Tuple) (in []reflect.Value, err error) {
 	params, _ := value.Shape(fn.Go.Type())
-	if last := len(params) - 1; fn.Go.Type().IsVariadic() {
+	last := len(params) - 1
+	if fn.Go.Type().IsVariadic() {
 		params = append(params[:last], slices.Repeat([]reflect.Type{params[last].Elem()}, max(0, len(args)-last))...)
 	}
 	if len(kwargs) > 0 || len(args) != len(params) {

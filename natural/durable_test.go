@@ -24,7 +24,8 @@ func (s *till) step(amount int) natural.Step {
 	return natural.Step{Session: "order-1", Text: "<charge> the <amount> twice, and keep the <:receipts>.", Vars: natural.Vars{
 		"amount": amount, "receipts": &s.receipts,
 		"charge": func(ctx context.Context, n int) (string, error) {
-			if s.charges++; s.during != nil {
+			s.charges++
+			if s.during != nil {
 				s.during()
 			}
 			return strings.Repeat("r", n*s.charges), ctx.Err()
@@ -76,7 +77,8 @@ type dyingStore struct {
 }
 
 func (s *dyingStore) Append(ctx context.Context, key belay.SessionKey, batch belay.Batch) (int64, error) {
-	if s.left--; s.left < 0 {
+	s.left--
+	if s.left < 0 {
 		return 0, errors.New("dead")
 	}
 	return s.Store.Append(ctx, key, batch)
@@ -95,7 +97,10 @@ func TestACrashAnywhereRepeatsNoEffect(t *testing.T) {
 		r.must(s.step(1))
 		if !strings.Contains(strings.Join(r.results(), ""), "charge was interrupted") {
 			s.check(t, 1)
-		} else if interrupted++; s.charges > 2 {
+			continue
+		}
+		interrupted++
+		if s.charges > 2 {
 			t.Errorf("after %d appends: %d charges", appends, s.charges)
 		}
 	}
@@ -111,7 +116,8 @@ func TestACancelledStepGoesOn(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.must(s.step(1))
-	if r.told("charge was interrupted"); s.charges != 1 {
+	r.told("charge was interrupted")
+	if s.charges != 1 {
 		t.Error(s.charges)
 	}
 }

@@ -83,7 +83,8 @@ func Vote[In, Out any](n int, f func(context.Context, In) (Out, error)) func(con
 					votes++
 				}
 			}
-			if succeeded++; votes > most {
+			succeeded++
+			if votes > most {
 				best, most = i, votes
 			}
 		}

@@ -129,7 +129,8 @@ func TestAnExecutorIsHeldToTheRules(t *testing.T) {
 		_, err := natural.New(nil, natural.Config{Executor: natural.Scripted(commits...)}).Do(t.Context(), natural.Step{
 			Text: "---\nchoices: {size: [small, large]}\n---\nSet <:size>.", Vars: natural.Vars{"size": &size, "other": &other}, Result: &result,
 		})
-		if wantError(t, err, want); size != "" || other != 1 {
+		wantError(t, err, want)
+		if size != "" || other != 1 {
 			t.Error(size, other)
 		}
 	}
@@ -167,7 +168,8 @@ func TestFunctionsReturnOnlySoMuch(t *testing.T) {
 		calls++
 		return strings.Repeat("x", 150_000)
 	}}})
-	if r.told("have returned more than"); calls != 4 {
+	r.told("have returned more than")
+	if calls != 4 {
 		t.Errorf("%d calls", calls)
 	}
 }

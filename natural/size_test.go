@@ -43,7 +43,8 @@ func BenchmarkStep(b *testing.B) {
 				r := newRig(b, belay.Config{}, assign("total", "sum([r.qty for r in rows])"), eval("rows.pop()"), pass)
 				rows, total := given, 0
 				r.must(natural.Step{Text: "Add up <:rows> into <:total>, and drop the last.", Vars: natural.Vars{"rows": &rows, "total": &total}})
-				if size = len(r.prompt()); len(rows) != n-1 || total == 0 {
+				size = len(r.prompt())
+				if len(rows) != n-1 || total == 0 {
 					b.Fatal(r.results())
 				}
 			}

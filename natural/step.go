@@ -90,7 +90,8 @@ func (s *Scope) Do(ctx context.Context, st Step) (Outcome, error) { return s.do(
 func (s *Scope) do(ctx context.Context, st Step, amend func(*step.Step, *binding) error) (Outcome, error) {
 	id := s.ID() + "/" + cmp.Or(st.Session, s.next())
 	outcome, err := s.carryOut(ctx, id, st, amend)
-	switch fault, positioned := errors.AsType[*prose.Error](err); {
+	fault, positioned := errors.AsType[*prose.Error](err)
+	switch {
 	case positioned && errors.Is(fault, value.ErrHeavy): // the data is at fault, as with a prompt that is too long
 		err = &belay.Error{Code: belay.InputInvalid, Reason: fault.Error()}
 	case positioned:

@@ -120,7 +120,8 @@ func (x *exchange) awaitChat(reply *chatReply, started host.Started) (*belay.Out
 // lastRun returns where to follow a turn from. A repeated one may have had runs
 // whose outcomes no longer hold.
 func (x *exchange) lastRun(started host.Started) (after int64, err error) {
-	if after = started.After; !started.Repeated {
+	after = started.After
+	if !started.Repeated {
 		return after, nil
 	}
 	s, err := x.session(started.Session)

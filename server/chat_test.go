@@ -30,7 +30,8 @@ func ask(prompt, more string) string {
 func (f *feed) chatText() (text, last string) {
 	f.Helper()
 	for line := range strings.Lines(f.rest()) {
-		if last = strings.TrimSpace(line); last == "[DONE]" {
+		last = strings.TrimSpace(line)
+		if last == "[DONE]" {
 			continue
 		}
 		for _, c := range decoded[completion](f, last).Choices {

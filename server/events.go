@@ -54,7 +54,8 @@ func (x *exchange) pageEvents(after int64) error {
 		if err != nil {
 			return err
 		}
-		if count++; count > 1 {
+		count++
+		if count > 1 {
 			body = append(body, ',')
 		}
 		body, after = append(body, data...), e.Seq

@@ -266,7 +266,8 @@ func get[T any](c client, path string) T {
 func all[T any](c client, path string) (items []T) {
 	c.Helper()
 	for p := get[page[T]](c, path); ; p = get[page[T]](c, path+"&cursor="+p.Next) {
-		if items = append(items, p.Data...); p.Next == "" {
+		items = append(items, p.Data...)
+		if p.Next == "" {
 			return items
 		}
 	}

@@ -64,7 +64,8 @@ func (s *streams) enter(tenant string, limit int) error {
 func (s *streams) leave(tenant string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open[tenant]--; s.open[tenant] == 0 {
+	s.open[tenant]--
+	if s.open[tenant] == 0 {
 		delete(s.open, tenant)
 	}
 }

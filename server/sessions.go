@@ -69,7 +69,8 @@ func checkID(id string) error {
 // checkWritable leaves a child to the tool call that drives it. Its parent would
 // never hear of a decision made in it, and would do a deleted child's work again.
 func (x *exchange) checkWritable() error {
-	switch info, err := x.info(x.id()); {
+	info, err := x.info(x.id())
+	switch {
 	case errors.Is(err, belay.ErrNotFound):
 		return checkID(x.id())
 	case err == nil && info.Parent != "":

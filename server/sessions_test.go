@@ -94,7 +94,8 @@ func (m meddler) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo,
 
 func (m meddler) Claim(ctx context.Context, key belay.SessionKey, force bool) (belay.Claim, error) {
 	claim, err := m.Store.Claim(ctx, key, force)
-	if release := claim.Release; err == nil && m.releasing != nil {
+	release := claim.Release
+	if err == nil && m.releasing != nil {
 		claim.Release = func() { m.releasing(); release() }
 	}
 	return claim, err

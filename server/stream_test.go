@@ -57,7 +57,8 @@ func TestAStreamResumesWithNoGapAndNoRepeat(t *testing.T) {
 			if e.Seq == 0 {
 				continue
 			}
-			if seq++; e.Seq != seq {
+			seq++
+			if e.Seq != seq {
 				t.Fatalf("got event %d, want %d", e.Seq, seq)
 			}
 			if e.Outcome != nil {
@@ -163,7 +164,8 @@ func TestLimits(t *testing.T) {
 		endless, w := io.Pipe()
 		defer w.Close()
 		resp := c.open("POST /v1/chat/completions", io.MultiReader(strings.NewReader(fits+" "), endless))
-		if resp.Body.Close(); resp.StatusCode != http.StatusRequestEntityTooLarge {
+		resp.Body.Close()
+		if resp.StatusCode != http.StatusRequestEntityTooLarge {
 			t.Error(resp.Status)
 		}
 	})

@@ -335,7 +335,8 @@ func TestEverySpanEndsHoweverTheRunDoes(t *testing.T) {
 				},
 			})
 			for _, err := range agent.Session("s").Send(ctx, belay.Text("Go")) {
-				if read--; read < 0 || err != nil {
+				read--
+				if read < 0 || err != nil {
 					break
 				}
 			}

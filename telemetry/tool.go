@@ -46,7 +46,8 @@ func (r *run) endTool(ctx context.Context, e belay.Event) {
 	status := result.Code.Status()
 	attrs := []attribute.KeyValue{keyStatus.String(string(status)), keyCode.String(string(result.Code))}
 	if p := result.Process; p != nil {
-		if attrs = withString(attrs, keySandbox, p.Sandbox); p.ExitCode != nil {
+		attrs = withString(attrs, keySandbox, p.Sandbox)
+		if p.ExitCode != nil {
 			attrs = append(attrs, semconv.ProcessExitCodeKey.Int(*p.ExitCode))
 		}
 	}
@@ -65,7 +66,8 @@ func (r *run) endTool(ctx context.Context, e belay.Event) {
 
 // noteDelay takes a call that is late, or that has stopped to wait for its child's approval.
 func (r *run) noteDelay(ctx context.Context, e belay.Event) {
-	switch t := r.tools[e.Call.ID]; {
+	t := r.tools[e.Call.ID]
+	switch {
 	case t == nil:
 	case e.Type == belay.EventToolLate:
 		t.AddEvent(string(e.Type), trace.WithTimestamp(e.Time))

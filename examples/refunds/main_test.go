@@ -105,7 +105,8 @@ func (s *service) restart() {
 	s.process = cmd
 	line, _ := bufio.NewReader(stderr).ReadString('\n')
 	_, addr, ok := strings.Cut(strings.TrimSpace(line), "listening on ")
-	if s.url = "http://" + addr; !ok {
+	s.url = "http://" + addr
+	if !ok {
 		s.Fatalf("the service said %q", line)
 	}
 }
@@ -125,7 +126,8 @@ func ask[T any](s *service, want int, token, path string, body any) (answer T) {
 		s.Fatal(err)
 	}
 	defer resp.Body.Close()
-	if data, _ = io.ReadAll(resp.Body); resp.StatusCode != want {
+	data, _ = io.ReadAll(resp.Body)
+	if resp.StatusCode != want {
 		s.Fatalf("%s %s: %s %s, want %d", method, path, resp.Status, data, want)
 	}
 	_ = json.Unmarshal(data, &answer) // an error is text

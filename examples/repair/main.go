@@ -57,7 +57,8 @@ func main() {
 	flag.IntVar(&j.budget.Tokens, "tokens", 2_000_000, "the most tokens to spend, in all attempts together")
 	flag.DurationVar(&j.budget.Time, "time", 20*time.Minute, "the most time to spend in this attempt")
 	flag.Parse()
-	if j.test, j.protect = flag.Args(), strings.Split(*protect, ","); len(j.test) == 0 || j.state == "" {
+	j.test, j.protect = flag.Args(), strings.Split(*protect, ",")
+	if len(j.test) == 0 || j.state == "" {
 		log.Fatal("usage: repair -model PROVIDER/NAME -state DIR [flags] TEST-COMMAND...")
 	}
 	var err error
@@ -66,7 +67,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err = j.run(ctx, os.Stdout)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -31,7 +31,8 @@ func BenchmarkMap(b *testing.B) {
 			var atEnd runtime.MemStats
 			options := script.Config{Session: "s", Args: []string{fmt.Sprint(n)}, Print: func(line string) {
 				runtime.GC()
-				if runtime.ReadMemStats(&atEnd); line != "True" {
+				runtime.ReadMemStats(&atEnd)
+				if line != "True" {
 					b.Error("the results are wrong")
 				}
 			}}

@@ -128,15 +128,18 @@ func (r *run) scope(thread *starlark.Thread, args starlark.Tuple, kwargs []starl
 		return nil, err
 	}
 	var isNumber bool
-	if s.Budget.Cost, isNumber = starlark.AsFloat(cost); !isNumber || !(s.Budget.Cost >= 0) || s.Budget.Tokens < 0 {
+	s.Budget.Cost, isNumber = starlark.AsFloat(cost)
+	if !isNumber || !(s.Budget.Cost >= 0) || s.Budget.Tokens < 0 {
 		return nil, errors.New("scope: max_tokens and max_cost must be numbers that are not negative")
 	}
 	for item := range names.Elements() {
 		name, _ := starlark.AsString(item)
 		box := &toolbox{r, r.offered}
-		if s.Tools = append(s.Tools, box.named(name)); box.named(name) == nil {
+		named := box.named(name)
+		if named == nil {
 			return nil, fmt.Errorf("scope: there is no tool %s, only %v", item, box.AttrNames())
 		}
+		s.Tools = append(s.Tools, named)
 	}
 	if model != "" {
 		if r.OpenModel == nil {
@@ -148,7 +151,8 @@ func (r *run) scope(thread *starlark.Thread, args starlark.Tuple, kwargs []starl
 	}
 	f := frameOf(thread)
 	defer func(scope *step.Scope, reviews []starlark.Callable) { f.scope, f.reviews = scope, reviews }(f.scope, f.reviews)
-	if f.scope = f.scope.Nest(s); review != nil {
+	f.scope = f.scope.Nest(s)
+	if review != nil {
 		f.reviews = append(slices.Clip(f.reviews), review)
 	}
 	return starlark.Call(thread, fn, args[1:], nil)

@@ -95,7 +95,8 @@ func trace(err error) error {
 	}
 	var lines []string
 	for _, frame := range slices.Backward(failure.CallStack) {
-		switch _, placed := failure.Unwrap().(*located); { //nolint:errorlint // as above
+		_, placed := failure.Unwrap().(*located)
+		switch { //nolint:errorlint // as above
 		case frame.Pos.Line == 0:
 		case lines == nil && placed:
 			lines = []string{failure.Msg}

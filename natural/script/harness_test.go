@@ -125,7 +125,8 @@ func (h *host) run(ctx context.Context, source string, args ...string) (belay.Ou
 func (h *host) runApproving(source string, args ...string) (approvals int, results []belay.Event, err error) {
 	for {
 		outcome, err := h.run(h.Context(), source, args...)
-		if results = append(results, h.events...); !errors.Is(err, belay.ErrWaiting) {
+		results = append(results, h.events...)
+		if !errors.Is(err, belay.ErrWaiting) {
 			return approvals, results, err
 		}
 		for _, a := range outcome.Waiting {

@@ -44,7 +44,8 @@ func (r *run) parallelMap(thread *starlark.Thread, args starlark.Tuple, kwargs [
 	m := &mapping{run: r, frame: frameOf(thread), failures: map[int]error{}, reported: time.Now()}
 	var items starlark.Iterable
 	workers := 8
-	switch err := starlark.UnpackArgs("parallel_map", args, kwargs, "fn", &m.fn, "items", &items, "workers?", &workers); {
+	err := starlark.UnpackArgs("parallel_map", args, kwargs, "fn", &m.fn, "items", &items, "workers?", &workers)
+	switch {
 	case err != nil:
 		return nil, err
 	case workers < 1 || workers > maxWorkers:
@@ -89,7 +90,9 @@ func (r *run) share(roots starlark.Value) (release func()) {
 		if r.locked[c] {
 			return false
 		}
-		r.locked[c], held, iterators = true, append(held, c), append(iterators, starlark.Iterate(c))
+		r.locked[c] = true
+		held = append(held, c)
+		iterators = append(iterators, starlark.Iterate(c))
 		return true
 	})
 	return func() {
@@ -107,11 +110,16 @@ func (m *mapping) work() {
 		i := m.next
 		m.next++
 		v, err := m.call(m.frame.fork(m.path+"/"+strconv.Itoa(i)), m.fn, starlark.Tuple{m.values[i]}, nil)
-		if m.values[i] = v; err == nil {
+		m.values[i] = v
+		if err != nil {
+			m.failures[i] = err
+		}
+		switch {
+		case err == nil:
 			m.done++
-		} else if m.failures[i] = err; hopeless(err) {
+		case hopeless(err):
 			m.halted = maxHalted
-		} else if halts(m.frame.ctx, err) {
+		case halts(m.frame.ctx, err):
 			m.halted++
 		}
 		if time.Since(m.reported) >= time.Second {
@@ -130,7 +138,8 @@ type progress struct {
 
 // report leaves out a map within a map, of which there can be any number.
 func (m *mapping) report() {
-	if m.reported = time.Now(); m.frame.path == "" {
+	m.reported = time.Now()
+	if m.frame.path == "" {
 		// If the store has failed, the items say so.
 		_ = belay.CallFrom(m.frame.ctx).Emit(eventProgress, progress{m.fn.Name(), m.done, len(m.failures), len(m.values)})
 	}

@@ -95,7 +95,8 @@ func (s *Script) Run(ctx context.Context, agent *belay.Agent, config Config) (be
 	}
 	// The script is the host's own code. What it does passes the gate call by call.
 	host, err := agent.With(func(c *belay.Config) {
-		if r.offered = c.Tools; r.Caller.Role != "" && c.Roles != nil {
+		r.offered = c.Tools
+		if r.Caller.Role != "" && c.Roles != nil {
 			r.offered = c.Roles[r.Caller.Role].Tools
 		}
 		c.Tools, c.Roles, c.Disabled, c.Hooks, c.Policy = []*belay.Tool{tool}, nil, nil, nil, nil
@@ -227,7 +228,8 @@ func (r *run) foregone(f *frame, path string) error {
 
 func (r *run) newThread(f *frame) (_ *starlark.Thread, end func() bool) {
 	thread := &starlark.Thread{Print: func(_ *starlark.Thread, line string) {
-		if f.lines++; r.Print != nil && f.lines > r.printed[f.path] {
+		f.lines++
+		if r.Print != nil && f.lines > r.printed[f.path] {
 			r.printed[f.path] = f.lines
 			r.output.Lock()
 			defer r.output.Unlock()

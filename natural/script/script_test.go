@@ -30,7 +30,8 @@ func TestScripts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			says := map[byte][]string{}
 			for line := range strings.Lines(source) {
-				if line = strings.TrimSpace(line); len(line) > 3 && line[0] == '#' {
+				line = strings.TrimSpace(line)
+				if len(line) > 3 && line[0] == '#' {
 					says[line[1]] = append(says[line[1]], line[3:])
 				}
 			}
@@ -45,7 +46,8 @@ func TestScripts(t *testing.T) {
 					return replay.Turn{}, errNoTurn
 				}
 				reply, gives, _ := strings.Cut(turns[0], " => ")
-				if turns = turns[1:]; gives != "" {
+				turns = turns[1:]
+				if gives != "" {
 					expected = append(expected, gives)
 				}
 				return turnOf(reply), nil
@@ -72,7 +74,8 @@ func TestScripts(t *testing.T) {
 			notes := len(h.notes)
 			sent.Reset()
 			_, err = h.run(t.Context(), source, "one", "two")
-			if checkEnd(t, h, err, says); sent.Len() > 0 || len(h.notes) != notes {
+			checkEnd(t, h, err, says)
+			if sent.Len() > 0 || len(h.notes) != notes {
 				t.Errorf("the rerun did something again: %q, %s", h.notes, &sent)
 			}
 		})

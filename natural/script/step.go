@@ -146,7 +146,8 @@ func reviewed(thread *starlark.Thread, review starlark.Callable, c *step.Commit)
 		"kind", &kind, "values?", &values, "result?", &c.Result, "error_type?", &c.ErrorType, "message?", &c.Message); err != nil {
 		return nil, err
 	}
-	if c.Kind = prose.Kind(kind); values != nil {
+	c.Kind = prose.Kind(kind)
+	if values != nil {
 		for key, v := range values.Entries() {
 			name, _ := starlark.AsString(key)
 			c.Values[name] = v

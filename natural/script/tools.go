@@ -179,7 +179,8 @@ func (r *run) drive(f *frame, path string, live iter.Seq2[belay.Event, error], s
 		if !see(e) {
 			return outcome, step.Mismatch("this call had other arguments, or something else ran in its place")
 		}
-		if r.observe(e, true); e.Outcome != nil {
+		r.observe(e, true)
+		if e.Outcome != nil {
 			outcome = *e.Outcome
 		}
 	}
@@ -192,7 +193,8 @@ func (r *run) drive(f *frame, path string, live iter.Seq2[belay.Event, error], s
 	r.unlocked(func() {
 		outcome, err = belay.Finish(func(yield func(belay.Event, error) bool) {
 			for e, err := range r.observed(live) {
-				if see(e); e.Usage != nil {
+				see(e)
+				if e.Usage != nil {
 					scope.Charge(*e.Usage, nil)
 				}
 				if !yield(e, err) {

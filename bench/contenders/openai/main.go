@@ -37,11 +37,13 @@ func converse(ctx context.Context, client openai.Client, tools []openai.ChatComp
 		var whole openai.ChatCompletionAccumulator
 		for stream.Next() {
 			chunk := stream.Current()
-			if whole.AddChunk(chunk); len(chunk.Choices) > 0 {
+			whole.AddChunk(chunk)
+			if len(chunk.Choices) > 0 {
 				seen(chunk.Choices[0].Delta.Content)
 			}
 		}
-		if stream.Close(); stream.Err() != nil {
+		stream.Close()
+		if stream.Err() != nil {
 			return "", stream.Err()
 		}
 		message := whole.Choices[0].Message

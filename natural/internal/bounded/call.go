@@ -41,7 +41,8 @@ func (m *meter) callee(v starlark.Value) starlark.Value {
 		c := &call{m, fn.Name(), slices.Clone(args), slices.Clone(kwargs)}
 		var size int64
 		var err error
-		switch b, _ := fn.(*starlark.Builtin); {
+		b, _ := fn.(*starlark.Builtin)
+		switch {
 		case b != nil && b.Receiver() != nil:
 			size, err = c.methodCost(b.Receiver())
 		case b != nil && isStandard(b):
@@ -174,7 +175,8 @@ func (c *call) orderCost(items starlark.Value, comparisons int64) {
 	if dict, ok := items.(*starlark.Dict); ok {
 		items = starlark.Tuple(dict.Keys())
 	}
-	if c.count(items); !keyed {
+	c.count(items)
+	if !keyed {
 		c.work(times(c.weigh(items)/value.Slot, comparisons))
 	}
 }

@@ -64,7 +64,8 @@ func Eval(ctx context.Context, source string, host Host, limits Limits) (_ starl
 	}
 	m := &meter{host: host, limits: limits.OrDefaults(), thread: new(starlark.Thread)}
 	r := rewriter{host: host, env: m.hooks()}
-	if expr = r.expr(expr); r.err != nil {
+	expr = r.expr(expr)
+	if r.err != nil {
 		return nil, 0, r.err
 	}
 	defer m.start(ctx)()

@@ -51,7 +51,8 @@ func sum(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []
 		switch v := item.(type) {
 		case starlark.Int, starlark.Float:
 		case starlark.Bool:
-			if item = starlark.MakeInt(0); v {
+			item = starlark.MakeInt(0)
+			if v {
 				item = starlark.MakeInt(1)
 			}
 		default:
@@ -105,7 +106,8 @@ func jsonCost(text string) (size int64, err error) {
 	depth, digits, quoted := 0, 0, false
 	for i := 0; i < len(text); i++ {
 		c := text[i]
-		if digits++; quoted || c < '0' || c > '9' {
+		digits++
+		if quoted || c < '0' || c > '9' {
 			digits = 0
 		}
 		switch {

@@ -102,7 +102,8 @@ func (m *meter) expect(size int64) {
 }
 
 func (m *meter) charge(size int64) {
-	if m.expect(size); m.stopped() == nil {
+	m.expect(size)
+	if m.stopped() == nil {
 		m.allocated += size
 	}
 }
@@ -140,7 +141,8 @@ func times(a, b int64) int64 {
 
 // pay runs an operation that allocates at most size bytes, if the limits allow.
 func (m *meter) pay(size int64, operation func() (starlark.Value, error)) (starlark.Value, error) {
-	if m.expect(size); m.stopped() != nil {
+	m.expect(size)
+	if m.stopped() != nil {
 		return nil, m.stopped()
 	}
 	v, err := operation()
@@ -151,7 +153,8 @@ func (m *meter) pay(size int64, operation func() (starlark.Value, error)) (starl
 	case starlark.String: // whose estimate is the worst case
 		size = min(size, int64(len(v)))
 	case starlark.Int:
-		if size += int64(value.Bits(v)) / 8; value.Bits(v) > maxBits {
+		size += int64(value.Bits(v)) / 8
+		if value.Bits(v) > maxBits {
 			return nil, errHugeInt
 		}
 	}

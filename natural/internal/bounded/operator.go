@@ -61,7 +61,8 @@ func (m *meter) search(in, item starlark.Value) {
 	const stride = 256
 	switch in.(type) {
 	case *starlark.List, starlark.Tuple:
-		if weight, n := m.weigh(item), int64(starlark.Len(in)); value.IsCompound(item) {
+		weight, n := m.weigh(item), int64(starlark.Len(in))
+		if value.IsCompound(item) {
 			m.work(times(n, weight/value.Slot))
 		} else {
 			m.work(times(n, weight) / stride)
@@ -79,7 +80,8 @@ func (m *meter) hashKeys(v starlark.Value) int64 {
 	switch v := v.(type) {
 	case *starlark.Dict, *starlark.Set:
 		for key := range starlark.Elements(v.(starlark.Iterable)) {
-			if m.weigh(key); m.stopped() != nil {
+			m.weigh(key)
+			if m.stopped() != nil {
 				break
 			}
 		}

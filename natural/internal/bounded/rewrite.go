@@ -34,7 +34,8 @@ func (r *rewriter) all(list []syntax.Expr) {
 }
 
 func (r *rewriter) expr(e syntax.Expr) syntax.Expr {
-	if r.depth++; r.depth > maxNesting {
+	r.depth++
+	if r.depth > maxNesting {
 		r.err = errors.New("the expression is nested too deeply")
 	}
 	defer func() { r.depth-- }()
@@ -54,11 +55,13 @@ func (r *rewriter) expr(e syntax.Expr) syntax.Expr {
 	case *syntax.CondExpr:
 		e.Cond, e.True, e.False = r.expr(e.Cond), r.expr(e.True), r.expr(e.False)
 	case *syntax.UnaryExpr:
-		if e.X = r.expr(e.X); e.Op != syntax.NOT {
+		e.X = r.expr(e.X)
+		if e.Op != syntax.NOT {
 			return hook("$made", e)
 		}
 	case *syntax.BinaryExpr:
-		if e.X, e.Y = r.expr(e.X), r.expr(e.Y); e.Op != syntax.AND && e.Op != syntax.OR {
+		e.X, e.Y = r.expr(e.X), r.expr(e.Y)
+		if e.Op != syntax.AND && e.Op != syntax.OR {
 			return hook("$binary", token(e.Op), e.X, e.Y)
 		}
 	case *syntax.DotExpr:
@@ -117,7 +120,8 @@ func (r *rewriter) comprehension(c *syntax.Comprehension) {
 		case *syntax.IfClause:
 			clause.Cond = r.expr(clause.Cond)
 		case *syntax.ForClause:
-			if clause.X = r.expr(clause.X); !onlyNames(clause.Vars) {
+			clause.X = r.expr(clause.X)
+			if !onlyNames(clause.Vars) {
 				r.err = errors.New("a for clause can only assign to names")
 			}
 		}

@@ -93,7 +93,8 @@ func Parse(source string) (*Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	if lines = trim(lines); len(lines) == 0 {
+	lines = trim(lines)
+	if len(lines) == 0 {
 		return nil, Pos{1, 1}.Errorf("the step is empty: say what is to be done")
 	}
 	body := make([]string, len(lines))

@@ -43,7 +43,8 @@ func (c *call) evaluate(expression string, keep bool) (starlark.Value, error) {
 	host := bounded.Host{Lookup: c.lookup, Change: c.change, Call: c.callFunction, Size: func() int64 { return c.size }}
 	returned := c.returned
 	v, allocated, err := bounded.Eval(c.ctx, expression, host, limits)
-	if c.allocated = allocated; err != nil {
+	c.allocated = allocated
+	if err != nil {
 		if !c.Foreign { // whose bridge holds on to each result
 			c.returned = returned
 		}
@@ -83,7 +84,8 @@ func (c *call) change(container starlark.Value) error {
 }
 
 func (c *call) callFunction(fn starlark.Callable, args starlark.Tuple, kwargs []starlark.Tuple) (v starlark.Value, err error) {
-	if c.functions++; c.functions > maxFunctionCalls {
+	c.functions++
+	if c.functions > maxFunctionCalls {
 		return nil, fmt.Errorf("an expression can call the program's functions at most %d times", maxFunctionCalls)
 	}
 	// A result is never refused, since its call has had its effects. The next call is.

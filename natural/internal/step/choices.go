@@ -26,7 +26,8 @@ func (r *Run) addChoices(c prose.Choice) error {
 			return fmt.Errorf("%s is not a variable that holds a list", c.From)
 		}
 		for v := range starlark.Elements(from) {
-			if given = append(given, v); len(given) > maxChoices {
+			given = append(given, v)
+			if len(given) > maxChoices {
 				break
 			}
 		}

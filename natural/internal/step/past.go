@@ -181,7 +181,8 @@ func (c *call) callOnce(site Site, fn starlark.Callable, args starlark.Tuple, kw
 		return c.Call(c.ctx, site, fn, args, kwargs)
 	}
 	f := function{Site: site.ID, Name: fn.Name(), State: started, Args: Digest(value.Encode(args))}
-	switch before, known := c.past.functions[site.ID]; {
+	before, known := c.past.functions[site.ID]
+	switch {
 	case known && (before.Name != f.Name || before.Args != f.Args), !known && c.replaying:
 		return nil, Mismatch(f.Name + " is not called as it was")
 	case known && before.State != waiting:

@@ -114,7 +114,8 @@ func tighter[N int | float64 | time.Duration](limit, budget, used N) N {
 func (s *Scope) Exhausted() error {
 	for _, scope := range s.chain {
 		var what string
-		switch b, used := scope.settings.Budget, scope.Usage(); {
+		b, used := scope.settings.Budget, scope.Usage()
+		switch {
 		case b.Tokens < 0 || !(b.Cost >= 0) || b.Time < 0:
 			return &belay.Error{Code: belay.InputInvalid, Reason: "the budget of scope " + scope.ID + " is negative: leave it zero for none"}
 		case b.Tokens > 0 && tokens(used) >= b.Tokens:

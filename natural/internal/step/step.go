@@ -121,15 +121,19 @@ func (s Step) Prepare() (*Run, error) {
 		if r.byName[v.Name] != nil {
 			continue
 		}
-		if v.Assigned = false; v.Type == nil {
+		v.Assigned = false
+		if v.Type == nil {
 			v.Type = value.TypeOf(v.Value)
 		}
-		if r.byName[v.Name] = &v; s.Text.Use(v.Name) == 0 {
-			v.Fixed, others = true, append(others, &v)
+		r.byName[v.Name] = &v
+		if s.Text.Use(v.Name) == 0 {
+			v.Fixed = true
+			others = append(others, &v)
 		}
 	}
 	for _, n := range s.Text.Names {
-		switch v := r.byName[n.Name]; {
+		v := r.byName[n.Name]
+		switch {
 		case v != nil && (v.Value != nil || n.Use == prose.Write):
 			r.vars = append(r.vars, v)
 		case n.Use == prose.Refer:

@@ -194,13 +194,15 @@ func (c *call) setField(root *Var, path []string, v starlark.Value) (_ starlark.
 	var owner starlark.Value
 	field, t := c.shown(root), root.Type
 	for _, name := range path {
-		if owner = field; owner == nil || owner.Type() != "dict" {
+		owner = field
+		if owner == nil || owner.Type() != "dict" {
 			return nil, fmt.Errorf("there is no dict there to set .%s in", name)
 		}
 		if t, err = t.Field(name); err != nil {
 			return nil, err
 		}
-		if field = value.Field(owner, name); t == nil {
+		field = value.Field(owner, name)
+		if t == nil {
 			t = value.TypeOf(field)
 		}
 		field = value.Conceal(name, field)
@@ -223,14 +225,16 @@ func (c *call) finish(args arguments) (err error) {
 	end := &Commit{Kind: args.Kind, Values: starlark.StringDict{}}
 	switch args.Kind {
 	case prose.Raise:
-		if end.Message = clip.Chars(strings.TrimSpace(args.Message), maxMessage); end.Message == "" {
+		end.Message = clip.Chars(strings.TrimSpace(args.Message), maxMessage)
+		if end.Message == "" {
 			return errors.New("a raise needs a message")
 		}
 		if len(c.Errors) > 0 {
 			end.ErrorType = args.ErrorType
 		}
 	case prose.Return:
-		if end.Result = starlark.None; strings.TrimSpace(args.Expression) != "" {
+		end.Result = starlark.None
+		if strings.TrimSpace(args.Expression) != "" {
 			if end.Result, err = c.valueFor(prose.Result, args.Expression); err != nil {
 				return err
 			}

@@ -95,7 +95,8 @@ func (c *importer) dict(v, pointer reflect.Value, depth int) starlark.Value {
 		return known
 	}
 	dict := new(starlark.Dict)
-	if c.origins[dict] = (origin{v, pointer}); id.at != 0 {
+	c.origins[dict] = origin{v, pointer}
+	if id.at != 0 {
 		c.shared[id] = dict
 	}
 	var entries [][2]starlark.Value

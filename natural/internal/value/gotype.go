@@ -43,7 +43,8 @@ func fieldsOf(t reflect.Type) []field {
 		if f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct && !isText(f.Type) {
 			continue
 		}
-		if closed = append(closed, f.Index); tag == "-" || !f.IsExported() {
+		closed = append(closed, f.Index)
+		if tag == "-" || !f.IsExported() {
 			continue
 		}
 		if name == "" {
@@ -72,7 +73,8 @@ func fieldNamed(t reflect.Type, name string) (field, error) {
 // Fields calls f for each field of a struct that a step would see as a dict, and
 // reports whether v is one.
 func Fields(v reflect.Value, f func(name string, v reflect.Value)) bool {
-	if v = reflect.Indirect(v); v.Kind() != reflect.Struct || isText(v.Type()) || isHandle(v.Type()) {
+	v = reflect.Indirect(v)
+	if v.Kind() != reflect.Struct || isText(v.Type()) || isHandle(v.Type()) {
 		return false
 	}
 	for _, field := range fieldsOf(v.Type()) {
@@ -186,7 +188,8 @@ func describeFunc(t reflect.Type) string {
 	list := func(types []reflect.Type, variadic bool) string {
 		names := make([]string, len(types))
 		for i, t := range types {
-			if names[i] = describe(t, describeDepth); variadic && i == len(types)-1 {
+			names[i] = describe(t, describeDepth)
+			if variadic && i == len(types)-1 {
 				names[i] = "*" + describe(t.Elem(), describeDepth)
 			}
 		}

@@ -19,13 +19,17 @@ func IsSecretName(name string) bool {
 	for _, ending := range secretEndings {
 		i, j := len(name), len(ending)
 		for ; j > 0 && i > 0; j-- {
-			if c := name[i-1]; ending[j-1] == ' ' {
+			c := name[i-1]
+			if ending[j-1] == ' ' {
 				if strings.IndexByte("_- .", c) >= 0 {
 					i--
 				}
-			} else if i--; c|0x20 != ending[j-1] {
+				continue
+			}
+			if c|0x20 != ending[j-1] {
 				break
 			}
+			i--
 		}
 		if j == 0 {
 			return true
@@ -87,7 +91,8 @@ func holdsSecret(v starlark.Value) (found bool) {
 	var look func(starlark.Value) bool
 	look = func(v starlark.Value) bool {
 		for key, item := range Parts(v) {
-			if found = found || key != nil && hides(key, item); found {
+			found = found || key != nil && hides(key, item)
+			if found {
 				break
 			}
 			if IsCompound(item) && !IsContainer(item) {

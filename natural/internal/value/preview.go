@@ -77,7 +77,8 @@ func (p *previewer) text(s string, room int) {
 		head = clip.Head(head, room/4)
 		quoted = strconv.Quote(head)
 	}
-	if p.WriteString(quoted); len(head) < len(s) {
+	p.WriteString(quoted)
+	if len(head) < len(s) {
 		p.WriteString(rest)
 	}
 }
@@ -138,7 +139,8 @@ func Signature(v starlark.Value) string {
 		}
 		for i := range n {
 			name, _ := fn.Param(i)
-			switch def := fn.ParamDefault(i); {
+			def := fn.ParamDefault(i)
+			switch {
 			case fn.HasKwargs() && i == n-1:
 				name = "**" + name
 			case fn.HasVarargs() && i == n-1-stars:

@@ -203,7 +203,8 @@ func (e exporter) setMap(dst reflect.Value, v starlark.Value, old reflect.Value,
 }
 
 func (e exporter) setStruct(dst reflect.Value, v starlark.Value, old reflect.Value, depth int) error {
-	if dst.SetZero(); old.IsValid() && old.Type() == dst.Type() {
+	dst.SetZero()
+	if old.IsValid() && old.Type() == dst.Type() {
 		dst.Set(old) // for the fields that a step cannot see
 	}
 	given := map[string]bool{}

@@ -86,7 +86,8 @@ func reach(root starlark.Value, throughCode bool, visit func(starlark.Value) boo
 			todo = append(todo, v)
 		}
 	}
-	for push(root); len(todo) > 0; {
+	push(root)
+	for len(todo) > 0 {
 		v := todo[len(todo)-1]
 		todo = todo[:len(todo)-1]
 		switch v := v.(type) {

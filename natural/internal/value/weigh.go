@@ -55,7 +55,8 @@ func (s *scale) add(v starlark.Value, depth int) (err error) {
 	case starlark.Int:
 		s.left -= int64(Bits(v)) / 3
 	case starlark.Callable:
-		if s.left -= Slot + int64(len(v.Name())); s.check != nil {
+		s.left -= Slot + int64(len(v.Name()))
+		if s.check != nil {
 			err = s.check(v)
 		}
 		if method, ok := v.(*starlark.Builtin); ok && err == nil && method.Receiver() != nil {
@@ -127,7 +128,8 @@ func Count(v starlark.Value, limit int64) (n int64) {
 	}
 	if items, ok := v.(starlark.Iterable); ok {
 		for range starlark.Elements(items) {
-			if n++; n >= limit {
+			n++
+			if n >= limit {
 				break
 			}
 		}

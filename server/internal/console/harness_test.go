@@ -229,7 +229,8 @@ func (s *site) run(id, prompt string) {
 	s.Helper()
 	started := check(s.host.Send(s.Context(), caller, id, belay.Text(prompt)))(s.T)
 	for e, err := range s.host.Follow(s.Context(), caller, id, started.After) {
-		if s.must(err); e.Type == belay.EventRunFinished {
+		s.must(err)
+		if e.Type == belay.EventRunFinished {
 			return
 		}
 	}
@@ -247,7 +248,8 @@ func newHalting(turns ...replay.Turn) halting {
 
 func (m halting) Generate(ctx context.Context, req *belay.Request, emit func(belay.Delta)) (*belay.Reply, error) {
 	return m.Model.Generate(ctx, req, func(d belay.Delta) {
-		if emit(d); strings.Contains(d.Text, "…") {
+		emit(d)
+		if strings.Contains(d.Text, "…") {
 			select {
 			case <-m.goOn:
 			case <-ctx.Done():
