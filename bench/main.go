@@ -75,7 +75,7 @@ func measure() error {
 type trial func(dir string) (sample, error)
 
 // interleave runs each trial n times, in a new order each time round, so that a
-// change in the machine's mood falls on all alike.
+// change in the machine's load affects all alike.
 func (h *harness) interleave(n int, trials ...trial) ([]series, error) {
 	all := make([]series, len(trials))
 	for range n {

@@ -39,10 +39,10 @@ func (s *Scheduler) Schedule(ctx context.Context, key belay.SessionKey) error {
 		return err
 	}
 	id := workflowID(pool, key)
-	if s.reminder(ctx, key) && s.underWay(ctx, id) {
+	if s.fromSweep(ctx, key) && s.underWay(ctx, id) {
 		return nil
 	}
-	options := client.StartWorkflowOptions{TaskQueue: taskQueue(pool), WorkflowTaskTimeout: decisionTime}
+	options := client.StartWorkflowOptions{TaskQueue: taskQueue(pool), WorkflowTaskTimeout: workflowTaskTimeout}
 	if _, err := s.Client.SignalWithStartWorkflow(ctx, id, signalName, nil, options, workflowName, job{SessionKey: key}); err != nil {
 		return fmt.Errorf("signalling Temporal: %w", err)
 	}
@@ -73,19 +73,19 @@ func (s *Scheduler) place(ctx context.Context, key belay.SessionKey) (string, er
 	}
 }
 
-// newsAge is longer than an append waits for its own call of Schedule.
-const newsAge = 5 * time.Second
+// sweepAge is longer than the time from an append to the call of Schedule that it causes.
+const sweepAge = 5 * time.Second
 
-// reminder reports whether nothing was stored just now, so that it is a sweep that
-// asks. Sweeps would otherwise add a signal every few seconds to each session that
-// waits for a worker. To pass one over is harmless, since another will follow.
-func (s *Scheduler) reminder(ctx context.Context, key belay.SessionKey) bool {
+// fromSweep reports whether the last append is so old that a sweep must be the caller.
+// Sweeps would otherwise add a signal every few seconds to each session that waits
+// for a worker. Skipping one is harmless, since another will follow.
+func (s *Scheduler) fromSweep(ctx context.Context, key belay.SessionKey) bool {
 	last, err := s.Store.Follow(ctx, key, 0)
 	if err != nil {
 		return false
 	}
 	for record, err := range s.Store.Read(ctx, key, last-1) {
-		return err == nil && time.Since(record.Time) > newsAge
+		return err == nil && time.Since(record.Time) > sweepAge
 	}
 	return false
 }

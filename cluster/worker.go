@@ -87,7 +87,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	return err
 }
 
-// reportTime is for telling Temporal of the last runs that a drain ended.
+// reportTime is how long a drained worker has to report its last runs to Temporal.
 const reportTime = 5 * time.Second
 
 // A runner is the activity.
@@ -103,17 +103,18 @@ type runner struct {
 // fixed, since those of the store, a model or a tool can quote the session.
 func (r *runner) work(ctx context.Context, j job) (belay.RunStatus, error) {
 	info := activity.GetInfo(ctx)
-	// Force must not be used by a worker that was itself frozen since it got the job.
-	if j.Force && !r.beat(ctx, info) {
+	// Check that the job is still ours before forcing: this worker may have been frozen
+	// since it got the job, and would then take the session from a live one.
+	if j.Force && !r.heartbeat(ctx, info) {
 		return belay.RunUnfinished, nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go r.keepBeating(ctx, info, cancel)
+	go r.sendHeartbeats(ctx, info, cancel)
 
 	var status belay.RunStatus
 	pool, _, err := findPool(ctx, r.store, j.SessionKey)
-	if pool == r.pool { // or it was deleted, and perhaps made anew elsewhere
+	if pool == r.pool { // otherwise the session was deleted, and perhaps recreated in another pool
 		status, err = r.host.Work(ctx, j.SessionKey, j.Force)
 	}
 	switch {
@@ -130,12 +131,12 @@ func (r *runner) work(ctx context.Context, j job) (belay.RunStatus, error) {
 	return "", failure("error", "the worker's log has the cause")
 }
 
-// failure is benign so that Temporal's SDK does not log it as well.
+// failure returns an error marked as benign, so that Temporal's SDK does not log it again.
 func failure(kind, text string) error {
 	return temporal.NewApplicationErrorWithOptions(text, kind, temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
 }
 
-func (r *runner) keepBeating(ctx context.Context, info activity.Info, lost func()) {
+func (r *runner) sendHeartbeats(ctx context.Context, info activity.Info, lost func()) {
 	tick := time.NewTicker(info.HeartbeatTimeout / 3)
 	defer tick.Stop()
 	for {
@@ -143,17 +144,17 @@ func (r *runner) keepBeating(ctx context.Context, info activity.Info, lost func(
 		case <-ctx.Done():
 			return
 		case <-tick.C:
-			if !r.beat(ctx, info) {
+			if !r.heartbeat(ctx, info) {
 				lost()
 			}
 		}
 	}
 }
 
-// beat reports false once Temporal has taken the job away. Unlike
-// [activity.RecordHeartbeat], it does not take an outage for that: the run needs
-// only the store, and is fenced if another worker does get the session.
-func (r *runner) beat(ctx context.Context, info activity.Info) bool {
+// heartbeat reports false once Temporal has taken the job away. Unlike
+// [activity.RecordHeartbeat], it does not stop the run when Temporal is down: the run
+// needs only the store, and is fenced if another worker does get the session.
+func (r *runner) heartbeat(ctx context.Context, info activity.Info) bool {
 	ctx, cancel := context.WithTimeout(ctx, info.HeartbeatTimeout)
 	defer cancel()
 	err := r.client.RecordActivityHeartbeat(ctx, info.TaskToken)

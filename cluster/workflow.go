@@ -28,8 +28,8 @@ const (
 	linger = 24 * time.Hour
 	// A run has budgets of its own, but Temporal needs some limit.
 	maxRunTime = 365 * 24 * time.Hour
-	// decisionTime is how long a step of the workflow waits for a worker that took it and died.
-	decisionTime = 5 * time.Second
+	// workflowTaskTimeout is how long a step of the workflow waits for a worker that took it and died.
+	workflowTaskTimeout = 5 * time.Second
 
 	firstPause, longestPause = 100 * time.Millisecond, time.Minute
 )
@@ -66,7 +66,7 @@ func (w sessionWorkflow) run(ctx workflow.Context, j job) (belay.RunStatus, erro
 		}
 	}
 	for pause := firstPause; ctx.Err() == nil; {
-		// Each signal so far follows an append that the coming activity will read.
+		// The signals so far can be dropped: the next activity reads the appends that caused them.
 		for more := true; more; {
 			more = wake.ReceiveAsync(nil)
 		}
@@ -77,7 +77,7 @@ func (w sessionWorkflow) run(ctx workflow.Context, j job) (belay.RunStatus, erro
 		var status belay.RunStatus
 		err := workflow.ExecuteActivity(ctx, activityName, j).Get(ctx, &status)
 		if err != nil || status == belay.RunUnfinished {
-			// It stays set, since a try that fails may not have got as far as the claim.
+			// Force stays set, since a failed try may not have taken the claim.
 			j.Force = j.Force || temporal.IsTimeoutError(err)
 			rest(pause)
 			pause = min(2*pause, longestPause)

@@ -75,7 +75,7 @@ func (b *binding) variable(name string, given any) (v step.Var, err error) {
 	if v.Value, err = b.bridge.FromGo(rv); err != nil || !isPlace(rv) {
 		return v, err
 	}
-	// What a handle points to, such as a database, is no variable.
+	// A pointer to an opaque value, such as a database, is not a variable that the step can set.
 	if h, ok := v.Value.(*value.Handle); !ok || h.Go.Type() != rv.Type() {
 		place := rv.Elem()
 		b.places[name], v.Type, v.Fixed = place, b.bridge.Type(place.Type()), false
@@ -138,7 +138,7 @@ type site struct {
 
 type siteKey struct{}
 
-// name returns what tells a nested step from the others of its site.
+// name returns a nested step's name, which is unique within its site.
 func (s *site) name(key string) string {
 	if key != "" {
 		return s.id + "/key/" + key

@@ -81,8 +81,8 @@ func (b *binding) export(end *step.Commit) (Commit, error) {
 	return c, err
 }
 
-// check takes in a commit. Where that is a model's after its reviews, each value that
-// they left alone is the model's own again, and not the copy that they saw.
+// check converts and validates a commit. If it is a model's after its reviews, each value
+// that they left unchanged is the model's original, and not the copy that they saw.
 func (b *binding) check(c Commit, proposed *step.Commit) (end *step.Commit, err error) {
 	var shown Commit
 	if proposed == nil {

@@ -27,7 +27,7 @@ func Func[In, Out any](s *Scope, text string, choices ...Out) func(context.Conte
 				st.Vars[name] = v.Interface()
 			}
 		})
-		// Unasked for, the whole would only repeat its fields in the prompt.
+		// A struct is listed whole only if the text names it, since the prompt has its fields already.
 		if _, isField := st.Vars["input"]; !isStruct || !isField && strings.Contains(text, "<input") {
 			st.Vars["input"] = in
 		}

@@ -86,7 +86,7 @@ func (e *RaiseError) Unwrap() error { return e.Err }
 // Session, and do the step again.
 func (s *Scope) Do(ctx context.Context, st Step) (Outcome, error) { return s.do(ctx, st, nil) }
 
-// do is Do with a last word on the step's plan.
+// do is Do, but lets amend change the step's plan before it runs.
 func (s *Scope) do(ctx context.Context, st Step, amend func(*step.Step, *binding) error) (Outcome, error) {
 	id := s.ID() + "/" + cmp.Or(st.Session, s.next())
 	outcome, err := s.carryOut(ctx, id, st, amend)
@@ -118,7 +118,8 @@ func (s *Scope) carryOut(ctx context.Context, id string, st Step, amend func(*st
 	if err != nil {
 		return "", err
 	}
-	// A tool of a nested step has its function's context, and is not part of that function.
+	// A tool that a nested step calls inherits the function's context, but a step
+	// that the tool does is not nested in that function.
 	within, nested := ctx.Value(siteKey{}).(*site)
 	nested = nested && within.run == step.Enclosing(ctx)
 	if nested {
@@ -159,7 +160,7 @@ func (s *Scope) callerOf(ctx context.Context, id string, nested bool) belay.Call
 	return caller
 }
 
-// execute gets a commit from the model or the executor, and takes it past the reviews.
+// execute gets a commit from the model or the executor, and runs the reviews on it.
 func (s *Scope) execute(ctx context.Context, id string, b *binding) (end *step.Commit, err error) {
 	if s.executor == nil {
 		if end, err = b.run.Execute(ctx); err != nil || len(s.reviews) == 0 {

@@ -10,8 +10,8 @@ import (
 	"github.com/belay/belay"
 )
 
-// listApprovals has one page, of one round's calls: a client that settled a first
-// page would shift the second.
+// listApprovals returns one round's calls as a single page. With several, settling
+// the first would shift the second.
 func (x *exchange) listApprovals() error {
 	s, err := x.session(x.id())
 	if err != nil {

@@ -21,13 +21,13 @@ type chatReply struct {
 	live         bool
 	includeUsage bool
 
-	opened bool // the chunk with the role has been sent
-	spoken bool // an earlier message had text
-	// Of the message in hand, sent is what the client has, and heard is how much of
-	// that the present attempt has written.
-	sent  strings.Builder
-	heard int
-	last  string // the last whole message
+	opened  bool // the chunk with the role has been sent
+	hadText bool // an earlier message had text
+	// sent is what the client has of the present message. received is how much of
+	// that the present attempt has written: less than all after a retry.
+	sent     strings.Builder
+	received int
+	last     string // the last whole message
 }
 
 type completion struct {
@@ -83,51 +83,51 @@ func (r *chatReply) relay(e belay.Event) {
 	case e.Type == belay.EventReasoningDelta:
 		r.sendChoice(choice{Delta: &chatDelta{Reasoning: e.Text}})
 	case e.Type == belay.EventTextDelta:
-		r.hear(e.Text)
+		r.addDelta(e.Text)
 	case e.Type == belay.EventAttemptFailed:
-		r.heard = 0
+		r.received = 0
 	case e.Type == belay.EventMessage && e.Message.Role == belay.RoleAssistant:
-		r.settle(e.Message.Text)
+		r.endMessage(e.Message.Text)
 	}
 }
 
-// hear passes on more of the message in hand, but for what the client has already.
-func (r *chatReply) hear(text string) {
-	ahead := r.sent.String()[r.heard:]
+// addDelta sends more of the present message, skipping what the client has already.
+func (r *chatReply) addDelta(text string) {
+	ahead := r.sent.String()[r.received:]
 	switch {
 	case strings.HasPrefix(ahead, text):
 	case strings.HasPrefix(text, ahead):
-		r.say(text[len(ahead):])
+		r.appendText(text[len(ahead):])
 	default:
-		r.restart(r.sent.String()[:r.heard] + text)
+		r.restart(r.sent.String()[:r.received] + text)
 	}
-	r.heard += len(text)
+	r.received += len(text)
 }
 
-// settle brings the client to a whole message, whichever deltas it got.
-func (r *chatReply) settle(text string) {
+// endMessage sends whatever the client lacks of a whole message.
+func (r *chatReply) endMessage(text string) {
 	if rest, ok := strings.CutPrefix(text, r.sent.String()); ok {
-		r.say(rest)
+		r.appendText(rest)
 	} else {
 		r.restart(text)
 	}
-	r.spoken = r.spoken || text != ""
+	r.hadText = r.hadText || text != ""
 	r.sent.Reset()
-	r.heard, r.last = 0, text
+	r.received, r.last = 0, text
 }
 
 func (r *chatReply) restart(text string) {
 	r.sendText(restartNotice)
 	r.sent.Reset()
-	r.spoken = false
-	r.say(text)
+	r.hadText = false
+	r.appendText(text)
 }
 
-func (r *chatReply) say(text string) {
+func (r *chatReply) appendText(text string) {
 	if text == "" {
 		return
 	}
-	if r.spoken && r.sent.Len() == 0 {
+	if r.hadText && r.sent.Len() == 0 {
 		r.sendText("\n\n")
 	}
 	r.sent.WriteString(text)
@@ -161,7 +161,7 @@ func (r *chatReply) finish(o *belay.Outcome) error {
 	}
 	// An answer can also be a final tool's result, or several messages that were cut at the output limit.
 	if r.last == "" || !strings.HasSuffix(strings.TrimSpace(o.Text), strings.TrimSpace(r.last)) {
-		r.settle(o.Text)
+		r.endMessage(o.Text)
 	}
 	r.sendChoice(choice{Delta: &chatDelta{}, FinishReason: stop})
 	if r.includeUsage {
@@ -171,7 +171,7 @@ func (r *chatReply) finish(o *belay.Outcome) error {
 	return nil
 }
 
-// fail leaves an error to the status line, unless that has been sent.
+// fail returns the error for the HTTP status to report, or streams it if the status has been sent.
 func (r *chatReply) fail(err error) error {
 	if !r.begun {
 		return err

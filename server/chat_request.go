@@ -130,8 +130,8 @@ func (c *chat) read(messages []chatMessage) error {
 	if said[0].Role != belay.RoleUser { // a front end's greeting, with which some providers let no history begin
 		said, last = append([]belay.Message{{Role: belay.RoleUser, Text: "[The chat begins.]"}}, said...), last+1
 	}
-	// A client's instructions have a user's standing. After the first message, they
-	// leave the session its title, and the provider its cached prefix.
+	// A client's instructions count as the user's words. They go after the first message,
+	// so that the session's title and the provider's cached prefix stay the same.
 	if text := strings.TrimSpace(strings.Join(system, "\n\n")); text != "" {
 		said[0].Text += "\n\nThe application gives these instructions for the whole conversation:\n" + text
 	}
@@ -176,7 +176,7 @@ func (c *chat) flatten(content chatContent) (string, error) {
 	return strings.Join(texts, "\n"), nil
 }
 
-// data never fetches: a URL from a client would reach whatever the server can.
+// data never fetches a URL: a client could use one to reach whatever the server can.
 func (p chatPart) data() ([]byte, error) {
 	encoded := cmp.Or(p.ImageURL.URL, p.File.Data)
 	if head, rest, ok := strings.Cut(encoded, ";base64,"); ok && strings.HasPrefix(head, "data:") {

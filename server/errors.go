@@ -18,7 +18,7 @@ type refusal struct {
 	Message string `json:"message"`
 
 	status     int
-	retryAfter time.Duration // zero if the same request would fare no better
+	retryAfter time.Duration // zero if a retry would fail too
 }
 
 func (r *refusal) Error() string { return r.Message }

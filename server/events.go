@@ -11,7 +11,7 @@ import (
 const maxPageBytes = 4 << 20
 
 func (x *exchange) events() error {
-	// A client that reconnects keeps its URL, so the header is the later word.
+	// A client that reconnects keeps its URL, so the header is newer and wins.
 	after, err := strconv.ParseInt(cmp.Or(x.r.Header.Get("Last-Event-ID"), x.query("cursor"), x.query("after"), "0"), 10, 64)
 	if err != nil || after < 0 {
 		return invalid("after, cursor and Last-Event-ID must be the seq of an event, or 0")
@@ -20,7 +20,7 @@ func (x *exchange) events() error {
 	if err != nil {
 		return err
 	}
-	// To wait for that event would be to skip those before it.
+	// Waiting for a position past the end of the log would skip the events before it.
 	if after > info.Events {
 		return invalid("the last event is %d, not %d: if the session was deleted and made again, read it from 0", info.Events, after)
 	}

@@ -117,17 +117,17 @@ func (x *exchange) done(err error) error {
 	return err
 }
 
-// An impatientWriter gives up on a client that has stopped reading. A deadline
+// A deadlineWriter gives up on a client that has stopped reading. A deadline
 // for the whole response would also cut off streams and long downloads.
-type impatientWriter struct {
+type deadlineWriter struct {
 	http.ResponseWriter
-	patience time.Duration
+	writeTimeout time.Duration
 }
 
-func (w impatientWriter) Write(data []byte) (written int, err error) {
+func (w deadlineWriter) Write(data []byte) (written int, err error) {
 	const piece = 64 << 10
 	for written < len(data) && err == nil {
-		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.patience))
+		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.writeTimeout))
 		var n int
 		n, err = w.ResponseWriter.Write(data[written:min(written+piece, len(data))])
 		written += n
@@ -135,4 +135,4 @@ func (w impatientWriter) Write(data []byte) (written int, err error) {
 	return written, err
 }
 
-func (w impatientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -27,7 +27,7 @@ func (r *rates) take(caller belay.Caller, perMinute int) error {
 	if r.buckets == nil {
 		r.buckets = map[account]*rate.Limiter{}
 	}
-	if now.Sub(r.swept) > time.Minute { // a full bucket is as good as none
+	if now.Sub(r.swept) > time.Minute { // drop full buckets, which equal new ones
 		maps.DeleteFunc(r.buckets, func(_ account, b *rate.Limiter) bool { return b.TokensAt(now) >= float64(perMinute) })
 		r.swept = now
 	}
@@ -42,7 +42,7 @@ func (r *rates) take(caller belay.Caller, perMinute int) error {
 		retryIn(max(time.Second, time.Minute/time.Duration(perMinute)))
 }
 
-// streams counts the open ones of each tenant.
+// streams counts the open streams of each tenant.
 type streams struct {
 	mu   sync.Mutex
 	open map[string]int

@@ -71,10 +71,10 @@ type Handler struct {
 	streams streams
 	seeding seeding
 
-	// pulse is the time between a stream's checks of its caller and its client.
-	pulse time.Duration
-	// patience is how long a client may take to accept one write.
-	patience time.Duration
+	// heartbeat is the time between a stream's checks of its caller and its client.
+	heartbeat time.Duration
+	// writeTimeout is how long a client may take to accept one write.
+	writeTimeout time.Duration
 
 	draining   atomic.Bool
 	drained    context.Context
@@ -96,7 +96,7 @@ func New(c Config) (*Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("server: %w", err)
 	}
-	h := &Handler{config: c, origins: origins, pulse: 5 * time.Second, patience: 30 * time.Second}
+	h := &Handler{config: c, origins: origins, heartbeat: 5 * time.Second, writeTimeout: 30 * time.Second}
 	h.drained, h.endStreams = context.WithCancel(context.Background())
 	h.mux = h.newMux()
 	return h, nil
@@ -107,7 +107,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if !h.origins.preflight(w, r) {
-		h.mux.ServeHTTP(impatientWriter{w, h.patience}, r)
+		h.mux.ServeHTTP(deadlineWriter{w, h.writeTimeout}, r)
 	}
 }
 

@@ -66,8 +66,8 @@ func checkID(id string) error {
 	return nil
 }
 
-// checkWritable leaves a child to the tool call that drives it. Its parent would
-// never hear of a decision made in it, and would do a deleted child's work again.
+// checkWritable refuses a child session, which only its parent's tool call drives. The parent
+// would miss a decision made in the child, and would do a deleted child's work again.
 func (x *exchange) checkWritable() error {
 	info, err := x.info(x.id())
 	switch {
@@ -95,7 +95,7 @@ func (x *exchange) deleteSession() error {
 	if err != nil {
 		return err
 	}
-	// A follower sees a run's outcome a moment before its driver lets go.
+	// Retry briefly: a client sees a run's outcome a moment before the claim is released.
 	for wait := time.Millisecond; ; wait *= 2 {
 		err := s.Delete(x.ctx)
 		if !errors.Is(err, belay.ErrBusy) || wait > time.Second {

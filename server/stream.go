@@ -26,7 +26,7 @@ type stream struct {
 	// sse is false where the response is one object, at the end.
 	sse bool
 
-	mu    sync.Mutex // the pulse writes too
+	mu    sync.Mutex // the heartbeat writes too
 	begun bool       // the status has been sent
 }
 
@@ -47,10 +47,10 @@ func (s *stream) close() {
 }
 
 // follow yields a session's events, and at last the error that ended the stream.
-// The pulse runs only meanwhile, so afterwards the response is the caller's alone.
+// The heartbeat runs only meanwhile, so afterwards nothing else writes to the response.
 func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
 	return func(yield func(belay.Event, error) bool) {
-		defer s.startPulse()()
+		defer s.startHeartbeat()()
 		x := s.x
 		for e, err := range x.config.Host.Follow(s.ctx, x.caller, id, after) {
 			if s.ctx.Err() != nil {
@@ -80,14 +80,14 @@ func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
 	}
 }
 
-// startPulse has the caller checked again from time to time, and keeps proxies
+// startHeartbeat has the caller checked again from time to time, and keeps proxies
 // from closing a quiet stream. It costs a timer, not a goroutine.
-func (s *stream) startPulse() (stop func()) {
+func (s *stream) startHeartbeat() (stop func()) {
 	var mu sync.Mutex // held through a beat, so that stop waits for one in progress
 	var timer *time.Timer
 	mu.Lock()
 	defer mu.Unlock()
-	timer = time.AfterFunc(s.x.pulse, func() {
+	timer = time.AfterFunc(s.x.heartbeat, func() {
 		mu.Lock()
 		defer mu.Unlock()
 		if timer == nil {
@@ -100,7 +100,7 @@ func (s *stream) startPulse() (stop func()) {
 		if s.sse {
 			s.comment()
 		}
-		timer.Reset(s.x.pulse)
+		timer.Reset(s.x.heartbeat)
 	})
 	return func() {
 		mu.Lock()

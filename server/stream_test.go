@@ -72,9 +72,9 @@ func TestAStreamResumesWithNoGapAndNoRepeat(t *testing.T) {
 
 func TestAReaderThatStopsHoldsUpNobodyAndIsDropped(t *testing.T) {
 	t.Parallel()
-	for name, patience := range map[string]time.Duration{"held": time.Hour, "dropped": 50 * time.Millisecond} {
+	for name, writeTimeout := range map[string]time.Duration{"held": time.Hour, "dropped": 50 * time.Millisecond} {
 		t.Run(name, func(t *testing.T) {
-			b := newBed(t, func(s *setup) { s.tune = func(h *Handler) { h.patience = patience } })
+			b := newBed(t, func(s *setup) { s.tune = func(h *Handler) { h.writeTimeout = writeTimeout } })
 			c := b.as("a.u")
 			c.send("s", "flood")
 			stuck := c.follow("s", 0)
@@ -105,7 +105,7 @@ func TestAStreamEnds(t *testing.T) {
 		"when its session is deleted": func(c client) { c.expect("DELETE /v1/sessions/s", "", http.StatusNoContent) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newBed(t, func(s *setup) { s.tune = func(h *Handler) { h.pulse = 5 * time.Millisecond } }).as("a.u")
+			c := newBed(t, func(s *setup) { s.tune = func(h *Handler) { h.heartbeat = 5 * time.Millisecond } }).as("a.u")
 			c.run("s", "say hi")
 			f := c.follow("s", 0)
 			f.until(belay.EventRunFinished)

@@ -12,7 +12,7 @@ import (
 // The conventions named this one after 1.41.0, the last version that semconv has them in.
 const keySkill attribute.Key = "gen_ai.skill.name"
 
-// What the conventions have no name for.
+// Attributes that the conventions do not define.
 const (
 	keyAttempt   attribute.Key = "belay.attempt"
 	keyCode      attribute.Key = "belay.tool.code"

@@ -67,7 +67,7 @@ func (r *run) replied(ctx context.Context, e belay.Event) {
 	r.endModel(ctx, e, failure{})
 }
 
-// summarised takes a compaction, which has no model call where messages are only left out.
+// summarised handles a compaction. One that only drops messages has no model call.
 func (r *run) summarised(ctx context.Context, e belay.Event) {
 	r.root.AddEvent(string(e.Type), trace.WithTimestamp(e.Time))
 	if r.model == nil {

@@ -35,7 +35,8 @@ func (p *reporter) beginRun(ctx context.Context, e belay.Event) context.Context 
 		Caller      belay.Caller
 	}
 	_ = json.Unmarshal(e.Data, &terms) // without them the span only says less
-	// The turn's own parent outlasts its process, and comes before any other from afar.
+	// Without a local span, use the parent that the turn stored. It survives a restart,
+	// and wins over any other remote parent.
 	if near := trace.SpanContextFromContext(ctx); !near.IsValid() || near.IsRemote() {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier(terms.Caller.Metadata))
 	}
@@ -60,7 +61,7 @@ func isStep(key string) bool {
 	return ok && len(digest) >= 24
 }
 
-// follow takes an event that begins nothing.
+// follow handles an event that starts no span.
 func (r *run) follow(ctx context.Context, e belay.Event) {
 	switch e.Type {
 	case belay.EventTextDelta, belay.EventReasoningDelta:
@@ -109,7 +110,7 @@ func (r *run) endAttempt(ctx context.Context, at time.Time, status string, f fai
 	}
 }
 
-// finish ends the run, and with it all that has had no end of its own.
+// finish ends the run's span, and any that are still open within it.
 func (r *run) finish(ctx context.Context, e belay.Event) {
 	f := failure{string(e.Outcome.ErrorCode), e.Outcome.Reason}
 	r.endModel(ctx, e, f)

@@ -35,7 +35,7 @@ func (r *run) endTool(ctx context.Context, e belay.Event) {
 	call, result := *e.Call, e.Result
 	t := r.tools[call.ID]
 	if t == nil { // the gate refused it
-		// A name that the model made up is content, and would make metrics without end.
+		// A tool name that the model made up is content, and as a label would make unbounded metrics.
 		if result.Code == belay.CodeUnknownTool {
 			call.Name = "_OTHER"
 		}
@@ -64,7 +64,7 @@ func (r *run) endTool(ctx context.Context, e belay.Event) {
 	r.end(ctx, t.span, e.Time, f, r.metrics.toolDuration)
 }
 
-// noteDelay takes a call that is late, or that has stopped to wait for its child's approval.
+// noteDelay handles a call that is late, or that waits for its child's approval.
 func (r *run) noteDelay(ctx context.Context, e belay.Event) {
 	t := r.tools[e.Call.ID]
 	switch {

@@ -74,7 +74,7 @@ func (d desk) waiting(r *http.Request) ([]belay.Approval, error) {
 	return append([]belay.Approval{}, waiting...), err // so that none is [], and not null
 }
 
-// A decision is no belay.Decision, whose Always would approve later refunds unseen.
+// A decision is not a belay.Decision, whose Always would approve later refunds unseen.
 type decision struct {
 	Session  string `json:"session"`
 	CallID   string `json:"call_id"`

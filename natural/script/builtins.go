@@ -84,8 +84,8 @@ func (r *run) attempt(thread *starlark.Thread, args starlark.Tuple, kwargs []sta
 	return record(starlark.StringDict{"ok": starlark.False, "value": starlark.None, "error": failure}), nil
 }
 
-// plainText leaves out an error's positions, which an edit elsewhere would change,
-// and with them the input of whatever the script does next.
+// plainText returns an error's text without positions. The script may pass the text to
+// a step, which would mismatch its log once an edit had moved a line.
 func plainText(err error) string {
 	if failure, ok := errors.AsType[*mapFailure](err); ok {
 		return failure.summary()

@@ -307,7 +307,7 @@ func (c *compiler) expand(b *block, f *function) []syntax.Stmt {
 	return out
 }
 
-// finish does what needs all of the file's names.
+// finish fills in the captures and checks the bindings, which needs all of the file's names.
 func (c *compiler) finish() {
 	for tuple, f := range c.captures {
 		for ; f.outer != nil; f = f.outer {
@@ -316,7 +316,7 @@ func (c *compiler) finish() {
 			}
 		}
 	}
-	// A name of any function can reach a step, through another step around it.
+	// Any function's name counts as defined, since a step inherits the variables of the step that called it.
 	predeclared := (&run{}).builtins()
 	for _, b := range c.blocks {
 		for _, n := range b.text.Names {

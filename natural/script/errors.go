@@ -22,8 +22,8 @@ type located struct {
 func (e *located) Error() string { return e.pos.String() + ": " + e.err.Error() }
 func (e *located) Unwrap() error { return e.err }
 
-// A raised error is a step's raise, or a model's failure at a task that it may
-// never manage. A script can handle either.
+// A raised error is a step's raise, or a model's failure that a retry may not cure.
+// A script can handle either.
 type raised struct {
 	Type    string `json:"error_type"`
 	Message string `json:"message"`
@@ -45,8 +45,8 @@ func (e *raised) Error() string {
 
 func (e *raised) Unwrap() error { return e.cause }
 
-// A halt is an error that a script cannot handle, since a rerun might not meet it
-// and would then leave the path that the log has.
+// A halt is an error that a script cannot handle. A rerun might not meet it, and
+// would then take another path than the log.
 type halt struct{ error }
 
 func (h *halt) Unwrap() error { return h.error }
@@ -69,8 +69,8 @@ func halts(ctx context.Context, err error) bool {
 	return halted || ctx.Err() != nil
 }
 
-// hopeless reports whether other items of a map would only meet the same error.
-func hopeless(err error) bool {
+// failsAllItems reports whether other items of a map would only meet the same error.
+func failsAllItems(err error) bool {
 	failure, ok := errors.AsType[*belay.Error](err)
 	return errors.Is(err, belay.ErrMismatch) ||
 		ok && slices.Contains([]belay.ErrorCode{belay.AuthInvalid, belay.ProviderQuotaExhausted, belay.BudgetExceeded}, failure.Code)
@@ -95,8 +95,8 @@ func trace(err error) error {
 	}
 	var lines []string
 	for _, frame := range slices.Backward(failure.CallStack) {
-		_, placed := failure.Unwrap().(*located)
-		switch { //nolint:errorlint // as above
+		_, placed := failure.Unwrap().(*located) //nolint:errorlint // as above
+		switch {
 		case frame.Pos.Line == 0:
 		case lines == nil && placed:
 			lines = []string{failure.Msg}

@@ -86,7 +86,7 @@ func (r *run) parallelMap(thread *starlark.Thread, args starlark.Tuple, kwargs [
 func (r *run) share(roots starlark.Value) (release func()) {
 	var held []starlark.Value
 	var iterators []starlark.Iterator
-	value.Reach(roots, func(c starlark.Value) bool {
+	value.ReachableContainers(roots, func(c starlark.Value) bool {
 		if r.locked[c] {
 			return false
 		}
@@ -117,7 +117,7 @@ func (m *mapping) work() {
 		switch {
 		case err == nil:
 			m.done++
-		case hopeless(err):
+		case failsAllItems(err):
 			m.halted = maxHalted
 		case halts(m.frame.ctx, err):
 			m.halted++
@@ -136,11 +136,11 @@ type progress struct {
 	Total  int    `json:"total"`
 }
 
-// report leaves out a map within a map, of which there can be any number.
+// report emits a progress event, except for nested maps, which could flood the log.
 func (m *mapping) report() {
 	m.reported = time.Now()
 	if m.frame.path == "" {
-		// If the store has failed, the items say so.
+		// A failing store also fails the items, which report it.
 		_ = belay.CallFrom(m.frame.ctx).Emit(eventProgress, progress{m.fn.Name(), m.done, len(m.failures), len(m.values)})
 	}
 }
@@ -155,7 +155,7 @@ func (m *mapping) failure() error {
 			failure.indexes, failure.errs = append(failure.indexes, i), append(failure.errs, err)
 		}
 	}
-	if waiting != nil && !hopeless(failure) { // the other failures come up again after the approvals
+	if waiting != nil && !failsAllItems(failure) { // the other failures come up again after the approvals
 		return errors.Join(waiting...)
 	}
 	return failure

@@ -167,7 +167,7 @@ func (r *run) handle(ctx context.Context, fail context.CancelCauseFunc) error {
 }
 
 func (r *run) execute(ctx context.Context) (err error) {
-	defer survive(&err)
+	defer recoverPanic(&err)
 	r.handled = map[string]*raised{}
 	for _, e := range belay.CallFrom(ctx).Emitted(eventHandled) {
 		failure := new(raised)
@@ -216,8 +216,8 @@ func (f *frame) fork(path string) *frame {
 	return &frame{ctx: f.ctx, path: path, scope: f.scope, reviews: f.reviews, within: f.within, replaying: f.replaying}
 }
 
-// foregone returns the error of a child that must not be run, if its log is unfinished.
-func (r *run) foregone(f *frame, path string) error {
+// knownFailure returns the error to give instead of running a child whose log is unfinished.
+func (r *run) knownFailure(f *frame, path string) error {
 	if failure := r.handled[path]; failure != nil {
 		return failure
 	} else if f.replaying {
@@ -242,15 +242,15 @@ func (r *run) newThread(f *frame) (_ *starlark.Thread, end func() bool) {
 
 // call calls a function on a thread of its own.
 func (r *run) call(f *frame, fn starlark.Callable, args starlark.Tuple, kwargs []starlark.Tuple) (_ starlark.Value, err error) {
-	defer survive(&err)
+	defer recoverPanic(&err)
 	thread, end := r.newThread(f)
 	defer end()
 	v, err := starlark.Call(thread, fn, args, kwargs)
 	return v, trace(err)
 }
 
-// survive turns a panic of the interpreter, which has a few, into the thread's error.
-func survive(err *error) {
+// recoverPanic turns a panic of the interpreter into the thread's error.
+func recoverPanic(err *error) {
 	if p := recover(); p != nil {
 		*err = fmt.Errorf("the interpreter failed: %v", p)
 	}

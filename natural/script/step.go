@@ -45,7 +45,7 @@ func (r *run) carryOut(thread *starlark.Thread, b *block, closure *starlark.Func
 	var prepared *step.Run
 	plan := step.Step{
 		Text: b.text, Vars: r.variables(b, closure, f.within), Outcomes: b.outcomes, Returns: value.Any,
-		Scope: f.scope, Undo: undo, Lock: &r.mu, Durable: true, Failure: r.foregone(f, path), Observe: r.observe,
+		Scope: f.scope, Undo: undo, Lock: &r.mu, Durable: true, Failure: r.knownFailure(f, path), Observe: r.observe,
 		Session: func(a *belay.Agent) *belay.Session { return a.Child(f.ctx, path) },
 		Locked:  func(c starlark.Value) bool { return r.locked[c] },
 		Call: func(ctx context.Context, site step.Site, fn starlark.Callable, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {

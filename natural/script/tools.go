@@ -186,7 +186,7 @@ func (r *run) drive(f *frame, path string, live iter.Seq2[belay.Event, error], s
 	}
 	if outcome.Status == belay.RunSuccess {
 		return outcome, nil
-	} else if err := r.foregone(f, path); err != nil {
+	} else if err := r.knownFailure(f, path); err != nil {
 		return outcome, err
 	}
 	scope := f.scope

@@ -34,7 +34,7 @@ func (c *call) everything() starlark.Tuple { return slices.Concat(c.args, slices
 // callee returns what to call in place of v.
 func (m *meter) callee(v starlark.Value) starlark.Value {
 	fn, ok := v.(starlark.Callable)
-	if !ok || isLambda(v) { // which was rewritten with the rest
+	if !ok || isLambda(v) { // a lambda's body is metered already
 		return v
 	}
 	return starlark.NewBuiltin(fn.Name(), func(_ *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
@@ -66,7 +66,7 @@ func (c *call) callHost(fn starlark.Callable) (starlark.Value, error) {
 	if err := CheckExport(c.everything(), limit); err != nil {
 		return nil, fmt.Errorf("the arguments of %s: %w", c.name, err)
 	}
-	// The function may also come by a changed container in a way of its own.
+	// The function may reach a changed container without being passed it, so check those too.
 	for ; len(c.inserted) > 0 && c.stopped() == nil; c.inserted = c.inserted[1:] {
 		if err := CheckExport(c.inserted[0], limit); err != nil {
 			return nil, fmt.Errorf("a change before the call of %s: %w", c.name, err)
@@ -79,8 +79,8 @@ func (c *call) callHost(fn starlark.Callable) (starlark.Value, error) {
 	return c.host.Call(fn, c.args, c.kwargs)
 }
 
-// unpriced is what a function gives that a later version of the language has added.
-func (c *call) unpriced() error { return fmt.Errorf("%s is not available here", c.name) }
+// unknownBuiltin refuses a function with no known cost, such as one that a later Starlark adds.
+func (c *call) unknownBuiltin() error { return fmt.Errorf("%s is not available here", c.name) }
 
 // functionCost charges a function's work, and returns the most that it allocates.
 func (c *call) functionCost() (int64, error) {
@@ -134,7 +134,7 @@ func (c *call) functionCost() (int64, error) {
 		return c.printed(c.everything()), nil
 	case "repr", "json.encode":
 		return c.printed(c.everything()), nil
-	case "fail": // whose separator comes between each two
+	case "fail": // it repeats its separator between the arguments
 		size := c.printed(c.args)
 		for _, kw := range c.kwargs {
 			size += times(c.printed(kw), int64(len(c.args)))
@@ -144,7 +144,7 @@ func (c *call) functionCost() (int64, error) {
 		text, _ := starlark.AsString(x)
 		return jsonCost(text)
 	}
-	return 0, c.unpriced()
+	return 0, c.unknownBuiltin()
 }
 
 // orderCost charges for comparing each item, or its key, a number of times.
@@ -199,7 +199,7 @@ func (c *call) tableCost() int64 {
 }
 
 // An interruptible ends early when the meter stops. Keys that collide take
-// quadratic time to insert, which no estimate can see coming.
+// quadratic time to insert, which no estimate can predict.
 type interruptible struct {
 	starlark.Iterable
 	m *meter
@@ -250,7 +250,7 @@ func (c *call) methodCost(receiver starlark.Value) (int64, error) {
 	case "difference", "intersection", "issubset", "issuperset", "symmetric_difference", "union":
 		return tableSize + c.hashKeys(receiver) + c.tableCost(), nil
 	}
-	return 0, c.unpriced()
+	return 0, c.unknownBuiltin()
 }
 
 func (c *call) stringCost(s string) (int64, error) {
@@ -282,7 +282,7 @@ func (c *call) stringCost(s string) (int64, error) {
 				pieces++
 			}
 		}
-		if c.name == "rsplit" { // which makes room for as many as it is allowed, and joins the rest
+		if c.name == "rsplit" { // it allocates for the most splits allowed, and joins the rest
 			var most int64
 			if first == "" && starlark.AsInt(c.arg(1), &most) == nil {
 				pieces = max(pieces, most)
@@ -307,5 +307,5 @@ func (c *call) stringCost(s string) (int64, error) {
 		}
 		return size + times(fields, largest), nil
 	}
-	return 0, c.unpriced()
+	return 0, c.unknownBuiltin()
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/natural/internal/value"
 )
 
-// Extras returns what Starlark lacks and whoever knows Python reaches for.
+// Extras returns the Python functions that Starlark lacks and models often call.
 func Extras() starlark.StringDict { return extras() }
 
 var extras = sync.OnceValue(func() starlark.StringDict {

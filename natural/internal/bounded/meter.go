@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/natural/internal/value"
 )
 
-// What things take, in bytes, with the room that they keep for growing.
+// Sizes in bytes, including spare capacity.
 const (
 	itemSize  = 48
 	entrySize = 160
@@ -128,7 +128,7 @@ func (m *meter) count(v starlark.Value) int64 {
 // printed returns the most that v can take as text.
 func (m *meter) printed(v starlark.Value) int64 { return times(m.weigh(v), escapeFactor) }
 
-// times multiplies, up to a number that is beyond any limit and safe to add to.
+// times multiplies, and saturates at a number above any limit that is still safe to add to.
 func times(a, b int64) int64 {
 	const most = math.MaxInt64 >> 4
 	if a <= 0 || b <= 0 {
@@ -150,7 +150,7 @@ func (m *meter) pay(size int64, operation func() (starlark.Value, error)) (starl
 		return nil, err
 	}
 	switch v := v.(type) {
-	case starlark.String: // whose estimate is the worst case
+	case starlark.String: // the estimate was the worst case, so charge the real size
 		size = min(size, int64(len(v)))
 	case starlark.Int:
 		size += int64(value.Bits(v)) / 8

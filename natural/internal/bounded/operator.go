@@ -86,7 +86,7 @@ func (m *meter) hashKeys(v starlark.Value) int64 {
 			}
 		}
 		if m.stopped() == nil {
-			m.work(value.Crowding(v))
+			m.work(value.CollisionCost(v))
 		}
 		return times(int64(starlark.Len(v)), entrySize)
 	}

@@ -18,7 +18,7 @@ type rewriter struct {
 	err   error
 }
 
-// maxNesting is for chains such as a+b+c, which the parser's own limit lets by.
+// maxNesting bounds chains such as a+b+c, which the parser's own limit does not count.
 const maxNesting = 500
 
 func hook(name string, args ...syntax.Expr) syntax.Expr {

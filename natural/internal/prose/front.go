@@ -118,7 +118,7 @@ func (f *Front) readKey(r frontReader, key Word, value *yaml.Node) (err error) {
 	return err
 }
 
-// checkFront holds the frontmatter to the body.
+// checkFront checks that the frontmatter agrees with the body.
 func (t *Text) checkFront() error {
 	for _, w := range t.Deny {
 		if !slices.Contains([]Kind{Pass, Return, Break, Continue, Raise}, Kind(w.Text)) {

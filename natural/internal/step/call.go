@@ -30,14 +30,14 @@ type call struct {
 // retainFactor is how many expressions' worth of memory a step can keep.
 const retainFactor = 4
 
-// maxFunctionCalls stands in for the time limit, which leaves such calls out.
+// maxFunctionCalls bounds calls of the program's functions, which the time limit does not count.
 const maxFunctionCalls = 100_000
 
 // evaluate returns the value of an expression, and leaves its changes pending.
 func (c *call) evaluate(expression string, keep bool) (starlark.Value, error) {
 	limits := c.Scope.limits()
 	limits.Memory = max(1<<10, min(limits.Memory, retainFactor*limits.Memory-c.retained))
-	if c.replaying { // it was in time once, and must not depend on this machine
+	if c.replaying { // it met the limit when it ran, and a slower machine must not fail it
 		limits.Time = math.MaxInt64 / 2
 	}
 	host := bounded.Host{Lookup: c.lookup, Change: c.change, Call: c.callFunction, Size: func() int64 { return c.size }}
@@ -45,7 +45,7 @@ func (c *call) evaluate(expression string, keep bool) (starlark.Value, error) {
 	v, allocated, err := bounded.Eval(c.ctx, expression, host, limits)
 	c.allocated = allocated
 	if err != nil {
-		if !c.Foreign { // whose bridge holds on to each result
+		if !c.Foreign { // a Go step's bridge keeps each result, so they still count
 			c.returned = returned
 		}
 		return nil, err
@@ -71,7 +71,7 @@ func (c *call) lookup(name string) starlark.Value {
 	if v == nil || v.Value == nil {
 		return nil
 	}
-	c.admit(v)
+	c.track(v)
 	return c.mask.Hide(c.shown(v))
 }
 
@@ -96,7 +96,7 @@ func (c *call) callFunction(fn starlark.Callable, args starlark.Tuple, kwargs []
 	if c.Foreign {
 		v, err = c.callOnce(site, fn, args, kwargs)
 	} else {
-		c.saveReach(fn, args, kwargs)
+		c.saveReachable(fn, args, kwargs)
 		v, err = c.Call(c.ctx, site, fn, args, kwargs)
 		// Such a function's steps and tools are children of the script, not of this call.
 		if errors.Is(err, belay.ErrWaiting) {
@@ -115,9 +115,9 @@ func (c *call) callFunction(fn starlark.Callable, args starlark.Tuple, kwargs []
 	return c.mask.Hide(v), nil
 }
 
-// saveReach saves all that a Starlark function could change, since nothing tells
-// of it when it does.
-func (c *call) saveReach(fn starlark.Callable, args starlark.Tuple, kwargs []starlark.Tuple) {
+// saveReachable saves every container that a Starlark function could change, since
+// the interpreter does not report its changes.
+func (c *call) saveReachable(fn starlark.Callable, args starlark.Tuple, kwargs []starlark.Tuple) {
 	roots := starlark.Tuple{fn, args}
 	for _, kw := range kwargs {
 		roots = append(roots, kw)
@@ -125,7 +125,7 @@ func (c *call) saveReach(fn starlark.Callable, args starlark.Tuple, kwargs []sta
 	if c.saved == nil {
 		c.saved = map[starlark.Value]bool{}
 	}
-	value.Reach(roots, func(container starlark.Value) bool {
+	value.ReachableContainers(roots, func(container starlark.Value) bool {
 		if c.saved[container] || c.Locked != nil && c.Locked(container) {
 			return false
 		}

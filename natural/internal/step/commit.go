@@ -28,7 +28,7 @@ func (r *Run) Settable(name string) bool {
 	return use == prose.Write || r.Foreign && use != 0 && r.byName[name] != nil && !r.byName[name].Fixed
 }
 
-// Check holds a commit to the step's rules, whoever wrote it, and coerces its values.
+// Check validates a commit, whoever wrote it, and coerces its values.
 func (r *Run) Check(c *Commit) (err error) {
 	switch {
 	case !r.allows(c.Kind):
@@ -98,11 +98,11 @@ func (r *Run) coerce(t value.Type, v starlark.Value) (starlark.Value, error) {
 	return t.Coerce(v)
 }
 
-// exportLimit is the most that one value can take. It allows for an input being there
-// several times: changed, and within what holds it.
+// exportLimit is the most that one value can take. It leaves room for several copies
+// of the inputs, since a result can hold an input both changed and unchanged.
 func (r *Run) exportLimit() int64 { return r.Scope.limits().Memory + retainFactor*r.size }
 
-// fit coerces a value for a variable or the result, and holds it to its choices.
+// fit coerces a value for a variable or the result, and checks it against the choices.
 func (r *Run) fit(name string, v starlark.Value) (starlark.Value, error) {
 	v, err := r.coerce(r.typeOf(name), v)
 	choices := r.choices[name]

@@ -23,15 +23,15 @@ const (
 	eventFunction belay.EventType = "natural.function"
 )
 
-// applied says that a call took effect. Its result cannot, since hooks may change
-// or withhold that.
+// applied records that a call took effect. The tool's result cannot show that, since
+// hooks may change or withhold it.
 type applied struct {
 	CallID string `json:"call_id,omitempty"`
 	// Digest is that of the call's [effect].
 	Digest string `json:"digest"`
 }
 
-// A function is how far the call of a Go function has come.
+// A function records the state of one call of a Go function.
 type function struct {
 	Site  string `json:"site"`
 	Name  string `json:"name"`
@@ -186,7 +186,7 @@ func (c *call) callOnce(site Site, fn starlark.Callable, args starlark.Tuple, kw
 	case known && (before.Name != f.Name || before.Args != f.Args), !known && c.replaying:
 		return nil, Mismatch(f.Name + " is not called as it was")
 	case known && before.State != waiting:
-		return c.recall(before)
+		return c.loggedResult(before)
 	}
 	if err := c.record(f); err != nil {
 		return nil, err
@@ -220,7 +220,7 @@ func (c *call) record(f function) (err error) {
 	return err
 }
 
-func (c *call) recall(f function) (starlark.Value, error) {
+func (c *call) loggedResult(f function) (starlark.Value, error) {
 	switch {
 	case f.State == started:
 		return nil, fmt.Errorf("%s was interrupted, and may have done some or all of its work: check its effects before you call it again", f.Name)

@@ -58,8 +58,8 @@ func (s *Scope) Usage() belay.Usage {
 	return s.used
 }
 
-// Charge counts usage in s and around it, except in the scopes of enclosing, which
-// hear of it from a turn of their own.
+// Charge adds usage to s and the scopes around it. It skips the scopes of enclosing,
+// which are charged through the enclosing step's own turn.
 func (s *Scope) Charge(u belay.Usage, enclosing *Scope) {
 	for _, scope := range s.chain {
 		if enclosing == nil || !slices.Contains(enclosing.chain, scope) {

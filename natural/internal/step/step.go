@@ -57,7 +57,7 @@ type Step struct {
 	// read again, by a later run.
 	Session func(*belay.Agent) *belay.Session
 	Durable bool
-	// Failure, if set, is what the step comes to if its log does not finish it.
+	// Failure, if set, is returned instead of asking the model when the log is unfinished.
 	Failure error
 	// Observe, if set, sees the step's events, old ones first.
 	Observe func(e belay.Event, replayed bool)
@@ -87,8 +87,8 @@ type Run struct {
 	vars    []*Var
 	byName  map[string]*Var
 	choices map[string][]starlark.Value
-	// owners gives each container that the step has come by a variable that holds
-	// it, which is one that may change wherever there is such a one.
+	// owners maps each container that the step has used to a variable that holds it.
+	// A variable that may change is preferred to a fixed one.
 	owners map[starlark.Value]*Var
 	// weighed are the variables that count in size, the weight of the step's inputs.
 	weighed map[*Var]bool
@@ -97,12 +97,13 @@ type Run struct {
 	retained int64
 	// copied is what has been made to coerce values, which a Foreign step keeps.
 	copied int64
-	// returned is the weight of what the program's functions have given, which no meter
-	// saw coming. The largest result counts as an input, and is kept apart.
+	// returned is the weight of what the program's functions have returned, which no meter
+	// counts. It leaves out the largest result, which counts as an input.
 	returned, largest int64
 
 	end *Commit
-	// reply is the model's last calls. Of those that failed, failed has each target, or "".
+	// reply is the model's last calls. failed has the target of each that failed, or ""
+	// for one that is not an assign.
 	reply  []belay.ToolCall
 	failed map[string]bool
 	past   past
@@ -146,7 +147,7 @@ func (s Step) Prepare() (*Run, error) {
 	for _, fixed := range []bool{false, true} {
 		for _, v := range r.vars {
 			if v.Fixed == fixed {
-				r.admit(v)
+				r.track(v)
 			}
 		}
 	}
@@ -183,8 +184,8 @@ func (r *Run) names() (names []string) {
 // maxInputWeight bounds the time to weigh an input that shares its parts.
 const maxInputWeight = 1 << 30
 
-// admit takes note of a variable's value, before the step first uses it.
-func (r *Run) admit(v *Var) {
+// track records a variable's weight and containers, before the step first uses it.
+func (r *Run) track(v *Var) {
 	if r.weighed[v] || v.Value == nil {
 		return
 	}

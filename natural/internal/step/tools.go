@@ -179,8 +179,8 @@ func (c *call) assign(target, expression string) (effect, error) {
 
 const maxScratch = 1000
 
-// valueFor evaluates what is to be kept. A model that is choosing may well leave
-// out the quotes, and there is no doubt then what it means.
+// valueFor evaluates an expression whose value is kept. It also accepts one of the
+// target's choices without quotes, which models often leave out.
 func (c *call) valueFor(target, expression string) (starlark.Value, error) {
 	for _, choice := range c.choices[target] {
 		if choice == starlark.String(expression) && c.byName[expression] == nil {

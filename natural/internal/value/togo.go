@@ -48,7 +48,7 @@ func (e exporter) set(dst reflect.Value, v starlark.Value, depth int) error {
 	switch v := v.(type) {
 	case *Secret:
 		switch {
-		case t == e.Secret && v.Inner.Type() == "string": // a misfit's error would quote it
+		case t == e.Secret && v.Inner.Type() == "string": // the error for a wrong type would quote the secret
 			return setScalar(dst, v.Inner)
 		case t.Kind() == reflect.Interface && e.Secret.AssignableTo(t):
 			return e.setAs(dst, e.Secret, v, depth)
@@ -169,7 +169,7 @@ func (e exporter) setItems(dst reflect.Value, items []starlark.Value, old reflec
 // name that made it one.
 func (e exporter) setEntry(dst reflect.Value, key, item starlark.Value, depth int) error {
 	if s, ok := item.(*Secret); ok && s.byName && hides(key, s.Inner) {
-		if e.set(dst, s.Inner, depth+1) != nil { // whose text may quote it
+		if e.set(dst, s.Inner, depth+1) != nil { // that error may quote the secret
 			return fmt.Errorf("[%s]: the secret is of another type", Brief(key))
 		}
 	} else if err := e.set(dst, item, depth+1); err != nil {

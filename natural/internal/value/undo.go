@@ -14,7 +14,7 @@ import (
 // Changes are pending until they are kept or dropped, which makes each call of a
 // step atomic as well as the step.
 type Undo struct {
-	// Outer is that of the step around this one, which must be able to take back
+	// Outer is the Undo of the enclosing step, which must be able to take back
 	// what this one commits.
 	Outer *Undo
 

@@ -68,12 +68,14 @@ func Field(v starlark.Value, name string) (field starlark.Value) {
 
 // Containers calls visit once for each container in v, and looks inside those for
 // which it returns true.
-func Containers(v starlark.Value, visit func(starlark.Value) bool) { reach(v, false, visit) }
+func Containers(v starlark.Value, visit func(starlark.Value) bool) { walkContainers(v, false, visit) }
 
-// Reach is [Containers] that also follows functions to all that they can get at.
-func Reach(v starlark.Value, visit func(starlark.Value) bool) { reach(v, true, visit) }
+// ReachableContainers is [Containers] that also follows functions to the values they can use.
+func ReachableContainers(v starlark.Value, visit func(starlark.Value) bool) {
+	walkContainers(v, true, visit)
+}
 
-func reach(root starlark.Value, throughCode bool, visit func(starlark.Value) bool) {
+func walkContainers(root starlark.Value, throughCode bool, visit func(starlark.Value) bool) {
 	seen := map[any]bool{}
 	first := func(id any) bool {
 		was := seen[id]

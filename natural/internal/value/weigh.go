@@ -65,7 +65,7 @@ func (s *scale) add(v starlark.Value, depth int) (err error) {
 	case *starlark.Dict, *starlark.Set:
 		s.left -= s.table
 		if err = s.addParts(v, depth+1); err == nil {
-			s.left -= Slot * Crowding(v)
+			s.left -= Slot * CollisionCost(v)
 		}
 	case *starlark.List, starlark.Tuple, *starlarkstruct.Struct:
 		err = s.addParts(v, depth+1)
@@ -95,10 +95,10 @@ func (s *scale) addParts(v starlark.Value, depth int) error {
 	return nil
 }
 
-// Crowding returns the operations that colliding keys add to filling a dict or a set,
+// CollisionCost returns the operations that colliding keys add to filling a dict or a set,
 // or to comparing it. Starlark hashes numbers with no seed, so anyone can pick keys
 // that make this quadratic. The caller has weighed the keys.
-func Crowding(table starlark.Value) int64 {
+func CollisionCost(table starlark.Value) int64 {
 	const usual = 64 // keys in a bucket, which only chosen ones exceed
 	n := starlark.Len(table)
 	if n <= usual {
