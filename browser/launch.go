@@ -68,7 +68,8 @@ func (b *browser) launch(ctx context.Context) (*tab, error) {
 
 	defer context.AfterFunc(ctx, t.end)()
 	if err := t.watch(); err != nil {
-		if t.close(); lost(err) {
+		t.close()
+		if lost(err) {
 			err = errors.New(t.program + " ended before it answered")
 		}
 		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the browser did not start: %v\n%s", cmp.Or(ctx.Err(), err), t.lastWords())))
@@ -142,7 +143,10 @@ func (b *boundedMessages) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if i := bytes.LastIndexByte(p[:n], 0); i >= 0 {
 		b.unended = n - i
-	} else if b.unended += n; b.unended > maxMessageSize {
+		return n, err
+	}
+	b.unended += n
+	if b.unended > maxMessageSize {
 		return 0, errors.New("a message is over the limit of 64 MiB")
 	}
 	return n, err

@@ -65,7 +65,8 @@ func (k *talk) user(text string, files ...belay.Attachment) *talk {
 
 // add appends an assistant message as a store would return it, and its results.
 func (k *talk) add(m belay.Message, files ...belay.Attachment) {
-	if m.Role = belay.RoleAssistant; m.Opaque != nil {
+	m.Role = belay.RoleAssistant
+	if m.Opaque != nil {
 		stored, err := json.Marshal(m.Opaque)
 		check(k.t, err)
 		m.Opaque = nil
@@ -177,7 +178,8 @@ func TestAnyHistoryIsLegal(t *testing.T) {
 		s, w := mockllm.New(t), rapid.SampledFrom(mockllm.Wires).Draw(rt, "wire")
 		s.ExpectRefusals, s.Respond = true, func(*mockllm.Request) mockllm.Reply { return mockllm.Say("ok") }
 		model := w.Model()
-		if s.Vendor = rapid.SampledFrom(vendors).Draw(rt, "vendor"); w == mockllm.Chat && s.Vendor != "" {
+		s.Vendor = rapid.SampledFrom(vendors).Draw(rt, "vendor")
+		if w == mockllm.Chat && s.Vendor != "" {
 			model = s.Vendor + "/mock"
 		}
 		m := connectAs(t, s, w, provider.Config{}, model)

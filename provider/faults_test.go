@@ -218,7 +218,8 @@ func (f fault) strike(t *testing.T, w mockllm.Wire) {
 	check(t, got.err)
 	equal(t, "answer", got.outcome.Text, "done")
 	equal(t, "results", got.results, append(list(belay.CodeOK), f.results...))
-	if requests := s.Requests(); f.wait > 0 {
+	if f.wait > 0 {
+		requests := s.Requests()
 		if waited := requests[2].Time.Sub(requests[1].Time); waited < f.wait || waited >= 2*f.wait {
 			t.Errorf("waited %v, want about %v", waited, f.wait)
 		}
@@ -262,7 +263,8 @@ type turn struct {
 
 func play(t testing.TB, session *belay.Session, prompt string) (got turn) {
 	for e, err := range session.Send(t.Context(), belay.Text(prompt)) {
-		switch got.err = err; e.Type {
+		got.err = err
+		switch e.Type {
 		case belay.EventAttemptFailed:
 			got.failures, got.window = append(got.failures, e.Attempt.ErrorCode), e.Attempt.ContextWindow
 		case belay.EventToolResult:

@@ -103,7 +103,8 @@ func (c *conversation) toolset(m *model, tools []*belay.Tool) *wire.Toolset {
 	if ts.Matches(tools) {
 		return ts
 	}
-	if ts = m.tools.Load(); !ts.Matches(tools) {
+	ts = m.tools.Load()
+	if !ts.Matches(tools) {
 		ts = wire.NewToolset(m.format, tools)
 		for _, err := range ts.Omitted {
 			m.logger.Warn("a tool is not offered to the model", "model", m.info.Name, "reason", err)

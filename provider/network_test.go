@@ -126,7 +126,8 @@ func TestBrokenAndCancelledConnections(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		_, err = m.Generate(ctx, ask("Hi"), func(belay.Delta) { cancel() })
-		if failure(t, err, belay.ControlInterrupted); !errors.Is(err, context.Canceled) {
+		failure(t, err, belay.ControlInterrupted)
+		if !errors.Is(err, context.Canceled) {
 			t.Errorf("the cause is lost: %v", err)
 		}
 	})

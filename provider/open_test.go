@@ -51,7 +51,8 @@ func TestPresets(t *testing.T) {
 		equal(t, "key", strings.TrimPrefix(r.Header.Get(header), "Bearer "), "key-of-"+variable)
 
 		t.Setenv(variable, "")
-		if _, err := provider.Open(name); strings.Contains(want, "localhost") {
+		_, err := provider.Open(name)
+		if strings.Contains(want, "localhost") {
 			check(t, err)
 		} else if err == nil || !strings.HasSuffix(err.Error(), "set "+variable) {
 			t.Errorf("%s without a key: %v", name, err)

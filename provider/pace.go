@@ -28,7 +28,8 @@ type pacer struct {
 // pause waits, if that is worthwhile, before the read that follows one of n bytes.
 func (p *pacer) pause(n int) {
 	if p.before > 0 {
-		if p.vain++; n >= 2*p.before {
+		p.vain++
+		if n >= 2*p.before {
 			p.vain = 0
 		}
 		p.before = 0
@@ -36,10 +37,12 @@ func (p *pacer) pause(n int) {
 	if p.vain == maxVainPauses || n == 0 || n >= smallRead {
 		return
 	}
-	if p.small++; p.small == 1 {
+	p.small++
+	if p.small == 1 {
 		p.start = time.Now()
 	} else if p.small == floodReads {
-		if p.small = 0; time.Since(p.start) < floodSpan {
+		p.small = 0
+		if time.Since(p.start) < floodSpan {
 			p.before = n
 			time.Sleep(floodPause)
 		}

@@ -27,7 +27,8 @@ func TestOnlyAFloodIsReadInBatches(t *testing.T) {
 				if delay := time.Since(due); delay > test.mostDelayed {
 					t.Fatalf("%+v: an event waited %v", test, delay)
 				}
-				if time.Sleep(time.Until(due)); test.crumbs {
+				time.Sleep(time.Until(due))
+				if test.crumbs {
 					n = 1
 				} else {
 					n = int(time.Since(start)/test.gap) - taken

@@ -94,7 +94,8 @@ func readDocument(r *sse.Reader, decoder wire.Decoder, b *wire.Builder) *fault.F
 		return foreign(data)
 	}
 	s := rawjson.Scan(data)
-	if s.Skip(); s.End() != nil {
+	s.Skip()
+	if s.End() != nil {
 		return malformed(data)
 	}
 	s.Reset(data)

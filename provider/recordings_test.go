@@ -104,7 +104,8 @@ func TestRecordedReasoningGoesBack(t *testing.T) {
 				continue // other events have other copies
 			}
 			for _, match := range sealed.FindAllSubmatch(line, -1) {
-				if found++; !bytes.Contains(sent, match[1]) {
+				found++
+				if !bytes.Contains(sent, match[1]) {
 					t.Errorf("%s: %.60s did not go back", name, match[0])
 				}
 			}

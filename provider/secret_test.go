@@ -35,7 +35,8 @@ func TestKeyNeverPrints(t *testing.T) {
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "v", v)
 		_ = json.NewEncoder(&out).Encode(v)
 	}
-	if contain(t, out.String(), `"[redacted]"`, "compat/m"); strings.Contains(out.String(), testKey) {
+	contain(t, out.String(), `"[redacted]"`, "compat/m")
+	if strings.Contains(out.String(), testKey) {
 		t.Error(out.String())
 	}
 }
@@ -134,7 +135,8 @@ func TestKeyFunc(t *testing.T) {
 	broken := errors.New("not logged in")
 	m = connect(t, s, mockllm.Chat, provider.Config{KeyFunc: func(context.Context) (string, error) { return "", broken }})
 	_, err = m.Generate(t.Context(), ask("Hi"), nil)
-	if failure(t, err, belay.AuthInvalid); !errors.Is(err, broken) {
+	failure(t, err, belay.AuthInvalid)
+	if !errors.Is(err, broken) {
 		t.Errorf("the cause is lost: %v", err)
 	}
 }

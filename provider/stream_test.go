@@ -246,7 +246,8 @@ func FuzzResponse(f *testing.F) {
 		}
 		check(t, err)
 		k.add(reply.Message)
-		if k.user("More").round(m); !json.Valid(sent) || !utf8.Valid(sent) {
+		k.user("More").round(m)
+		if !json.Valid(sent) || !utf8.Valid(sent) {
 			t.Fatalf("sent %q", sent)
 		}
 	})

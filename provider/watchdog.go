@@ -47,7 +47,8 @@ func (w *watchdog) Read(p []byte) (n int, err error) {
 	n, w.err = w.body.Read(p)
 	w.timer.Stop()
 	w.last = n
-	if w.size += n; w.size > maxResponse {
+	w.size += n
+	if w.size > maxResponse {
 		w.err = errResponseTooLarge
 	}
 	return n, w.err

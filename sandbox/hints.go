@@ -32,7 +32,8 @@ func (s *Sandbox) Hints(p belay.Process, output string) []string {
 	if in == nil {
 		return nil
 	}
-	if output += "\n" + p.PreExecFailure; len(output) > 2*hintWindow {
+	output += "\n" + p.PreExecFailure
+	if len(output) > 2*hintWindow {
 		output = output[:hintWindow] + "\n" + output[len(output)-hintWindow:]
 	}
 	hints := refusedHosts(in, p, output)

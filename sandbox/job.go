@@ -131,7 +131,8 @@ func (s *Sandbox) filledAFile(in *instance, exit confine.Exit, began time.Time, 
 	for _, root := range roots {
 		entries := 0
 		_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
-			if entries++; found || entries > maxEntries {
+			entries++
+			if found || entries > maxEntries {
 				return fs.SkipAll
 			}
 			found = err == nil && full(entry.Info())

@@ -169,7 +169,8 @@ type box struct {
 
 func (v variant) open(t testing.TB, config Config, adjust ...func(*Sandbox)) box {
 	t.Helper()
-	if config.Tier = v.tier; config.Workspace == "" {
+	config.Tier = v.tier
+	if config.Workspace == "" {
 		config.Workspace = t.TempDir()
 	}
 	config.Read = append(config.Read, self(t))

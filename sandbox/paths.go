@@ -46,7 +46,8 @@ func locate(path string) place {
 		}
 		target, _ := os.Readlink(next)
 		p.links = append(p.links, confine.Link{Path: next, Target: target})
-		if rest = target + "/" + rest; filepath.IsAbs(target) {
+		rest = target + "/" + rest
+		if filepath.IsAbs(target) {
 			p.path = "/"
 		}
 	}
@@ -97,7 +98,8 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 				return nil, fmt.Errorf("%s %q is not a path", list.name, path)
 			}
 			found := locate(p.absolute(path))
-			if *list.into = append(*list.into, found); list.grants {
+			*list.into = append(*list.into, found)
+			if list.grants {
 				grants = append(grants, grant{list.name, path, found})
 			}
 		}
@@ -167,7 +169,8 @@ func (p *paths) expandHome(path string) string {
 }
 
 func (p *paths) absolute(path string) string {
-	if path = p.expandHome(path); filepath.IsAbs(path) {
+	path = p.expandHome(path)
+	if filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(p.workspace, path)

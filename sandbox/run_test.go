@@ -87,7 +87,8 @@ func TestStreams(t *testing.T) {
 
 		var out, errs bytes.Buffer
 		data := bytes.Repeat([]byte("\x00\xff\n"), 300_000)
-		if run("cat; printf '\xfe' >&2", bytes.NewReader(data), &out, &errs); !bytes.Equal(out.Bytes(), data) || errs.String() != "\xfe" {
+		run("cat; printf '\xfe' >&2", bytes.NewReader(data), &out, &errs)
+		if !bytes.Equal(out.Bytes(), data) || errs.String() != "\xfe" {
 			t.Errorf("got %d bytes and %q", out.Len(), errs.String())
 		}
 
@@ -97,7 +98,8 @@ func TestStreams(t *testing.T) {
 
 		total := 0
 		slow := writerFunc(func(data []byte) (int, error) { time.Sleep(2 * drainQuiet); total += len(data); return len(data), nil })
-		if run("head -c 60000 /dev/zero", nil, slow, slow); total != 60000 {
+		run("head -c 60000 /dev/zero", nil, slow, slow)
+		if total != 60000 {
 			t.Errorf("a slow writer got %d bytes", total)
 		}
 		if code := run("exec yes", nil, writerFunc(func([]byte) (int, error) { return 0, io.ErrClosedPipe }), nil); code != -13 {
@@ -128,7 +130,8 @@ func TestAPipeHeldElsewhereDoesNotHangTheCall(t *testing.T) {
 	pipe := must(os.OpenFile("/proc/"+onHost(t, b.workspace, "cat pid")+"/fd/1", os.O_WRONLY, 0))(t)
 	defer pipe.Close()
 	write(t, b.workspace+"/held", "")
-	if job.Wait(); out.String() != "end\n" {
+	job.Wait()
+	if out.String() != "end\n" {
 		t.Errorf("got %q", out.String())
 	}
 }

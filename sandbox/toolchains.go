@@ -169,7 +169,8 @@ func goEnv(y *policy, onPath []string, online bool) (env []string) {
 	}
 	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), filepath.Join(y.home, "go")), string(filepath.ListSeparator))
 	modules := cmp.Or(setting("GOMODCACHE"), filepath.Join(gopath, "pkg", "mod"))
-	if downloads := filepath.Join(modules, "cache", "download"); y.guest {
+	downloads := filepath.Join(modules, "cache", "download")
+	if y.guest {
 		y.withhold(modules) // they may lie in /opt
 	} else if (proxies != "" || !online) && y.offer(downloads) {
 		local := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(downloads), "/")}).String()

@@ -31,7 +31,8 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		runtime.LockOSThread() // to the kernel, the parent is the thread
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait() // it has said why on its own output
 			close(done)
 		}

@@ -54,7 +54,8 @@ func compile(glob string) (segments []segment, ok bool) {
 			}
 			a.set.add(c, c)
 		}
-		if glob = rest; c == '/' {
+		glob = rest
+		if c == '/' {
 			end()
 		} else {
 			atoms = append(atoms, a)
@@ -70,7 +71,8 @@ func compile(glob string) (segments []segment, ok bool) {
 
 // literal takes one byte, which a backslash may precede.
 func literal(s string) (c byte, rest string, ok bool) {
-	if s = strings.TrimPrefix(s, `\`); s == "" {
+	s = strings.TrimPrefix(s, `\`)
+	if s == "" {
 		return 0, "", false
 	}
 	return s[0], s[1:], true

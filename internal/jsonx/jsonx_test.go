@@ -28,7 +28,8 @@ func FuzzWithout(f *testing.F) {
 		if json.Unmarshal(data, &want) != nil {
 			return
 		}
-		if delete(want, "a"); json.Unmarshal(out, &got) != nil || !reflect.DeepEqual(got, want) {
+		delete(want, "a")
+		if json.Unmarshal(out, &got) != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s became %s", data, out)
 		}
 	})

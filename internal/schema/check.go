@@ -62,7 +62,8 @@ func (s *Schema) Check(value any) error {
 		place, text = strings.TrimPrefix(head, "validating "), rest
 	}
 	text = strings.ReplaceAll(text, "<invalid reflect.Value>", "null")
-	if place = strings.TrimPrefix(strings.ReplaceAll(place, "/properties/", "."), "."); place != "" && place != "root" {
+	place = strings.TrimPrefix(strings.ReplaceAll(place, "/properties/", "."), ".")
+	if place != "" && place != "root" {
 		text = place + ": " + text
 	}
 	return errors.New(text)

@@ -58,7 +58,8 @@ func TestParseForeseesWhatBashRuns(t *testing.T) {
 	expand = func(t *rapid.T, template string, depth int) string {
 		parts := strings.Split(template, " ")
 		for i, part := range parts {
-			switch kind, rest := strings.TrimRight(part, ";"), strings.TrimLeft(part, "CLQ"); {
+			kind, rest := strings.TrimRight(part, ";"), strings.TrimLeft(part, "CLQ")
+			switch {
 			case i > 0 && parts[i-1] == "-o":
 			case kind == "C" && depth > 0 && rapid.Bool().Draw(t, "wrap"):
 				parts[i] = expand(t, prefixes.Draw(t, "prefix"), depth-1) + rest

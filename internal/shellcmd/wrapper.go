@@ -192,13 +192,15 @@ func options(args []Word, spec string) (opts []option, rest []Word, ok bool) {
 		if len(arg.Text) < 2 || arg.Text[0] != '-' {
 			break
 		}
-		if args = args[1:]; arg.Text == "--" {
+		args = args[1:]
+		if arg.Text == "--" {
 			return opts, args, len(args) == 0 || !args[0].Many
 		}
 		for text := arg.Text[1:]; text != ""; {
 			name, value := text[:1], text[1:]
 			attached := value != ""
-			if text = value; name == "-" {
+			text = value
+			if name == "-" {
 				name, value, attached = strings.Cut(value, "=")
 				text = ""
 			}
@@ -290,7 +292,8 @@ func (l *Line) shell(args []Word) bool {
 	letters := ""
 	for len(args) > 0 && args[0].Known && (strings.HasPrefix(args[0].Text, "-") || strings.HasPrefix(args[0].Text, "+")) {
 		arg := args[0].Text
-		if args = args[1:]; arg == "-" || arg == "--" {
+		args = args[1:]
+		if arg == "-" || arg == "--" {
 			break
 		}
 		switch arg {

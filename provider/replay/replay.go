@@ -157,7 +157,8 @@ func fingerprintOf(req *belay.Request) fingerprint {
 	f := fingerprint{messages: len(req.Messages)}
 	if f.messages > 0 {
 		last := req.Messages[f.messages-1]
-		if f.text = last.Text; len(last.ToolOutputs) > 0 {
+		f.text = last.Text
+		if len(last.ToolOutputs) > 0 {
 			f.callID = last.ToolOutputs[0].CallID
 		}
 	}

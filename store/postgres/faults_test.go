@@ -46,7 +46,8 @@ func onlyTheLatestClaimCounts(t *testing.T, server *pgtest.Server) {
 	frozen := start(t, a, key)
 	forced, err := b.Claim(ctx, key, true)
 	check(t, err)
-	if forced.Release(); claimed(t, c) {
+	forced.Release()
+	if claimed(t, c) {
 		t.Error("the fenced driver is listed as the session's")
 	}
 	_, err = c.Claim(ctx, key, false)
@@ -110,7 +111,8 @@ func aFullTableOfLocksNamesTheRemedy(t *testing.T, server *pgtest.Server) {
 		_, refusal = store.Claim(ctx, belay.SessionKey{ID: fmt.Sprint(i)}, false)
 	}
 	_, err = hog.Exec(ctx, "SELECT pg_advisory_unlock_all()")
-	if check(t, err); !strings.Contains(fmt.Sprint(refusal), "max_locks_per_transaction") || !claimed(t, store) {
+	check(t, err)
+	if !strings.Contains(fmt.Sprint(refusal), "max_locks_per_transaction") || !claimed(t, store) {
 		t.Errorf("got %v, and the first claim must hold", refusal)
 	}
 }
@@ -174,7 +176,8 @@ func aLostAnswerChangesNothing(t *testing.T, server *pgtest.Server) {
 		text, err := io.ReadAll(file)
 		check(t, err)
 		stored, err := store.Follow(ctx, key, 0)
-		if check(t, err); last != 3 || stored != 3 || string(text) != key.ID {
+		check(t, err)
+		if last != 3 || stored != 3 || string(text) != key.ID {
 			t.Errorf("with answer %s lost: appended up to %d, the log ends at %d, and the blob is %q", key.ID, last, stored, text)
 		}
 	})

@@ -61,7 +61,8 @@ func (l *epochLocks) take(ctx context.Context) (epoch int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if l.held[epoch] = true; l.checker == nil {
+	l.held[epoch] = true
+	if l.checker == nil {
 		l.checker = time.AfterFunc(checkInterval, l.check)
 	}
 	return epoch, nil
@@ -71,7 +72,8 @@ func (l *epochLocks) release(epoch int64) {
 	l.busy <- struct{}{}
 	defer func() { <-l.busy }()
 	held := l.held[epoch]
-	if delete(l.held, epoch); held && l.conn != nil {
+	delete(l.held, epoch)
+	if held && l.conn != nil {
 		if _, err := l.query(`SELECT 0 FROM pg_advisory_unlock_shared($1)`, l.space^epoch); err != nil {
 			l.disconnect() // which lets go of it too
 		}
@@ -97,7 +99,8 @@ func (l *epochLocks) check() {
 func (l *epochLocks) query(sql string, args ...any) (answer int64, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
-	if err = l.conn.QueryRow(ctx, sql, args...).Scan(&answer); l.conn.IsClosed() {
+	err = l.conn.QueryRow(ctx, sql, args...).Scan(&answer)
+	if l.conn.IsClosed() {
 		l.conn = nil
 	}
 	return answer, err

@@ -84,12 +84,14 @@ func (s *Store) Read(ctx context.Context, key belay.SessionKey, after int64) ite
 			page, err := collect(ctx, s, `SELECT seq, time, type, turn, append, data::text FROM {s}.events
 				WHERE session = (SELECT id FROM {s}.sessions WHERE tenant = $1 AND name = $2) AND seq > $3 ORDER BY seq LIMIT $4`,
 				[]any{key.Tenant, key.ID, after, pageSize}, scanRecord)
-			if more = len(page) == pageSize; err != nil {
+			more = len(page) == pageSize
+			if err != nil {
 				yield(belay.Record{}, s.schema.explain(err))
 				return
 			}
 			for _, r := range page {
-				if after = r.Seq; !yield(r, nil) {
+				after = r.Seq
+				if !yield(r, nil) {
 					return
 				}
 			}
@@ -131,7 +133,8 @@ func (s *Store) changed(keys []belay.SessionKey) (changed []belay.SessionKey) {
 	}
 	now := make(map[belay.SessionKey]int64, len(keys))
 	for i, key := range keys {
-		if now[key] = lasts[i]; s.polled[key] != lasts[i] {
+		now[key] = lasts[i]
+		if s.polled[key] != lasts[i] {
 			changed = append(changed, key)
 		}
 	}

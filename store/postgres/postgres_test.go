@@ -126,7 +126,8 @@ func theDeepestJSONIsKept(t *testing.T, server *pgtest.Server) {
 	_, err := store.Append(t.Context(), key, belay.Batch{Records: records})
 	check(t, err)
 	for r, err := range store.Read(t.Context(), key, 1) {
-		if check(t, err); string(r.Data) == string(records[0].Data) {
+		check(t, err)
+		if string(r.Data) == string(records[0].Data) {
 			return
 		}
 	}

@@ -69,7 +69,8 @@ func fillDisk(dir string) error {
 	}
 	stored, integrity := 0, ""
 	for _, err := range s.Read(ctx, key, 0) {
-		if stored++; err != nil {
+		stored++
+		if err != nil {
 			return err
 		}
 	}

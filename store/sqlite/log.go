@@ -86,7 +86,8 @@ func (s *Store) Read(ctx context.Context, key belay.SessionKey, after int64) ite
 				return
 			}
 			for _, r := range page {
-				if after = r.Seq; !yield(r, nil) {
+				after = r.Seq
+				if !yield(r, nil) {
 					return
 				}
 			}

@@ -70,7 +70,8 @@ func TestProcessesCreateAStoreAtOnce(t *testing.T) {
 		var all []*exec.Cmd
 		for range processes {
 			cmd := command(t, "create", path)
-			if cmd.Stdin = gun; cmd.Start() != nil {
+			cmd.Stdin = gun
+			if cmd.Start() != nil {
 				t.Fatal("a process did not start")
 			}
 			all = append(all, cmd)

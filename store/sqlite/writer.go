@@ -63,7 +63,8 @@ func (w *writer) commit(jobs []*job) {
 	err := w.exec("BEGIN IMMEDIATE")
 	for _, j := range jobs {
 		if err == nil {
-			if j.err = j.run(); !isRefusal(j.err) {
+			j.err = j.run()
+			if !isRefusal(j.err) {
 				err = j.err
 			}
 		}

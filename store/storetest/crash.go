@@ -35,7 +35,8 @@ func (c *crashingStore) crashed() bool {
 func (c *crashingStore) Append(ctx context.Context, key belay.SessionKey, batch belay.Batch) (int64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.left--; c.left > 0 {
+	c.left--
+	if c.left > 0 {
 		return c.Store.Append(ctx, key, batch)
 	}
 	if c.left == 0 && c.lands {

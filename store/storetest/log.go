@@ -93,7 +93,8 @@ func readSlowAndLong(s *suite) {
 	var last int64
 	for r, err := range s.store.Read(s.Context(), k, 0) {
 		s.check(err)
-		if last++; r.Seq != last {
+		last++
+		if r.Seq != last {
 			s.Fatalf("got record %d, want %d", r.Seq, last)
 		}
 		if last%20 == 1 {

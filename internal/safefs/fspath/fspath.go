@@ -42,7 +42,8 @@ func Resolve(dir, path string) (string, error) {
 			done = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", ErrLoop
 		}
 		root, names := split(target)

@@ -81,7 +81,8 @@ func (f Folder) Read(path string, limit int64) ([]byte, error) {
 		opened, err := next.Stat(".")
 		err = cmp.Or(err, isEntry(root, name, opened))
 		root.Close()
-		if root = next; err != nil {
+		root = next
+		if err != nil {
 			return nil, err
 		}
 	}

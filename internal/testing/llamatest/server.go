@@ -66,7 +66,8 @@ func Start(t testing.TB, window int, tool, args string) string {
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		<-exited
-		if output, _ := os.ReadFile(log.Name()); t.Failed() {
+		if t.Failed() {
+			output, _ := os.ReadFile(log.Name())
 			t.Logf("the end of llama-server's log:\n%s", output[max(0, len(output)-3000):])
 		}
 	})

@@ -48,7 +48,8 @@ func Blocks(t testing.TB, root string) (blocks []Block) {
 		var indent string
 		for i, line := range strings.Split(pages[page], "\n") {
 			before, language, fence := strings.Cut(line, "```")
-			switch fence = fence && strings.TrimSpace(before) == ""; {
+			fence = fence && strings.TrimSpace(before) == ""
+			switch {
 			case fence && open == nil:
 				open, indent = &Block{Page: page, Line: i + 1, Language: language}, before
 			case fence:

@@ -67,7 +67,8 @@ func parseAnthropic(_ *Server, r *Request) error {
 		return refuse(`messages: first message must use the "user" role`)
 	}
 	for _, block := range body.System {
-		if r.Instructions += block.Text; strings.TrimSpace(block.Text) == "" {
+		r.Instructions += block.Text
+		if strings.TrimSpace(block.Text) == "" {
 			return refuse("system: text content blocks must contain non-whitespace text")
 		}
 	}
@@ -97,7 +98,8 @@ func parseAnthropic(_ *Server, r *Request) error {
 func (m *Message) addBlock(role string, b anthropicBlock) error {
 	switch role + " " + b.Type {
 	case "user text", "assistant text":
-		if m.Text += b.Text; strings.TrimSpace(b.Text) == "" {
+		m.Text += b.Text
+		if strings.TrimSpace(b.Text) == "" {
 			return refuse("messages: text content blocks must contain non-whitespace text")
 		}
 	case "user image":

@@ -54,7 +54,8 @@ func Middle(s string, n int) string {
 func Chars(s string, n int) string {
 	count, cut := 0, 0
 	for i := range s {
-		if count++; count == n {
+		count++
+		if count == n {
 			cut = i
 		} else if count > n {
 			return s[:cut] + "…"

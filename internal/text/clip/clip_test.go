@@ -18,7 +18,8 @@ func TestClippingKeepsCharactersWholeAndWithinTheLimit(t *testing.T) {
 			}
 		}
 		if len(s) > n {
-			if head, tail = Ends(s, n); len(head)+len(tail) > n || !utf8.ValidString(head+"."+tail) {
+			head, tail = Ends(s, n)
+			if len(head)+len(tail) > n || !utf8.ValidString(head+"."+tail) {
 				t.Fatalf("got the ends %q and %q", head, tail)
 			}
 		}

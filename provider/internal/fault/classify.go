@@ -28,7 +28,8 @@ func Classify(status int, header http.Header, body []byte) *Failure {
 		RetryAfter: cmp.Or(retryAfter(header), max(0, r.delay)),
 		said:       strings.ToLower(strings.Join(slices.Concat(r.messages, r.labels, r.params), "\n")),
 	}
-	if f.Code = byLabel(r.labels); f.Code == "" {
+	f.Code = byLabel(r.labels)
+	if f.Code == "" {
 		if status == 0 || status >= 500 && r.status != 0 {
 			status = r.status // a gateway's 502 may wrap the upstream's 400
 		}

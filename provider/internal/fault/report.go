@@ -35,7 +35,8 @@ func (r *report) readText(text string, nesting int) {
 	text = strings.TrimSpace(text)
 	if nesting < maxNesting && (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")) {
 		s, inner := rawjson.Scan([]byte(text)), *r
-		if inner.readValue(s, nesting+1); s.End() == nil {
+		inner.readValue(s, nesting+1)
+		if s.End() == nil {
 			*r = inner
 			return
 		}

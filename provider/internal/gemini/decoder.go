@@ -152,7 +152,8 @@ func (d *decoder) usage(s *rawjson.Scanner) {
 			u.ReasoningTokens = s.Count()
 		}
 	}
-	if u.OutputTokens += u.ReasoningTokens; u != (belay.Usage{}) {
+	u.OutputTokens += u.ReasoningTokens
+	if u != (belay.Usage{}) {
 		d.b.Usage = u
 	}
 }

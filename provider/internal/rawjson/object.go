@@ -80,7 +80,8 @@ func (o *Object) Delete(keys ...string) {
 func (o Object) JSON() []byte {
 	w := new(Writer).Raw("{")
 	for _, m := range o {
-		if w.Next("").String(m.Key).Raw(":").Value(m.Value); m.Value == nil {
+		w.Next("").String(m.Key).Raw(":").Value(m.Value)
+		if m.Value == nil {
 			w.Raw("null")
 		}
 	}

@@ -106,7 +106,8 @@ func TestAnErrorIsFinal(t *testing.T) {
 	for _, text := range []string{`{"a":1} 2`, `{"a":1} x`, `{"a":tru,"b":2}`, `{"a":"\x","b":2}`} {
 		s := Scan([]byte(text))
 		for key := range s.Members {
-			if s.Text(); string(key) == "b" {
+			s.Text()
+			if string(key) == "b" {
 				t.Errorf("%s: the loop went on", text)
 			}
 		}

@@ -37,7 +37,8 @@ func (w *Writer) Value(value []byte) *Writer {
 
 // Splice adds the members of a valid object to the object being written.
 func (w *Writer) Splice(object []byte) *Writer {
-	if object = bytes.TrimSpace(object); len(object) > 2 && object[0] == '{' {
+	object = bytes.TrimSpace(object)
+	if len(object) > 2 && object[0] == '{' {
 		if members := bytes.TrimSpace(object[1 : len(object)-1]); len(members) > 0 {
 			w.Next("").Value(members)
 		}

@@ -166,7 +166,8 @@ func (d *decoder) readOutput(s *rawjson.Scanner) {
 	}
 	for i, raw := range output {
 		kind := rawjson.ParseObject(raw).Str("type")
-		if finished[kind]--; finished[kind] < 0 {
+		finished[kind]--
+		if finished[kind] < 0 {
 			d.settle(i, readItem(raw))
 		}
 	}

@@ -45,7 +45,8 @@ func readItem(data []byte) item {
 			}
 		}
 	}
-	if it.text, it.refusal = readParts(it.content); it.kind == "reasoning" && len(it.text) > 0 {
+	it.text, it.refusal = readParts(it.content)
+	if it.kind == "reasoning" && len(it.text) > 0 {
 		it.content = bytes.Clone(it.content)
 	} else {
 		it.content = nil

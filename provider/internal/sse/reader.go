@@ -103,7 +103,8 @@ func (r *Reader) Next() (Event, error) {
 			if len(r.data) > 0 {
 				r.data = append(r.data, '\n')
 			}
-			if r.data = append(r.data, value...); len(r.data) > MaxEvent {
+			r.data = append(r.data, value...)
+			if len(r.data) > MaxEvent {
 				r.err = ErrTooLarge
 			}
 		case "event":
@@ -128,7 +129,8 @@ func (r *Reader) line() []byte {
 		r.long = append(r.long[:0], line...)
 		for errors.Is(err, bufio.ErrBufferFull) {
 			line, err = r.in.ReadSlice('\n')
-			if r.long = append(r.long, line...); len(r.long) > MaxEvent {
+			r.long = append(r.long, line...)
+			if len(r.long) > MaxEvent {
 				r.err = ErrTooLarge
 				return nil
 			}

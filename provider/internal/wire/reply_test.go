@@ -54,7 +54,8 @@ func TestPartsHoldTheWholeMessage(t *testing.T) {
 		}
 		text := ""
 		for _, p := range Parts(m) {
-			if text += string([]rune(p.Text)); p.Kind == CallPart {
+			text += string([]rune(p.Text))
+			if p.Kind == CallPart {
 				got = append(got, p.Call.ID)
 			}
 		}

@@ -51,7 +51,8 @@ type flattener struct {
 // It reports false if no object can fit the schema.
 func (f *flattener) flatten(schema []byte) (rawjson.Object, bool) {
 	o := rawjson.ParseObject(schema)
-	if f.budget--; f.budget < 0 || o.Get("type") != nil && !hasType(o, "object") {
+	f.budget--
+	if f.budget < 0 || o.Get("type") != nil && !hasType(o, "object") {
 		return nil, false
 	}
 	all := rawjson.ParseArray(o.Get("allOf"))
@@ -106,7 +107,8 @@ func (f *flattener) absorb(o *rawjson.Object, alternatives [][]byte) bool {
 	}
 	o.Set("properties", properties.JSON())
 	own := rawjson.ParseArray(o.Get("required"))
-	if required = slices.DeleteFunc(required, func(name []byte) bool { return contains(own, name) }); len(required) > 0 {
+	required = slices.DeleteFunc(required, func(name []byte) bool { return contains(own, name) })
+	if len(required) > 0 {
 		o.Set("required", rawjson.Array(append(own, required...)))
 	}
 	return possible

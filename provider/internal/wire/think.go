@@ -51,7 +51,8 @@ func (f *thinkFilter) split(chunk []byte) (reasoning, text []byte) {
 	}
 	if f.state == thinking {
 		var closed bool
-		if reasoning, chunk, closed = bytes.Cut(chunk, []byte(thinkClose)); !closed {
+		reasoning, chunk, closed = bytes.Cut(chunk, []byte(thinkClose))
+		if !closed {
 			n := len(reasoning) - partialTag(reasoning)
 			hold(reasoning[n:])
 			return reasoning[:n], nil
@@ -59,7 +60,8 @@ func (f *thinkFilter) split(chunk []byte) (reasoning, text []byte) {
 		f.state = thought
 	}
 	if f.state == thought {
-		if chunk = bytes.TrimLeft(chunk, space); len(chunk) > 0 {
+		chunk = bytes.TrimLeft(chunk, space)
+		if len(chunk) > 0 {
 			f.state = answering
 		}
 	}

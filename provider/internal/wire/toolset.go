@@ -54,7 +54,8 @@ func NewToolset(format Format, tools []*belay.Tool) *Toolset {
 		}
 	}
 	w := new(rawjson.Writer).Raw("{")
-	if ts.Offered = len(offered); ts.Offered > 0 {
+	ts.Offered = len(offered)
+	if ts.Offered > 0 {
 		format.Tools(w, offered)
 	}
 	ts.opening = w.Buf

@@ -124,7 +124,8 @@ func (c *cell) measure(running map[int]*command) (over []*command) {
 		}
 	}
 	for cmd, pids := range members {
-		if cmd.exit.Limit = exceeded(pids, c.spec.Limits); cmd.exit.Limit != "" {
+		cmd.exit.Limit = exceeded(pids, c.spec.Limits)
+		if cmd.exit.Limit != "" {
 			over = append(over, cmd)
 		}
 		if outOfFiles(pids, c.spec.Limits.OpenFiles) {

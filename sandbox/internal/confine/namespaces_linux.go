@@ -101,7 +101,8 @@ func buildRoot(spec *Spec) error {
 		if Within(r.Path, "/dev") {
 			attributes &^= unix.MOUNT_ATTR_NODEV
 		}
-		switch tree := take(r.Path, attributes); {
+		tree := take(r.Path, attributes)
+		switch {
 		case b.err == nil:
 			trees[r.Path] = tree
 		case r.Access == Read && errors.Is(b.err, unix.EACCES):
@@ -138,7 +139,8 @@ func buildRoot(spec *Spec) error {
 		if r.Access.Grants() && !taken {
 			continue
 		}
-		if b.apply(r, tree); b.err != nil {
+		b.apply(r, tree)
+		if b.err != nil {
 			return b.blamePath()
 		}
 	}

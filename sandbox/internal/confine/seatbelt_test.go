@@ -22,7 +22,8 @@ func TestSeatbeltProfile(t *testing.T) {
 		`(deny file-write* (subpath (param "P3")))`, `(deny file-read-data`, `"localhost:3128"`,
 	} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, want); !found {
+		_, rest, found = strings.Cut(rest, want)
+		if !found {
 			t.Fatalf("%s is missing or out of order:\n%s", want, profile)
 		}
 	}

@@ -88,7 +88,8 @@ func supervise(control socket, spec *Spec, cell *cell, null int) {
 			for _, c := range cell.measure(s.running) {
 				s.kill(c)
 			}
-			if interval = min(2*interval, slowestLook); s.busy() {
+			interval = min(2*interval, slowestLook)
+			if s.busy() {
 				look.Reset(interval)
 			}
 		}
@@ -160,7 +161,8 @@ func (s *supervisor) reap() {
 		var status unix.WaitStatus
 		var usage unix.Rusage
 		var pid int
-		if pid, err = unix.Wait4(-1, &status, unix.WNOHANG, &usage); pid <= 0 {
+		pid, err = unix.Wait4(-1, &status, unix.WNOHANG, &usage)
+		if pid <= 0 {
 			break
 		}
 		if c := s.running[pid]; c != nil {

@@ -49,14 +49,16 @@ func flag(c *codec, b *bool) {
 	if *b {
 		n = 1
 	}
-	if number(c, &n); c.reading {
+	number(c, &n)
+	if c.reading {
 		*b = n != 0
 	}
 }
 
 // length codes a count of items, each of which takes at least a byte.
 func length(c *codec, n int) int {
-	if number(c, &n); c.reading && (c.failed || n < 0 || n > len(c.data)) {
+	number(c, &n)
+	if c.reading && (c.failed || n < 0 || n > len(c.data)) {
 		c.failed = true
 		return 0
 	}
@@ -64,7 +66,8 @@ func length(c *codec, n int) int {
 }
 
 func text(c *codec, s *string) {
-	if n := length(c, len(*s)); c.reading {
+	n := length(c, len(*s))
+	if c.reading {
 		*s, c.data = string(c.data[:n]), c.data[n:]
 	} else {
 		c.data = append(c.data, *s...)
@@ -98,14 +101,16 @@ func receive(r io.Reader, m message) error {
 		return err
 	}
 	var size int64
-	if number(&c, &size); size < 0 || size > maxFrame {
+	number(&c, &size)
+	if size < 0 || size > maxFrame {
 		return errFrame
 	}
 	c.data = make([]byte, size)
 	if _, err := io.ReadFull(r, c.data); err != nil {
 		return err
 	}
-	if m.fields(&c); c.failed || len(c.data) > 0 {
+	m.fields(&c)
+	if c.failed || len(c.data) > 0 {
 		return errFrame
 	}
 	return nil

@@ -11,7 +11,8 @@ func parseConfig(text string) (settings []setting) {
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n") + "\n"
 	var section string
 	for {
-		if text = strings.TrimLeft(text, " \t\n"); text == "" {
+		text = strings.TrimLeft(text, " \t\n")
+		if text == "" {
 			return settings
 		}
 		end := strings.IndexFunc(text, func(r rune) bool {
@@ -24,7 +25,8 @@ func parseConfig(text string) (settings []setting) {
 			_, text, _ = strings.Cut(text, "\n")
 		default:
 			s := setting{Key: section + "." + strings.ToLower(text[:end]), Value: "true"}
-			if text = strings.TrimLeft(text[end:], " \t"); strings.HasPrefix(text, "=") {
+			text = strings.TrimLeft(text[end:], " \t")
+			if strings.HasPrefix(text, "=") {
 				s.Value, text = parseValue(text[1:])
 			}
 			settings = append(settings, s)

@@ -43,7 +43,8 @@ func Inspect(root string) Layout {
 		l.Dir, l.Common = dotGit, dotGit
 	default:
 		l.Sensitive = []string{dotGit}
-		if l.Dir, l.Common = follow(root, dotGit); l.Dir == "" {
+		l.Dir, l.Common = follow(root, dotGit)
+		if l.Dir == "" {
 			return l
 		}
 	}
@@ -71,7 +72,8 @@ func Inspect(root string) Layout {
 // follow reads a .git file. The workspace could point it at any repository of the
 // user's, so it counts only if that repository points back.
 func follow(root, dotGit string) (dir, common string) {
-	if dir = pointer(root, ".git", "gitdir:"); dir == "" {
+	dir = pointer(root, ".git", "gitdir:")
+	if dir == "" {
 		return "", ""
 	}
 	if parent := filepath.Dir(dir); filepath.Base(parent) == "worktrees" && pointer(dir, "gitdir", "") == dotGit {
@@ -156,7 +158,8 @@ func (l *Layout) addModules(dir string, budget *int) {
 // pointer returns the real path that a file names, or nothing.
 func pointer(dir, name, prefix string) string {
 	target, ok := strings.CutPrefix(readFile(filepath.Join(dir, name)), prefix)
-	if target = strings.TrimSpace(target); !ok || target == "" {
+	target = strings.TrimSpace(target)
+	if !ok || target == "" {
 		return ""
 	}
 	return realPath(dir, target)

@@ -53,7 +53,8 @@ type userReader struct {
 }
 
 func (u *userReader) read(path string) {
-	if u.files++; u.files > maxIncludes || !u.trusted(path) {
+	u.files++
+	if u.files > maxIncludes || !u.trusted(path) {
 		return
 	}
 	dir := filepath.Dir(path)

@@ -65,7 +65,8 @@ func newWorld(t *testing.T, allow, addresses string, upstream *url.URL, handler 
 	w.Dial = func(_ context.Context, _, address string) (net.Conn, error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.dialed = append(w.dialed, address); strings.HasPrefix(address, dead) {
+		w.dialed = append(w.dialed, address)
+		if strings.HasPrefix(address, dead) {
 			return nil, errors.New("no route")
 		}
 		return net.Dial("tcp", server.Listener.Addr().String())

@@ -37,7 +37,8 @@ func ParseRule(text string) (Rule, error) {
 		rule.Host = address.Unmap().String()
 		return rule, nil
 	}
-	if text = strings.TrimSuffix(text, "."); !isName(strings.TrimPrefix(text, "*.")) {
+	text = strings.TrimSuffix(text, ".")
+	if !isName(strings.TrimPrefix(text, "*.")) {
 		return Rule{}, errors.New("give a name, *.name or an address, in ASCII (an international name in its xn-- form)")
 	}
 	rule.Host = strings.ToLower(text)
@@ -84,7 +85,8 @@ func (r Rule) opens(target Rule) bool {
 func public(address netip.Addr) bool {
 	address = address.Unmap().WithZone("")
 	in := func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(address) }
-	switch b := address.As16(); {
+	b := address.As16()
+	switch {
 	case !address.IsGlobalUnicast() || address.IsPrivate():
 		return false
 	case in("64:ff9b::/96"): // NAT64

@@ -61,7 +61,8 @@ func (t *Table) Take(key belay.SessionKey, force bool) (release func(), err erro
 		if t.held[lock] != mine {
 			return
 		}
-		if delete(t.held, lock); mine.locked {
+		delete(t.held, lock)
+		if mine.locked {
 			t.Locks.Unlock(lock)
 		}
 	}, nil

@@ -77,7 +77,8 @@ func (s *Set) add(key belay.SessionKey, woken chan struct{}) {
 func (s *Set) remove(key belay.SessionKey, woken chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.waiting[key], woken); len(s.waiting[key]) == 0 {
+	delete(s.waiting[key], woken)
+	if len(s.waiting[key]) == 0 {
 		delete(s.waiting, key)
 	}
 }
