@@ -245,6 +245,12 @@ func TestChatScrollbackHasEachLineOnce(t *testing.T) {
 	}
 }
 
+func TestChatShowsAWarningAboveItsFrame(t *testing.T) {
+	w := newChatWindow(t, 120, 24)
+	w.start("belay --deny-tool shel")
+	w.say("/new", `belay: a rule names the tool "shel"`)
+}
+
 func TestChatWithNoModelOrNoTerminal(t *testing.T) {
 	w := newChatWindow(t, 100, 24, mockllm.Say("piped answer"))
 	w.enter("BELAY_MODEL= belay; echo code $?; belay | cat; echo Hello | belay 2>/dev/null; belay sesions; belay 'fix it'")
