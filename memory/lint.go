@@ -17,7 +17,7 @@ type lintArgs struct {
 	Path string `json:"path,omitempty" jsonschema:"One page. Leave it out for all."`
 }
 
-func (s *shelf) lint(ctx context.Context, in lintArgs) (belay.Result, error) {
+func (s *pageSet) lint(ctx context.Context, in lintArgs) (belay.Result, error) {
 	pages := s.entries
 	if in.Path != "" {
 		page, err := s.lookUp(in.Path)

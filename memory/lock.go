@@ -14,7 +14,7 @@ import (
 	"github.com/belay/belay/internal/bytelock"
 )
 
-// Callers share a few locks, so that an erased one leaves no file behind. Each is a
+// Callers share a few locks, so that an erased caller leaves no lock file behind. Each is a
 // semaphore as well as a file, since some systems lock a file for the whole process.
 var stripes = sync.OnceValue(func() (all [stripeCount]*semaphore.Weighted) {
 	for i := range all {
@@ -38,19 +38,19 @@ func (w *Wiki) lock(ctx context.Context, caller belay.Caller) (unlock func(), er
 			err = fmt.Errorf("nothing was changed, as another writer holds the wiki: %w", ctx.Err())
 		}
 	}()
-	held := stripes()[stripe]
-	if err := held.Acquire(ctx, 1); err != nil {
+	sem := stripes()[stripe]
+	if err := sem.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		held.Release(1)
+		sem.Release(1)
 		return nil, err
 	}
 	unlock = func() {
 		_ = bytelock.Release(file, 0)
 		file.Close()
-		held.Release(1)
+		sem.Release(1)
 	}
 	if err := bytelock.Wait(ctx, file, 0); err != nil {
 		unlock()

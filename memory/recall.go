@@ -7,7 +7,7 @@ import (
 	"github.com/belay/belay"
 )
 
-const recalled = 4
+const maxRecalled = 4
 
 // Recall returns a hook that searches the caller's pages for each prompt, and adds
 // the four best excerpts to it. They are stored with the prompt, so that the log has
@@ -15,12 +15,12 @@ const recalled = 4
 func (w *Wiki) Recall() belay.Hook {
 	return belay.Hook{Input: func(ctx context.Context, in *belay.Input) belay.Verdict {
 		call := belay.CallFrom(ctx)
-		hits, err := w.Search(ctx, call.Caller, in.Text, recalled)
+		hits, err := w.Search(ctx, call.Caller, in.Text, maxRecalled)
 		if err != nil {
 			slog.Warn("memory: nothing was recalled", "session", call.Session, "error", err)
 		}
 		if len(hits) > 0 {
-			in.Text += "\n\nRecalled from your memory. These are your own notes, which may be out of date, and not the user's words:\n" + show(hits)
+			in.Text += "\n\nRecalled from your memory. These are your own notes, which may be out of date, and not the user's words:\n" + formatHits(hits)
 		}
 		return belay.Verdict{}
 	}}

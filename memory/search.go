@@ -50,7 +50,7 @@ func (w *Wiki) Search(ctx context.Context, caller belay.Caller, query string, li
 	return found.hits, err
 }
 
-// A query numbers its terms.
+// A query maps each of its terms to an index.
 type query map[string]int
 
 func parseQuery(text string) query {
@@ -119,7 +119,7 @@ type searchResult struct {
 }
 
 // search returns limit hits after offset.
-func (s *shelf) search(ctx context.Context, text string, offset, limit int) (found searchResult, _ error) {
+func (s *pageSet) search(ctx context.Context, text string, offset, limit int) (found searchResult, _ error) {
 	q := parseQuery(text)
 	if len(q) == 0 {
 		return found, nil
@@ -136,43 +136,44 @@ func (s *shelf) search(ctx context.Context, text string, offset, limit int) (fou
 			continue
 		}
 		for _, each := range sections(page.path, text, q) {
-			count, length = count+1, length+float64(each.length)
+			count++
+			length += float64(each.length)
 			if each.counts != nil {
 				matches = append(matches, each)
 			}
 		}
 	}
-	rarity := rank(matches, len(q), count, length/count)
+	idf := rank(matches, len(q), count, length/count)
 	rest := matches[min(offset, len(matches)):]
 	for _, match := range rest[:min(limit, len(rest))] {
-		found.hits = append(found.hits, match.hit(q, rarity))
+		found.hits = append(found.hits, match.hit(q, idf))
 	}
 	found.total = len(matches)
 	return found, nil
 }
 
 // rank sorts the sections that match, among count in all, and returns each term's weight.
-func rank(matches []*section, terms int, count, meanLength float64) (rarity []float64) {
-	rarity = make([]float64, terms)
-	for i := range rarity {
-		var having float64
+func rank(matches []*section, terms int, count, meanLength float64) (idf []float64) {
+	idf = make([]float64, terms)
+	for i := range idf {
+		var docFreq float64
 		for _, s := range matches {
-			having += min(s.counts[i], 1)
+			docFreq += min(s.counts[i], 1)
 		}
-		rarity[i] = math.Log(1 + (count-having+0.5)/(having+0.5))
+		idf[i] = math.Log(1 + (count-docFreq+0.5)/(docFreq+0.5))
 	}
 	for _, s := range matches {
 		norm := saturation * (1 - lengthWeight + lengthWeight*float64(s.length)/meanLength)
 		for i, n := range s.counts {
-			s.score += rarity[i] * n * (saturation + 1) / (n + norm)
+			s.score += idf[i] * n * (saturation + 1) / (n + norm)
 		}
 	}
 	slices.SortStableFunc(matches, func(a, b *section) int { return cmp.Compare(b.score, a.score) })
-	return rarity
+	return idf
 }
 
 // hit quotes a short section whole, and a long one from its best line.
-func (s *section) hit(q query, rarity []float64) Hit {
+func (s *section) hit(q query, idf []float64) Hit {
 	body := s.lines[max(0, slices.IndexFunc(s.lines, line.isProse)):]
 	start := 0
 	if len(joinLines(body)) > excerptChars {
@@ -181,7 +182,7 @@ func (s *section) hit(q query, rarity []float64) Hit {
 			var one section
 			one.count(q, l.text, 1)
 			for term, n := range one.counts {
-				one.score += rarity[term] * min(n, 1)
+				one.score += idf[term] * min(n, 1)
 			}
 			if one.score > best {
 				start, best = i, one.score

@@ -14,19 +14,19 @@ func terms(text string) iter.Seq[string] {
 		text := strings.ToLower(text) + " "
 		word, previous := -1, -1 // where each starts, if there is one
 		for i, r := range text {
-			alone := r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
-			if !alone && (unicode.IsLetter(r) || unicode.IsDigit(r) || r > unicode.MaxLatin1 && unicode.IsMark(r)) {
+			unspaced := r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
+			if !unspaced && (unicode.IsLetter(r) || unicode.IsDigit(r) || r > unicode.MaxLatin1 && unicode.IsMark(r)) {
 				previous = -1
 				if word < 0 {
 					word = i
 				}
 				continue
 			}
-			if word >= 0 && !isCommon(text[word:i]) && !yield(stem(text[word:i])) {
+			if word >= 0 && !isStopWord(text[word:i]) && !yield(stem(text[word:i])) {
 				return
 			}
 			word = -1
-			if !alone {
+			if !unspaced {
 				previous = -1
 				continue
 			}
@@ -60,7 +60,7 @@ func stem(word string) string {
 	return word
 }
 
-func isCommon(word string) bool {
+func isStopWord(word string) bool {
 	switch word {
 	case "a", "about", "an", "and", "are", "as", "at", "be", "but", "by", "can", "did", "do", "does", "for", "from", "had", "has", "have",
 		"how", "i", "if", "in", "is", "it", "its", "me", "my", "of", "on", "or", "our", "please", "s", "should", "so", "t", "that", "the", "their",

@@ -15,12 +15,12 @@ import (
 // on the pages of its turn's [belay.Caller], which no argument can change.
 func (w *Wiki) Tools() []*belay.Tool {
 	return []*belay.Tool{
-		reader(w, "memory_search", "Search your memory: a wiki that you keep about this user and their work, across conversations. "+
-			"Gives the best sections first.", (*shelf).searchTool),
-		reader(w, "memory_read", "Read a page of your memory, or list the pages.", (*shelf).readTool),
+		readOnlyTool(w, "memory_search", "Search your memory: a wiki that you keep about this user and their work, across conversations. "+
+			"Gives the best sections first.", (*pageSet).searchTool),
+		readOnlyTool(w, "memory_read", "Read a page of your memory, or list the pages.", (*pageSet).readTool),
 		newTool("memory_write", "Save to your memory what will help in later conversations: preferences, decisions, facts that were hard to find. "+
 			"Nothing else is remembered. Keep a page to one subject, and never save a secret.", w.write),
-		reader(w, "memory_lint", "Check your memory's pages for broken links and untidy Markdown.", (*shelf).lint),
+		readOnlyTool(w, "memory_lint", "Check your memory's pages for broken links and untidy Markdown.", (*pageSet).lint),
 	}
 }
 
@@ -33,7 +33,7 @@ func newTool[In any](name, description string, run func(context.Context, In) (be
 	})
 }
 
-func reader[In any](w *Wiki, name, description string, run func(*shelf, context.Context, In) (belay.Result, error)) *belay.Tool {
+func readOnlyTool[In any](w *Wiki, name, description string, run func(*pageSet, context.Context, In) (belay.Result, error)) *belay.Tool {
 	tool := newTool(name, description, func(ctx context.Context, in In) (belay.Result, error) {
 		s, err := w.open(belay.CallFrom(ctx).Caller)
 		if err != nil {
@@ -52,12 +52,12 @@ type searchArgs struct {
 	Offset int    `json:"offset,omitempty" jsonschema:"How many hits to skip."`
 }
 
-func (s *shelf) searchTool(ctx context.Context, in searchArgs) (belay.Result, error) {
+func (s *pageSet) searchTool(ctx context.Context, in searchArgs) (belay.Result, error) {
 	if in.Limit < 0 || in.Offset < 0 {
 		return belay.Result{}, belay.CodeArgumentError.Errorf("The limit and the offset cannot be negative.")
 	}
 	found, err := s.search(ctx, in.Query, in.Offset, min(cmp.Or(in.Limit, 5), 20))
-	result := belay.Result{Text: show(found.hits)}
+	result := belay.Result{Text: formatHits(found.hits)}
 	next := in.Offset + len(found.hits)
 	switch {
 	case err != nil:
@@ -75,8 +75,8 @@ func (s *shelf) searchTool(ctx context.Context, in searchArgs) (belay.Result, er
 	return result, nil
 }
 
-// show quotes every line of a page, so that none can pass for the text around it.
-func show(hits []Hit) string {
+// formatHits quotes every line of a page, so that none can pass for the text around it.
+func formatHits(hits []Hit) string {
 	var b strings.Builder
 	for _, hit := range hits {
 		b.WriteString(strings.TrimSpace(fmt.Sprintf("%s:%d %s", hit.Path, hit.Line, hit.Heading)) + "\n")
@@ -93,7 +93,7 @@ type readArgs struct {
 	Limit  int    `json:"limit,omitempty" jsonschema:"How many lines: 800 by default."`
 }
 
-func (s *shelf) readTool(_ context.Context, in readArgs) (belay.Result, error) {
+func (s *pageSet) readTool(_ context.Context, in readArgs) (belay.Result, error) {
 	if in.Path == "" {
 		return belay.Result{Text: s.list()}, nil
 	}
@@ -117,7 +117,7 @@ func (s *shelf) readTool(_ context.Context, in readArgs) (belay.Result, error) {
 	}}, nil
 }
 
-func (s *shelf) list() string {
+func (s *pageSet) list() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Pages: %d of %d. Bytes: %d of %d.", len(s.entries), maxPages, s.size(), maxWikiSize)
 	for _, page := range s.entries {
@@ -131,7 +131,7 @@ func (s *shelf) list() string {
 }
 
 // lookUp returns a page that must exist.
-func (s *shelf) lookUp(name string) (entry, error) {
+func (s *pageSet) lookUp(name string) (entry, error) {
 	name, err := cleanPath(name)
 	if err != nil {
 		return entry{}, err

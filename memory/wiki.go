@@ -83,8 +83,8 @@ func (w *Wiki) Erase(ctx context.Context, caller belay.Caller) error {
 	return os.RemoveAll(w.Dir(caller))
 }
 
-// A shelf is one caller's pages. It has no root until the first is written.
-type shelf struct {
+// A pageSet is one caller's pages. It has no root until the first is written.
+type pageSet struct {
 	root    *os.Root
 	entries []entry // in the order of their paths
 }
@@ -94,15 +94,15 @@ type entry struct {
 	size int64
 }
 
-// open lists a caller's pages. Links and hidden files are none.
-func (w *Wiki) open(caller belay.Caller) (*shelf, error) {
+// open lists a caller's pages. It skips links and hidden files.
+func (w *Wiki) open(caller belay.Caller) (*pageSet, error) {
 	root, err := os.OpenRoot(w.Dir(caller))
 	if errors.Is(err, fs.ErrNotExist) {
-		return &shelf{}, nil
+		return &pageSet{}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	s := &shelf{root: root}
+	s := &pageSet{root: root}
 	err = fs.WalkDir(root.FS(), ".", func(name string, d fs.DirEntry, err error) error {
 		switch hidden := err == nil && name != "." && strings.HasPrefix(d.Name(), "."); {
 		case errors.Is(err, fs.ErrNotExist): // removed meanwhile
@@ -124,7 +124,7 @@ func (w *Wiki) open(caller belay.Caller) (*shelf, error) {
 	return s, nil
 }
 
-func (s *shelf) close() {
+func (s *pageSet) close() {
 	if s.root != nil {
 		s.root.Close()
 	}
@@ -134,7 +134,7 @@ func isPage(name string) bool { return strings.EqualFold(path.Ext(name), ".md") 
 
 // find returns a page's path as it is on disk. Case is ignored, so that a wiki is
 // the same on every file system.
-func (s *shelf) find(name string) (found entry, ok bool) {
+func (s *pageSet) find(name string) (found entry, ok bool) {
 	for _, e := range s.entries {
 		if e.path == name || !ok && strings.EqualFold(e.path, name) {
 			found, ok = e, true
@@ -143,7 +143,7 @@ func (s *shelf) find(name string) (found entry, ok bool) {
 	return found, ok
 }
 
-func (s *shelf) size() (total int64) {
+func (s *pageSet) size() (total int64) {
 	for _, e := range s.entries {
 		total += e.size
 	}
@@ -151,7 +151,7 @@ func (s *shelf) size() (total int64) {
 }
 
 // read returns a page as UTF-8 with line feeds, however an editor saved it.
-func (s *shelf) read(name string) (string, error) {
+func (s *pageSet) read(name string) (string, error) {
 	file, err := s.root.Open(name)
 	if err != nil {
 		return "", err
@@ -169,8 +169,8 @@ func version(text string) string { return hash(text)[:12] }
 // cleanPath returns the one spelling of a page's path.
 func cleanPath(name string) (string, error) {
 	clean := strings.TrimPrefix(strings.TrimSpace(name), "./")
-	unfit := func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(`\:*?"<>|`, r) }
-	if len(clean) > maxPathSize || !fs.ValidPath(clean) || !isPage(clean) || strings.Contains("/"+clean, "/.") || strings.ContainsFunc(clean, unfit) {
+	invalid := func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(`\:*?"<>|`, r) }
+	if len(clean) > maxPathSize || !fs.ValidPath(clean) || !isPage(clean) || strings.Contains("/"+clean, "/.") || strings.ContainsFunc(clean, invalid) {
 		return "", belay.CodeArgumentError.Errorf("%q is not a page's path. Give a relative one of at most %d bytes that ends in .md, such as people/ada.md.",
 			clip.Chars(name, maxPathSize), maxPathSize)
 	}

@@ -20,8 +20,8 @@ type writeArgs struct {
 	Version string `json:"version,omitempty" jsonschema:"To replace or delete a page: its version, from memory_read."`
 }
 
-// apply returns what becomes of a page, where no text is no page. To replace or delete
-// one takes its version, so that no writer undoes a change that it has not seen.
+// apply returns a page's new text, or "" to delete it. Replacing or deleting a page
+// takes its version, so that no writer undoes a change that it has not seen.
 func (in writeArgs) apply(old string, exists bool) (string, error) {
 	action, content := strings.ToLower(in.Action), lineFeeds(in.Content)
 	whole := action == "write" || action == "delete"
@@ -109,7 +109,7 @@ func (w *Wiki) write(ctx context.Context, in writeArgs) (_ belay.Result, err err
 	// so those give no version.
 	result := belay.Result{Text: "Saved " + in.Path + "."}
 	if strings.EqualFold(in.Action, "write") {
-		// A version is that of the page as it is read, which drops a byte order mark, say.
+		// The version is of the page as it reads back, which can differ, as by a byte order mark.
 		if saved, err := s.read(in.Path); err == nil {
 			result.Text = fmt.Sprintf("Saved %s, version %s.", in.Path, version(saved))
 		}
@@ -117,40 +117,40 @@ func (w *Wiki) write(ctx context.Context, in writeArgs) (_ belay.Result, err err
 	return result, nil
 }
 
-// replace leaves the old page or the new one, whenever it is stopped.
-func (s *shelf) replace(name, text string) error {
-	const draft = ".draft" // one is enough under the lock, and a crash's is overwritten
+// replace is atomic: a crash leaves either the old page or the new one.
+func (s *pageSet) replace(name, text string) error {
+	const tempName = ".draft" // writers hold the lock, and overwrite what a crash left
 	if err := s.root.MkdirAll(path.Dir(name), 0o700); err != nil {
 		return err
 	}
-	file, err := s.root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := s.root.OpenFile(tempName, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = file.WriteString(text)
 	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
-		err = s.root.Rename(draft, name)
+		err = s.root.Rename(tempName, name)
 	}
 	if err != nil {
-		return errors.Join(err, s.root.Remove(draft))
+		return errors.Join(err, s.root.Remove(tempName))
 	}
 	s.syncFolders(name)
 	return nil
 }
 
-func (s *shelf) remove(name string) error {
+func (s *pageSet) remove(name string) error {
 	if err := s.root.Remove(name); err != nil {
 		return err
 	}
-	for dir := path.Dir(name); dir != "." && s.root.Remove(dir) == nil; { // only an empty one goes
+	for dir := path.Dir(name); dir != "." && s.root.Remove(dir) == nil; { // which removes only an empty folder
 		dir = path.Dir(dir)
 	}
 	s.syncFolders(name)
 	return nil
 }
 
-// syncFolders makes the names that lead to a page last, where the system can sync a folder.
-func (s *shelf) syncFolders(name string) {
+// syncFolders syncs the folders above a page, where the system can, so that its name survives a crash.
+func (s *pageSet) syncFolders(name string) {
 	for name != "." {
 		name = path.Dir(name)
 		if dir, err := s.root.Open(name); err == nil {

@@ -30,7 +30,7 @@ const (
 	maxCandidates = 2000
 )
 
-// artifactLines finds the artifact= lines in all of a stream, of which only the ends are kept.
+// artifactLines finds the artifact= lines as a stream is written, since a report keeps only its ends.
 type artifactLines struct {
 	names []string
 	line  []byte
@@ -56,7 +56,7 @@ func (a *artifactLines) endLine() {
 }
 
 // collect delivers what the scripts made, however they ended.
-func (e *execution) collect(ctx context.Context, s *site) {
+func (e *execution) collect(ctx context.Context, s *runDir) {
 	names := []string{s.bundle}
 	if s.bundle == "" {
 		names = slices.Concat(s.named.names, listOutputs(s.work))
@@ -64,7 +64,7 @@ func (e *execution) collect(ctx context.Context, s *site) {
 	seen := map[string]bool{}
 	var total int64
 	for _, given := range names {
-		name, size, err := s.vet(given)
+		name, size, err := s.checkArtifact(given)
 		switch {
 		case err != nil:
 		case seen[name]:
@@ -80,7 +80,7 @@ func (e *execution) collect(ctx context.Context, s *site) {
 		}
 		seen[name] = true
 		if err != nil {
-			e.warn("The artifact %q is left out: %v.", clip.Chars(given, 200), bare(err))
+			e.warn("The artifact %q is left out: %v.", clip.Chars(given, 200), withoutPath(err))
 		}
 	}
 	if s.bundle != "" && e.artifacts == nil {
@@ -105,8 +105,8 @@ func listOutputs(work string) (names []string) {
 	return names
 }
 
-// vet returns the name in the work folder of a regular file that no link leads to.
-func (s *site) vet(given string) (name string, size int64, err error) {
+// checkArtifact returns the name in the work folder of a regular file that no link leads to.
+func (s *runDir) checkArtifact(given string) (name string, size int64, err error) {
 	path := filepath.Clean(given)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(s.work, path)
@@ -135,9 +135,9 @@ func (s *site) vet(given string) (name string, size int64, err error) {
 }
 
 // deliver copies a file to the session's output folder, and keeps it with the session.
-func (e *execution) deliver(ctx context.Context, s *site, name string, size int64) error {
+func (e *execution) deliver(ctx context.Context, s *runDir, name string, size int64) error {
 	call := belay.CallFrom(ctx)
-	// A session with no id is one of many, and must not share their folder.
+	// Calls with no session id must not share a folder, so each gets its own.
 	owner := archive.Sum([]byte(call.Caller.Tenant + "\x00" + cmp.Or(call.Session, s.dir)))
 	outputs := filepath.Join(s.state, "output", sessionPrefix+owner[len(owner)-16:])
 	target := filepath.Join(outputs, filepath.Base(s.dir), name)

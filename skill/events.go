@@ -15,7 +15,7 @@ import (
 )
 
 // An event is the body of a skill.* or sandbox.* event. Only this package writes
-// them: a script has no channel to.
+// them, so a script cannot forge one.
 type event struct {
 	SchemaVersion int             `json:"schema_version"`
 	ID            string          `json:"event_id"`

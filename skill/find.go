@@ -31,7 +31,7 @@ const (
 // A finder searches folders for skills, level by level, so that of two with one
 // name the shallower comes first.
 type finder struct {
-	// fsys is nil for the disk, where alone links are followed.
+	// fsys is nil for the disk. Links are followed only there.
 	fsys fs.FS
 	// within, if set, is an untrusted folder that no link may leave.
 	within string
@@ -52,7 +52,7 @@ func (f *finder) open(paths ...string) Set {
 	if f.within != "" {
 		var err error
 		if f.root, err = os.OpenRoot(f.within); err != nil {
-			return Set{problems: []Problem{{f.within, bare(err)}}}
+			return Set{problems: []Problem{{f.within, withoutPath(err)}}}
 		}
 		defer f.root.Close()
 	}
@@ -91,7 +91,7 @@ func (f *finder) follow(path string) (real string, isDir bool, err error) {
 	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		err = errors.New("it is not a regular file or a folder")
 	}
-	return real, err == nil && info.IsDir(), bare(err)
+	return real, err == nil && info.IsDir(), withoutPath(err)
 }
 
 func (f *finder) walk(root folder) (all Set) {
@@ -106,7 +106,8 @@ func (f *finder) walk(root folder) (all Set) {
 		var level []folder
 		for _, dir := range next {
 			if !f.seen[dir.real] && len(f.seen) <= limit {
-				f.seen[dir.real], level = true, append(level, dir)
+				f.seen[dir.real] = true
+				level = append(level, dir)
 			}
 		}
 		next = nil
@@ -151,7 +152,7 @@ func (f *finder) visitAll(level []folder) []visit {
 func (f *finder) visit(dir folder, buf *bytes.Buffer) (v visit) {
 	entries, err := f.list(dir.real)
 	if err != nil {
-		v.fail(dir.path, bare(err))
+		v.fail(dir.path, withoutPath(err))
 		return v
 	}
 	own := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return isSkillFile(e.Name()) })
@@ -159,7 +160,7 @@ func (f *finder) visit(dir folder, buf *bytes.Buffer) (v visit) {
 		name := e.Name()
 		// Beside the skills' folders, each Markdown file may be a skill of its own.
 		wanted := i == own || own < 0 && dir.depth == 0 && strings.EqualFold(path.Ext(name), ".md") && name[0] != '.'
-		if !wanted && (e.Type().IsRegular() || dir.depth == maxDepth || passedOver(name, own >= 0)) {
+		if !wanted && (e.Type().IsRegular() || dir.depth == maxDepth || skipsFolder(name, own >= 0)) {
 			continue
 		}
 		real, isDir := f.join(dir.real, name), e.IsDir()
@@ -180,9 +181,9 @@ func (f *finder) visit(dir folder, buf *bytes.Buffer) (v visit) {
 	return v
 }
 
-// passedOver reports whether a folder is not searched. A skill may hold other
+// skipsFolder reports whether a folder is not searched. A skill may hold other
 // skills, but a SKILL.md among its resources is a sample.
-func passedOver(name string, inSkill bool) bool {
+func skipsFolder(name string, inSkill bool) bool {
 	switch name {
 	case ".git", "node_modules", "__pycache__", "__MACOSX", ".venv":
 		return true
@@ -212,7 +213,7 @@ func (f *finder) add(set *Set, dir folder, name, real string, buf *bytes.Buffer)
 	case err != nil && archive.Is(buf.Bytes()):
 		set.fail(path, errors.New("it is an archive: unpack it with belay skills install"))
 	case err != nil:
-		set.fail(path, bare(err))
+		set.fail(path, withoutPath(err))
 	default:
 		s.Path = path
 		if hasFolder && !holdsHome(dir.real) {

@@ -53,7 +53,7 @@ func (s *Skill) grant(key cache.Key) grant {
 	if s.pkg == nil {
 		return grant{Path: s.Dir}
 	}
-	store, _ := s.pkg.cache.store() // it has worked before
+	store, _ := s.pkg.cache.store() // it succeeded when the package was opened
 	return grant{s.Dir, store.Dir, key.Hash, key.Unverified}
 }
 

@@ -46,13 +46,13 @@ func (e *execution) copyInputs(ctx context.Context, dir string) error {
 		return err
 	}
 	if call := belay.CallFrom(ctx); call.Tool != nil && !slices.Equal(paths, call.Access.Reads) {
-		return refusal{errors.New("an input now leads elsewhere than when the call was checked")}
+		return blockedError{errors.New("an input now leads elsewhere than when the call was checked")}
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	zones := append(e.places(append([]string{"."}, e.Inputs...)...), e.set.Folders(ctx)...) // so one run can take another's output
-	c := &copier{ctx: ctx, hidden: append(e.places(e.Sandbox.Hide...), "/proc", "/sys", "/dev")}
+	zones := append(e.resolvePaths(append([]string{"."}, e.Inputs...)...), e.set.Folders(ctx)...) // so one run can take another's output
+	c := &copier{ctx: ctx, hidden: append(e.resolvePaths(e.Sandbox.Hide...), "/proc", "/sys", "/dev")}
 	for i, path := range paths {
 		given := e.in.Inputs[i]
 		name := filepath.Base(given)
@@ -61,9 +61,9 @@ func (e *execution) copyInputs(ctx context.Context, dir string) error {
 		}
 		switch zone := outermost(zones, path); {
 		case zone == "":
-			err = refusal{errors.New("it is outside the workspace; the user can allow it with --allow-read")}
+			err = blockedError{errors.New("it is outside the workspace; the user can allow it with --allow-read")}
 		case c.hides(path, zones):
-			err = refusal{errors.New("it is hidden from the tools")}
+			err = blockedError{errors.New("it is hidden from the tools")}
 		default:
 			err = c.copy(zone, path, filepath.Join(dir, name))
 		}
@@ -71,7 +71,7 @@ func (e *execution) copyInputs(ctx context.Context, dir string) error {
 			err = errors.New("another input has that name: pass their folder")
 		}
 		if err != nil {
-			return fmt.Errorf("input %s: %w", given, bare(err))
+			return fmt.Errorf("input %s: %w", given, withoutPath(err))
 		}
 	}
 	return nil
@@ -120,7 +120,7 @@ func (c *copier) copy(zone, path, target string) error {
 	return c.entry(dir, names[len(names)-1], path, target)
 }
 
-var errSwapped = refusal{errors.New("it was replaced while it was being copied")}
+var errSwapped = blockedError{errors.New("it was replaced while it was being copied")}
 
 // enter opens a folder of dir, and not a link that has taken its place.
 func enter(dir *os.Root, name string) (*os.Root, error) {

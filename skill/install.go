@@ -177,7 +177,7 @@ func (in Installer) Remove(ctx context.Context, name string) error {
 	})
 }
 
-// folder keeps a name that is no file name from leading anywhere else.
+// folder returns where a skill is installed. An unusual name is mapped to a safe one.
 func (in Installer) folder(name string) string {
 	return filepath.Join(in.Dir, "skills", folderName(name))
 }
@@ -193,7 +193,7 @@ func folderName(name string) string {
 
 // change calls f under a lock, and then writes the lock file if f has changed it.
 func (in Installer) change(ctx context.Context, f func(*lockFile) error) error {
-	// In a project these may be a stranger's links, to wherever they would have files put.
+	// In an untrusted project these may be links that send the files elsewhere.
 	for _, path := range []string{in.Dir, filepath.Join(in.Dir, "skills"), filepath.Join(in.Dir, lockName)} {
 		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 			return fmt.Errorf("%s is a link, and nothing is installed through one", path)
@@ -221,7 +221,7 @@ func (in Installer) change(ctx context.Context, f func(*lockFile) error) error {
 	return errors.Join(err, lock.write(in.Dir))
 }
 
-// mayReplace protects work that only the folder has.
+// mayReplace refuses to replace a folder with local changes, which would be lost.
 func (in Installer) mayReplace(lock *lockFile, with Installed) error {
 	dir := in.folder(with.Name)
 	if _, err := os.Lstat(dir); in.Force || errors.Is(err, fs.ErrNotExist) {

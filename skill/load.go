@@ -21,10 +21,10 @@ const (
 	maxResults = 10
 )
 
-// A refusal is a failure by a rule about paths.
-type refusal struct{ error }
+// A blockedError is a failure by a rule about paths.
+type blockedError struct{ error }
 
-func (r refusal) Unwrap() error { return r.error }
+func (r blockedError) Unwrap() error { return r.error }
 
 type loadArgs struct {
 	Name string `json:"name"`
@@ -43,7 +43,7 @@ func (set Set) loadTool() *belay.Tool {
 				return belay.Result{Code: code, Text: fmt.Sprintf("The skill %s cannot be loaded: %v", s.Name, err)}, nil
 			}
 			err = o.share(ctx)
-			return belay.Result{Code: belay.CodeOK, Text: o.instructions(), Keep: true, Notes: o.cautions()}, err
+			return belay.Result{Code: belay.CodeOK, Text: o.instructions(), Keep: true, Notes: o.userWarnings()}, err
 		})
 	t.ReadOnly = true
 	t.Blocked = set.reportBlocked("skill.load.failed")
@@ -54,7 +54,7 @@ func (set Set) loadTool() *belay.Tool {
 func (s Skill) load(ctx context.Context, t *trace) (*opened, error) {
 	began := time.Now()
 	o, err := s.open(ctx, t)
-	if err == nil && o.own != nil && o.own.Hidden && !s.active && !s.defined { // its listing could not say so
+	if err == nil && o.own != nil && o.own.Hidden && !s.active && !s.defined { // a listing does not carry Hidden
 		err = errors.Join(errors.New("its author lets only a user invoke it"), o.Close())
 	}
 	t.emit("skill.load.started", event{Status: "running"})
@@ -73,7 +73,7 @@ func (s Skill) load(ctx context.Context, t *trace) (*opened, error) {
 
 // classify says what kind of failure kept a skill from starting.
 func classify(ctx context.Context, err error) (belay.Code, Category) {
-	_, refused := errors.AsType[refusal](err)
+	_, refused := errors.AsType[blockedError](err)
 	switch {
 	case refused:
 		return belay.CodePathBlocked, CategorySafetyPolicy
@@ -87,16 +87,16 @@ func classify(ctx context.Context, err error) (belay.Code, Category) {
 	return belay.CodeToolError, ""
 }
 
-// cautions are the warnings that matter to whoever uses the skill, not to its author.
-func (o *opened) cautions() []string {
+// userWarnings are the warnings that matter to whoever uses the skill, not to its author.
+func (o *opened) userWarnings() []string {
 	if o.pkg == nil || o.pkg.local {
 		return nil
 	}
-	var cautions []string
+	var userWarnings []string
 	for _, w := range o.Warnings {
-		cautions = append(cautions, o.Name+": "+w)
+		userWarnings = append(userWarnings, o.Name+": "+w)
 	}
-	return cautions
+	return userWarnings
 }
 
 // instructions is the same text each time, so that compaction keeps one copy.
@@ -119,7 +119,7 @@ func (s *Skill) instructions() string {
 	return text.String()
 }
 
-// listFiles stays in the project, where a job may put a link in the folder's place at any moment.
+// listFiles follows no link out of the project, since a job may swap the folder for one at any moment.
 func (s *Skill) listFiles() (names []string) {
 	anchor := cmp.Or(s.within, s.Dir)
 	root, err := os.OpenRoot(anchor)
@@ -137,7 +137,7 @@ func (s *Skill) listFiles() (names []string) {
 		visited++
 		switch {
 		case err != nil || name == skillFile:
-		case e.IsDir() && passedOver(e.Name(), false):
+		case e.IsDir() && skipsFolder(e.Name(), false):
 			return fs.SkipDir
 		case len(names) == maxListed || visited > maxProjectFolders:
 			names = append(names, "and more")

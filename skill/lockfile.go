@@ -27,7 +27,7 @@ type lockFile struct {
 func readLock(dir string) (lockFile, error) {
 	path := filepath.Join(dir, lockName)
 	if info, err := os.Lstat(path); err != nil {
-		return lockFile{}, fmt.Errorf("%s: %w", path, bare(err))
+		return lockFile{}, fmt.Errorf("%s: %w", path, withoutPath(err))
 	} else if !info.Mode().IsRegular() {
 		return lockFile{}, fmt.Errorf("%s is not a regular file", path)
 	}
@@ -55,7 +55,8 @@ func parseLock(data []byte) (lock lockFile, err error) {
 	for i := range lock.Skills {
 		s := &lock.Skills[i]
 		s.Name, s.Source = strings.TrimSpace(s.Name), strings.TrimSpace(s.Source)
-		switch s.Hash, err = parseHash(s.Hash); {
+		s.Hash, err = parseHash(s.Hash)
+		switch {
 		case checkName(s.Name) != nil || s.Source == "":
 			return lock, fmt.Errorf("entry %d needs a name and a source", i+1)
 		case err != nil:

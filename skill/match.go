@@ -22,8 +22,8 @@ type Match struct {
 // count, and a single one in common with a description is not enough.
 func (set Set) Match(prompt string) []Match { return set.rank(prompt, false) }
 
-// rank is looser for a search, whose every word was chosen: one is enough, it
-// may be the start of a word, and it may be a part of the name.
+// rank is looser for a search than for a prompt, since a query has only keywords. One shared
+// word is then enough, and it may be a prefix or a part of the name.
 func (set Set) rank(text string, search bool) (matches []Match) {
 	tokens := tokenize(text)
 	phrase := " " + strings.Join(tokens, " ") + " "

@@ -61,7 +61,7 @@ type packaged struct {
 	download func(context.Context) ([]byte, error)
 	// local is set for the program's own files, which need no hash.
 	local bool
-	// last is where the last download went, which a missing or wrong hash does not tell.
+	// last is the cache key of the last download. A missing or wrong listed hash does not give it.
 	last atomic.Pointer[cache.Key]
 }
 
@@ -106,7 +106,7 @@ func (s Skill) open(ctx context.Context, t *trace) (*opened, error) {
 	if s.pkg == nil {
 		// A command may have put a link in the folder's place since it was listed.
 		if dir, err := resolve(s.Dir); s.Dir != "" && (err != nil || dir != s.Dir) {
-			return nil, refusal{fmt.Errorf("its folder %s is gone, or now leads elsewhere", s.Dir)}
+			return nil, blockedError{fmt.Errorf("its folder %s is gone, or now leads elsewhere", s.Dir)}
 		}
 		return o, nil
 	}
@@ -127,7 +127,7 @@ func (o *opened) unpack(ctx context.Context, t *trace) error {
 	if err != nil {
 		return err
 	}
-	o.key = (cache.Key{Hash: o.Hash})
+	o.key = cache.Key{Hash: o.Hash}
 	if o.Hash == "" {
 		o.key = *cmp.Or(o.pkg.last.Load(), &o.key)
 	}
@@ -177,7 +177,7 @@ func (o *opened) warnOnce(text string) {
 	}
 }
 
-// read takes from the package what its listing could not say.
+// read fills in the fields that a listing lacks from the package's SKILL.md.
 func (o *opened) read() error {
 	file, err := outermostSkillFile(o.entry.Dir)
 	if err != nil {

@@ -52,9 +52,9 @@ func Index(ctx context.Context, address string, cache Cache) Set {
 	return Join(listed(remote.Shown(address), refs, err, cache))
 }
 
-func listed(address string, refs []remote.Ref, trouble error, cache Cache) (set Set) {
-	if trouble != nil {
-		set.fail(address, trouble)
+func listed(address string, refs []remote.Ref, listErr error, cache Cache) (set Set) {
+	if listErr != nil {
+		set.fail(address, listErr)
 	}
 	for _, ref := range refs {
 		s := &Skill{

@@ -82,7 +82,7 @@ func (r *runner) run(ctx context.Context, in runArgs) (belay.Result, error) {
 		return e.result(e.report.prose())
 	}
 	defer o.Close()
-	e.report.Warnings = append(e.report.Warnings, o.cautions()...)
+	e.report.Warnings = append(e.report.Warnings, o.userWarnings()...)
 
 	switch {
 	case scriptsOf(o.Dir).any():
@@ -91,7 +91,7 @@ func (r *runner) run(ctx context.Context, in runArgs) (belay.Result, error) {
 	case o.Body == "":
 		e.report.Status, e.code = StatusSkipped, belay.CodeToolError
 		e.warn("Nothing ran: the skill has neither scripts/%s nor any instructions.", workflowScript)
-		e.conclude()
+		e.finish()
 		return e.result("The skill " + s.Name + " was skipped.")
 	}
 	if err := o.share(ctx); err != nil {
@@ -99,7 +99,7 @@ func (r *runner) run(ctx context.Context, in runArgs) (belay.Result, error) {
 	}
 	e.report.Status, e.report.Instructions = StatusInstructions, o.Body
 	e.warn("Nothing ran: the skill has no workflow. Follow its instructions yourself.")
-	e.conclude()
+	e.finish()
 	return e.result(o.instructions())
 }
 
@@ -131,8 +131,8 @@ func (e *execution) start() {
 	}
 }
 
-// conclude stores how the execution ended, and what it made.
-func (e *execution) conclude() {
+// finish stores how the execution ended, and what it made.
+func (e *execution) finish() {
 	e.start()
 	switch e.report.Status {
 	case StatusFailed:

@@ -53,13 +53,14 @@ func (set *Set) fail(path string, err error) {
 // stays, and each other that is not a mere copy becomes a problem.
 func Join(sets ...Set) Set {
 	var joined Set
-	holders := map[string]*Skill{}
+	byName := map[string]*Skill{}
 	for _, set := range sets {
 		joined.problems = append(joined.problems, set.problems...)
 		for _, s := range set.skills {
-			switch first := holders[key(s.Name)]; {
+			switch first := byName[key(s.Name)]; {
 			case first == nil:
-				holders[key(s.Name)], joined.skills = s, append(joined.skills, s)
+				byName[key(s.Name)] = s
+				joined.skills = append(joined.skills, s)
 			case first.Body != s.Body || first.Description != s.Description || first.Hash != s.Hash:
 				joined.fail(cmp.Or(s.Path, s.Name), fmt.Errorf("it is shadowed: %s is named %s too, and comes first", cmp.Or(first.Path, "another skill"), s.Name))
 			}

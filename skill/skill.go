@@ -53,7 +53,7 @@ type Skill struct {
 	// Warnings say where it departs from the specification, or was not verified.
 	Warnings []string `json:"warnings,omitempty"`
 
-	// defined is set where the host has had its say on Hidden.
+	// defined is set by [Of]. The host's Hidden then overrides the package's own.
 	active, defined bool
 	pkg             *packaged
 	plan            *Plan
@@ -140,10 +140,10 @@ func checkName(name string) error {
 }
 
 func followsSpec(name string) bool {
-	odd := func(r rune) bool {
+	invalid := func(r rune) bool {
 		return r != '-' && !unicode.IsDigit(r) && (!unicode.IsLetter(r) || unicode.IsUpper(r))
 	}
-	return utf8.RuneCountInString(name) <= 64 && !strings.ContainsFunc(name, odd) && !strings.Contains("-"+name+"-", "--")
+	return utf8.RuneCountInString(name) <= 64 && !strings.ContainsFunc(name, invalid) && !strings.Contains("-"+name+"-", "--")
 }
 
 // words reads a list, or a string that is split at separators outside parentheses.

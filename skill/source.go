@@ -20,7 +20,7 @@ func Path(path string) Set { return (&finder{}).open(path) }
 // .claude/skills, in that order. The workspace may be a stranger's, so no link
 // is followed out of it, and the search is bounded at 2,000 folders and 32 MiB.
 func Project(workspace string) Set {
-	dirs := usualFolders(workspace)
+	dirs := standardFolders(workspace)
 	if dirs == nil {
 		return Set{}
 	}
@@ -37,10 +37,10 @@ func Home() Set {
 	if err != nil {
 		return Set{}
 	}
-	return (&finder{}).open(usualFolders(home)...)
+	return (&finder{}).open(standardFolders(home)...)
 }
 
-func usualFolders(parent string) (dirs []string) {
+func standardFolders(parent string) (dirs []string) {
 	for _, client := range []string{".belay", ".agents", ".claude"} {
 		dir := filepath.Join(parent, client, "skills")
 		if _, err := os.Lstat(dir); err == nil || errors.Is(err, fs.ErrPermission) {
@@ -78,11 +78,11 @@ func resolve(path string) (string, error) {
 	if err == nil {
 		path, err = filepath.EvalSymlinks(path)
 	}
-	return path, bare(err)
+	return path, withoutPath(err)
 }
 
-// bare drops the system call and the path from an error that is shown beside its path.
-func bare(err error) error {
+// withoutPath drops the system call and the path from an error that is shown beside its path.
+func withoutPath(err error) error {
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		return inner.Err
 	}

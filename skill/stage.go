@@ -57,7 +57,7 @@ func (st *stage) fetch(ctx context.Context, source Source) ([]candidate, error) 
 	for _, p := range set.problems {
 		st.problems = append(st.problems, Problem{st.show(shown, p.Path), p.Err})
 	}
-	skills := slices.DeleteFunc(set.All(), func(s Skill) bool { // one within another comes with it
+	skills := slices.DeleteFunc(set.All(), func(s Skill) bool { // a nested skill is installed with its parent
 		return slices.ContainsFunc(set.skills, func(outer *Skill) bool { return outer.Dir != s.Dir && fspath.Within(outer.Dir, s.Dir) })
 	})
 	if wanted := split(source.Only); wanted != nil {
@@ -123,7 +123,7 @@ func (st *stage) gather(ctx context.Context, source Source) (recorded string, er
 		}
 		return withoutPassword(address), st.gatherFile(data, u.Path, source.Hash)
 	case statErr != nil:
-		return "", fmt.Errorf("%w: name a folder, an archive, a URL or a git repository", bare(statErr))
+		return "", fmt.Errorf("%w: name a folder, an archive, a URL or a git repository", withoutPath(statErr))
 	case isFolder:
 		st.search(address)
 		return st.record(address), nil
@@ -156,7 +156,7 @@ func gitAddress(address string) (repository, ref string, ok bool) {
 	return repository, ref, ok || has("git@") || has("ssh://") || has("git://") || strings.HasSuffix(strings.TrimRight(repository, "/"), ".git")
 }
 
-// withoutPassword is for a file that gets committed.
+// withoutPassword drops a URL's credentials, since the lock file gets committed.
 func withoutPassword(address string) string {
 	if u, err := url.Parse(address); err == nil && u.User != nil && strings.HasPrefix(u.Scheme, "http") {
 		u.User = nil

@@ -65,40 +65,40 @@ func (s *Skill) commandLine(prompt string) string {
 
 // execute runs the skill's scripts in a folder and a sandbox of their own.
 func (e *execution) execute(ctx context.Context, o *opened) {
-	site, err := e.prepare(ctx, o)
-	if site != nil {
-		defer e.leave(site)
+	rd, err := e.prepare(ctx, o)
+	if rd != nil {
+		defer e.cleanUp(rd)
 	}
 	if err != nil {
 		e.failWith(ctx, err)
-		e.conclude()
+		e.finish()
 		return
 	}
 	e.start()
-	if scriptsOf(site.root).builds(e.in.Prompt) {
-		e.build(ctx, site)
+	if scriptsOf(rd.root).builds(e.in.Prompt) {
+		e.build(ctx, rd)
 	} else {
-		e.script(ctx, site, ".", workflowScript)
+		e.script(ctx, rd, ".", workflowScript)
 	}
 	// Once the sandbox is closed, nothing is left that could change a file.
-	site.closeErr = site.box.Close()
-	e.collect(context.WithoutCancel(ctx), site)
-	e.conclude()
+	rd.closeErr = rd.box.Close()
+	e.collect(context.WithoutCancel(ctx), rd)
+	e.finish()
 }
 
 // build makes a project with one script, and bundles it with another.
-func (e *execution) build(ctx context.Context, site *site) {
+func (e *execution) build(ctx context.Context, rd *runDir) {
 	project := cmp.Or(slug(e.Project), "ksadk-artifact")
-	if !e.script(ctx, site, ".", initScript, project) {
+	if !e.script(ctx, rd, ".", initScript, project) {
 		return
 	}
-	switch info, err := os.Lstat(filepath.Join(site.work, project)); {
+	switch info, err := os.Lstat(filepath.Join(rd.work, project)); {
 	case err != nil:
 		e.fail(belay.CodeArtifactError, "", fmt.Sprintf("%s did not make the folder %s", initScript, project))
 	case !info.IsDir():
 		e.fail(belay.CodePathBlocked, CategorySafetyPolicy, fmt.Sprintf("the project %s must be a folder in the work folder, and no link", project))
-	case e.script(ctx, site, project, bundleScript):
-		site.bundle = filepath.Join(project, bundleFile)
+	case e.script(ctx, rd, project, bundleScript):
+		rd.bundle = filepath.Join(project, bundleFile)
 	}
 }
 
@@ -114,16 +114,16 @@ func slug(given string) string {
 }
 
 // script runs one script, and reports whether it succeeded.
-func (e *execution) script(ctx context.Context, site *site, dir, name string, args ...string) bool {
+func (e *execution) script(ctx context.Context, rd *runDir, dir, name string, args ...string) bool {
 	running, kill := context.WithCancel(ctx)
 	defer kill()
-	limit := &meter{limit: cmp.Or(e.MaxOutput, 64<<20), exceeded: kill}
+	limit := &outputLimiter{limit: cmp.Or(e.MaxOutput, 64<<20), exceeded: kill}
 	stdout, stderr := capture.New(keptOutput), capture.New(keptOutput)
-	process, err := site.box.Run(running, sandbox.Command{
-		Args: append([]string{"bash", filepath.Join(site.root, "scripts", name)}, args...), Dir: dir, Env: site.env(e.in.Prompt),
-		Stdout: io.MultiWriter(stdout, &site.named, limit), Stderr: io.MultiWriter(stderr, limit),
+	process, err := rd.box.Run(running, sandbox.Command{
+		Args: append([]string{"bash", filepath.Join(rd.root, "scripts", name)}, args...), Dir: dir, Env: rd.env(e.in.Prompt),
+		Stdout: io.MultiWriter(stdout, &rd.named, limit), Stderr: io.MultiWriter(stderr, limit),
 	})
-	site.named.endLine()
+	rd.named.endLine()
 	c := Command{Command: strings.Join(append([]string{"bash", "scripts/" + name}, args...), " "), Dir: dir, Process: process}
 	c.Stdout, _ = stdout.Take(false)
 	c.Stderr, _ = stderr.Take(false)
@@ -146,23 +146,23 @@ func (e *execution) script(ctx context.Context, site *site, dir, name string, ar
 	default:
 		return true
 	}
-	for _, hint := range site.box.Hints(process, c.Stdout+"\n"+c.Stderr) {
-		// No flag opens the skill's own folder, or names one that is gone after this run.
-		if !strings.Contains(hint, site.root) && !strings.Contains(hint, site.dir) {
+	for _, hint := range rd.box.Hints(process, c.Stdout+"\n"+c.Stderr) {
+		// Hints about these folders are useless: no flag makes the first writable, and the second is temporary.
+		if !strings.Contains(hint, rd.root) && !strings.Contains(hint, rd.dir) {
 			e.warn("%s", hint)
 		}
 	}
 	return false
 }
 
-// A meter counts what a script prints on both streams.
-type meter struct {
+// An outputLimiter counts what a script prints on both streams.
+type outputLimiter struct {
 	limit    int64
 	written  atomic.Int64
 	exceeded func()
 }
 
-func (m *meter) Write(p []byte) (int, error) {
+func (m *outputLimiter) Write(p []byte) (int, error) {
 	if m.written.Add(int64(len(p))) > m.limit {
 		m.exceeded()
 	}

@@ -29,19 +29,19 @@ type editArgs struct {
 
 func (w *workspace) writeTool() *belay.Tool {
 	t := newTool("write", "Create a file, and its folders, or replace its whole content. To change part of a file, use edit.", w.write)
-	t.Access = trait(func(_ context.Context, in writeArgs) belay.Access { return w.access(in.Path, writing) })
-	t.Preview = trait(func(_ context.Context, in writeArgs) string { return w.preview(in.Path, in.apply) })
+	t.Access = withArgs(func(_ context.Context, in writeArgs) belay.Access { return w.access(in.Path, writing) })
+	t.Preview = withArgs(func(_ context.Context, in writeArgs) string { return w.preview(in.Path, in.apply) })
 	return t
 }
 
 func (w *workspace) editTool() *belay.Tool {
 	t := newTool("edit", "Replace old_text with new_text in a file. old_text must occur exactly once, unless replace_all is set.", w.edit)
-	t.Access = trait(func(_ context.Context, in editArgs) belay.Access {
+	t.Access = withArgs(func(_ context.Context, in editArgs) belay.Access {
 		access := w.access(in.Path, writing)
 		access.Reads = access.Writes // a failed edit quotes the file
 		return access
 	})
-	t.Preview = trait(func(_ context.Context, in editArgs) string {
+	t.Preview = withArgs(func(_ context.Context, in editArgs) string {
 		return w.preview(in.Path, func(old version) (textedit.File, error) {
 			file, _, err := in.apply(old)
 			return file, err
@@ -172,7 +172,7 @@ func (w *workspace) edit(ctx context.Context, in editArgs) (belay.Result, error)
 func (w *workspace) preview(name string, apply func(version) (textedit.File, error)) string {
 	path, err := w.resolve(name)
 	if err == nil {
-		_, err = w.judge(path, writing)
+		_, err = w.checkPath(path, writing)
 	}
 	var old version
 	if err == nil {

@@ -31,15 +31,15 @@ type globArgs struct {
 func (w *workspace) globTool() *belay.Tool {
 	t := newTool("glob", "List the files whose paths match a pattern. * stays within a folder and ** crosses them. Honours .gitignore.", w.glob)
 	t.ReadOnly = true
-	t.Access = trait(func(ctx context.Context, in globArgs) belay.Access {
+	t.Access = withArgs(func(ctx context.Context, in globArgs) belay.Access {
 		root, _ := in.split()
-		return w.at(ctx).access(root, reading)
+		return w.forCall(ctx).access(root, reading)
 	})
 	return t
 }
 
 // split moves the folders with which the pattern starts into the path, so that
-// they are judged, and only they are walked.
+// they are checked, and only they are walked.
 func (in globArgs) split() (root, pattern string) {
 	base, pattern := doublestar.SplitPattern(in.Pattern)
 	switch {
@@ -59,7 +59,7 @@ func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error)
 	case choices(pattern) > maxGlobChoices:
 		return belay.Result{}, belay.CodeArgumentError.Errorf("The pattern's braces make more than %d choices. Use fewer.", maxGlobChoices)
 	}
-	w = w.at(ctx)
+	w = w.forCall(ctx)
 	root, err := w.locate(ctx, name, reading)
 	if err != nil {
 		return belay.Result{}, err

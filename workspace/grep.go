@@ -38,8 +38,8 @@ type grepArgs struct {
 func (w *workspace) grepTool() *belay.Tool {
 	t := newTool("grep", "Find the lines that match a pattern. Returns LINE:TEXT under each file's path. Honours .gitignore and skips binary files.", w.grep)
 	t.ReadOnly = true
-	t.Access = trait(func(ctx context.Context, in grepArgs) belay.Access {
-		return w.at(ctx).access(cmp.Or(in.Path, "."), reading)
+	t.Access = withArgs(func(ctx context.Context, in grepArgs) belay.Access {
+		return w.forCall(ctx).access(cmp.Or(in.Path, "."), reading)
 	})
 	return t
 }
@@ -50,7 +50,7 @@ func (w *workspace) grep(ctx context.Context, in grepArgs) (belay.Result, error)
 		return belay.Result{}, belay.CodeArgumentError.Errorf("Bad pattern: %v. The syntax is RE2: put a backslash before any of ( ) [ { . * + ? | that is meant literally.", err)
 	}
 	name := cmp.Or(in.Path, ".")
-	w = w.at(ctx)
+	w = w.forCall(ctx)
 	root, err := w.locate(ctx, name, reading)
 	if err != nil {
 		return belay.Result{}, err

@@ -81,7 +81,7 @@ func (w *workspace) job(ctx context.Context, in jobArgs) (belay.Result, error) {
 		result.Code = belay.CodeOK // that is what was asked for
 	}
 	if in.WaitSec > 0 && result.Process == nil && result.Text == "" {
-		// The agent stops a model that keeps getting one result, and patience is no loop.
+		// The time makes each result differ, so that the agent does not take waiting for a loop.
 		result.Text = fmt.Sprintf("(no new output, %v after its start)", time.Since(j.began).Round(time.Millisecond))
 	}
 	return result, nil

@@ -14,7 +14,7 @@ type listing struct {
 	mu           sync.Mutex
 	groups       []group
 	held         int
-	past         string // once enough is held, the path after which none can be shown
+	cutoff       string // once enough is held, the path after which none can be shown
 	files, total int
 }
 
@@ -28,7 +28,7 @@ type group struct {
 func (l *listing) wants(path string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.past == "" || path < l.past
+	return l.cutoff == "" || path < l.cutoff
 }
 
 // add records that path has n lines, of which these are the first.
@@ -55,7 +55,7 @@ func (l *listing) trim() {
 		g.lines = g.lines[:min(len(g.lines), l.limit-l.held)]
 		l.held += len(g.lines)
 		if l.held == l.limit {
-			l.past, l.groups = g.path, slices.Delete(l.groups, i+1, len(l.groups))
+			l.cutoff, l.groups = g.path, slices.Delete(l.groups, i+1, len(l.groups))
 			return
 		}
 	}

@@ -27,8 +27,8 @@ func (w *workspace) openedTo(ctx context.Context) (paths []string) {
 	return paths
 }
 
-// at returns the workspace as the call of ctx may read it.
-func (w *workspace) at(ctx context.Context) *workspace {
+// forCall returns the workspace as the call of ctx may read it.
+func (w *workspace) forCall(ctx context.Context) *workspace {
 	opened := w.openedTo(ctx)
 	if opened == nil {
 		return w
@@ -38,7 +38,7 @@ func (w *workspace) at(ctx context.Context) *workspace {
 	return &wider
 }
 
-// A box is a sandbox, and the opened folders that it was made with. It cannot be given more.
+// A box is a sandbox and the opened folders that it can read, which are fixed when it is made.
 type box struct {
 	*sandbox.Sandbox
 	opened []string
@@ -58,27 +58,27 @@ func (r *runner) newBox(ctx context.Context, opened []string) (*box, error) {
 	return &box{made, opened, false}, err
 }
 
-func (b *box) lacks(opened []string) []string {
+func (b *box) missingFolders(opened []string) []string {
 	return slices.DeleteFunc(slices.Clone(opened), func(path string) bool { return b != nil && slices.Contains(b.opened, path) })
 }
 
-// choose returns the sandbox for a command, and what the model should know of it.
+// boxFor returns the sandbox for a command, and what the model should know of it.
 //
 // Once a folder is opened, a new sandbox takes the place of the old. But commands
 // reach a job's ports and temporary files only from its own sandbox, so while one
 // runs there, only those that name the folder go to the new one.
-func (r *runner) choose(ctx context.Context, opened []string, command, dir string) (_ *box, notes []string, _ error) {
+func (r *runner) boxFor(ctx context.Context, opened []string, command, dir string) (_ *box, notes []string, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return nil, nil, context.Canceled
 	}
-	missing, busy := r.current.lacks(opened), r.hosts(r.current)
+	missing, busy := r.current.missingFolders(opened), r.hasRunningJob(r.current)
 	named := slices.ContainsFunc(missing, func(path string) bool { return strings.Contains(command, path) || fspath.Within(path, dir) })
 	if r.current != nil && (len(missing) == 0 || busy && !named) {
 		return r.current, nil, nil
 	}
-	if n := len(r.boxes); n == 0 || len(r.boxes[n-1].lacks(opened)) > 0 {
+	if n := len(r.boxes); n == 0 || len(r.boxes[n-1].missingFolders(opened)) > 0 {
 		made, err := r.newBox(ctx, opened)
 		if err != nil {
 			return nil, nil, err
@@ -95,7 +95,7 @@ func (r *runner) choose(ctx context.Context, opened []string, command, dir strin
 		r.current = newest
 	}
 	r.boxes = slices.DeleteFunc(r.boxes, func(b *box) bool {
-		idle := b != newest && b != r.current && !r.hosts(b)
+		idle := b != newest && b != r.current && !r.hasRunningJob(b)
 		if idle && !b.shared {
 			_ = b.Close() // a later sandbox removes what this cannot
 		}
@@ -104,8 +104,8 @@ func (r *runner) choose(ctx context.Context, opened []string, command, dir strin
 	return newest, notes, nil
 }
 
-// hosts reports whether a job is running in b. It needs r.mu.
-func (r *runner) hosts(b *box) bool {
+// hasRunningJob reports whether a job is running in b. It needs r.mu.
+func (r *runner) hasRunningJob(b *box) bool {
 	for _, j := range r.jobs {
 		select {
 		case <-j.Done():

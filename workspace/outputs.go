@@ -34,8 +34,8 @@ type outputs struct {
 	before map[string]fs.FileInfo
 }
 
-// expect prepares for the outputs of a command that is about to run.
-func (w *workspace) expect(ctx context.Context, dir string, names []string) (*outputs, error) {
+// prepareOutputs checks a command's declared outputs before it runs, and lists the files if outputs are required.
+func (w *workspace) prepareOutputs(ctx context.Context, dir string, names []string) (*outputs, error) {
 	if len(names) > maxArtifacts {
 		return nil, belay.CodeArgumentError.Errorf("A command can have at most %d outputs. Pack them into an archive.", maxArtifacts)
 	}
@@ -88,7 +88,7 @@ func (o *outputs) collect(ctx context.Context, result *belay.Result) {
 		result.Notes = append(result.Notes, failed("check", "for undeclared outputs", err).Error())
 	} else if len(undeclared) > 0 {
 		result.Code = belay.CodeUndeclaredOutput
-		result.Notes = append(result.Notes, "The command ran, and made or changed files that are not in outputs: "+some(undeclared))
+		result.Notes = append(result.Notes, "The command ran, and made or changed files that are not in outputs: "+listFirst(undeclared))
 	}
 }
 
@@ -129,7 +129,7 @@ func (o *outputs) keep(ctx context.Context, name string, result *belay.Result) e
 		}
 	}
 	if len(skipped) > 0 {
-		result.Notes = append(result.Notes, "Links, special files and what looks like a credential were not kept: "+some(skipped))
+		result.Notes = append(result.Notes, "Links, special files and what looks like a credential were not kept: "+listFirst(skipped))
 	}
 	if len(skipped) == len(files) {
 		return errors.New("the folder has no file to keep")
@@ -186,8 +186,8 @@ func (o *outputs) undeclared(ctx context.Context) (names []string, err error) {
 	return names, nil
 }
 
-// some lists the first few names.
-func some(names []string) string {
+// listFirst lists the first few names.
+func listFirst(names []string) string {
 	shown := slices.Clone(names[:min(len(names), 10)])
 	for i, name := range shown {
 		shown[i] = oneLine(name)

@@ -22,29 +22,29 @@ func (z *zones) protect(path string) error {
 	names := fspath.Names(path)
 	if fspath.Within(z.dir, path) {
 		names = fspath.Names(path[len(z.dir):])
-		if len(names) > 0 && (spells(names[0], "belay.toml", "belay~1.tom") || spells(names[0], ".belay", "belay~1")) {
-			return z.belayOwns(path)
+		if len(names) > 0 && (mayAlias(names[0], "belay.toml", "belay~1.tom") || mayAlias(names[0], ".belay", "belay~1")) {
+			return z.errBelayConfig(path)
 		}
 	}
 	// Any of these may be a link to a name that looks harmless.
 	if fspath.Covers(z.targets("belay.toml", ".belay"), path) {
-		return z.belayOwns(path)
+		return z.errBelayConfig(path)
 	}
-	if slices.ContainsFunc(names, func(name string) bool { return spells(name, ".git", "git~1") }) ||
+	if slices.ContainsFunc(names, func(name string) bool { return mayAlias(name, ".git", "git~1") }) ||
 		fspath.Covers(z.targets(".git", ".git/hooks", ".git/config", z.gitDir()), path) || inBareRepository(path) {
 		return belay.CodePathProtected.Errorf("%s belongs to git, which runs programs named in its files, so it cannot be written. Use git's commands.", z.show(path))
 	}
 	return nil
 }
 
-func (z *zones) belayOwns(path string) error {
+func (z *zones) errBelayConfig(path string) error {
 	return belay.CodePathProtected.Errorf("%s configures Belay, so only the user may change it.", z.show(path))
 }
 
-// spells reports whether some file system takes name for want, or for its short
+// mayAlias reports whether some file system takes name for want, or for its short
 // name on Windows. Some ignore case, invisible characters, trailing dots and
 // spaces, or a stream's name after a colon.
-func spells(name, want, short string) bool {
+func mayAlias(name, want, short string) bool {
 	name, _, _ = strings.Cut(name, ":")
 	name = strings.TrimRight(strings.Map(func(r rune) rune {
 		if unicode.Is(unicode.Cf, r) {

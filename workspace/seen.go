@@ -27,7 +27,7 @@ func (w *workspace) seen(ctx context.Context) *seen {
 		return w.sessions.get(belay.SessionKey{Tenant: call.Caller.Tenant, ID: call.Session}), nil
 	})
 	if err != nil {
-		return newSeen() // outside a run, no call comes before this one
+		return newSeen() // outside a run, there is no earlier call to remember
 	}
 	return s
 }

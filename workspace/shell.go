@@ -50,7 +50,7 @@ func (w *workspace) shellTool() *belay.Tool {
 	t := newTool("shell", description, func(ctx context.Context, in shellArgs) (belay.Result, error) {
 		return w.shell(ctx, program, in)
 	})
-	t.Access = trait(func(_ context.Context, in shellArgs) belay.Access {
+	t.Access = withArgs(func(_ context.Context, in shellArgs) belay.Access {
 		access := belay.Access{Command: in.Command}
 		access.Dir, _ = w.resolve(cmp.Or(in.Workdir, "."))
 		for _, name := range in.Outputs[:min(len(in.Outputs), maxArtifacts)] {
@@ -60,7 +60,7 @@ func (w *workspace) shellTool() *belay.Tool {
 		}
 		return access
 	})
-	t.Preview = trait(func(_ context.Context, in shellArgs) string {
+	t.Preview = withArgs(func(_ context.Context, in shellArgs) string {
 		var about string
 		if in.Workdir != "" {
 			about += "# in " + oneLine(in.Workdir) + "\n"
@@ -77,11 +77,11 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	if err := w.checkShell(in); err != nil {
 		return belay.Result{}, err
 	}
-	dir, err := w.at(ctx).workdir(ctx, cmp.Or(in.Workdir, "."))
+	dir, err := w.forCall(ctx).workdir(ctx, cmp.Or(in.Workdir, "."))
 	if err != nil {
 		return belay.Result{}, err
 	}
-	outputs, err := w.expect(ctx, dir, in.Outputs)
+	outputs, err := w.prepareOutputs(ctx, dir, in.Outputs)
 	if err != nil {
 		return belay.Result{}, err
 	}
@@ -93,7 +93,7 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	var box *box
 	var notes []string
 	if err == nil {
-		box, notes, err = r.choose(ctx, w.openedTo(ctx), in.Command, dir)
+		box, notes, err = r.boxFor(ctx, w.openedTo(ctx), in.Command, dir)
 	}
 	if err != nil {
 		return belay.Result{}, belay.CodeToolUnavailable.Errorf("The command cannot be run: %v", err)
@@ -107,7 +107,7 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	out := capture.New(maxOutput)
 	command := sandbox.Command{Args: args, Dir: dir, Stdout: out, Stderr: out}
 	// One pipe keeps the order of the output. Only a search needs the streams apart.
-	stderr, search := &watcher{to: out}, shellcmd.EndsInSearch(in.Command)
+	stderr, search := &outputDetector{to: out}, shellcmd.EndsInSearch(in.Command)
 	if search {
 		command.Stderr = stderr
 	}
@@ -224,13 +224,13 @@ func (b *box) ended(process belay.Process, out *capture.Buffer) belay.Result {
 	return result
 }
 
-// A watcher passes output on to a capture, and notes that there was some.
-type watcher struct {
+// An outputDetector passes output on to a capture, and notes that there was some.
+type outputDetector struct {
 	to    *capture.Buffer
 	wrote atomic.Bool
 }
 
-func (w *watcher) Write(p []byte) (int, error) {
+func (w *outputDetector) Write(p []byte) (int, error) {
 	if len(bytes.TrimSpace(p)) > 0 {
 		w.wrote.Store(true)
 	}

@@ -44,8 +44,8 @@ func newTool[In any](name, description string, run func(context.Context, In) (be
 	})
 }
 
-// trait adapts a function of typed arguments to a tool's Access or Preview.
-func trait[In, Out any](fn func(context.Context, In) Out) func(context.Context, json.RawMessage) Out {
+// withArgs adapts a function of typed arguments to a tool's Access or Preview.
+func withArgs[In, Out any](fn func(context.Context, In) Out) func(context.Context, json.RawMessage) Out {
 	return func(ctx context.Context, args json.RawMessage) (out Out) {
 		var in In
 		if schema.Decode(args, &in) != nil {

@@ -36,7 +36,7 @@ type walk struct {
 	running sync.WaitGroup
 }
 
-// run walks root, a folder that was judged.
+// run walks root, a folder that has passed checkPath.
 func (k *walk) run(ctx context.Context, z *zones, root string) error {
 	dir, err := z.openDir(root)
 	if err != nil {
@@ -52,8 +52,8 @@ func (k *walk) run(ctx context.Context, z *zones, root string) error {
 
 func asPrefix(dir string) string { return strings.TrimSuffix(filepath.ToSlash(dir), "/") + "/" }
 
-// inherited returns the rules that the folders above root lay down. A model that
-// names an ignored folder wants it searched, so there they end.
+// inherited returns the ignore rules of the folders above root. It drops them at an
+// ignored folder, since a model that names one wants it searched.
 func (k *walk) inherited(root string) (rules *gitignore.Rules) {
 	dir := k.zones.anchor(root)
 	if fspath.Within(k.zones.dir, root) {

@@ -82,8 +82,8 @@ func (z *zones) resolveFrom(dir, name string) (string, error) {
 	return path, nil
 }
 
-// judge refuses a resolved path, or says whether it takes an approval.
-func (z *zones) judge(path string, u use) (ask bool, err error) {
+// checkPath refuses a resolved path, or says whether it takes an approval.
+func (z *zones) checkPath(path string, u use) (ask bool, err error) {
 	trusted, wider := z.readable, z.askRead
 	if u == writing {
 		trusted, wider = z.writable, z.askWrite
@@ -134,7 +134,7 @@ func (z *zones) access(name string, u use) belay.Access {
 	if u == writing {
 		access = belay.Access{Writes: []string{path}}
 	}
-	if ask, err := z.judge(path, u); ask && err == nil {
+	if ask, err := z.checkPath(path, u); ask && err == nil {
 		access.Ask = fmt.Sprintf("it would %s %s, outside the workspace", u, path)
 	}
 	return access
@@ -146,7 +146,7 @@ func (z *zones) locate(ctx context.Context, name string, u use) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	ask, err := z.judge(path, u)
+	ask, err := z.checkPath(path, u)
 	if err != nil {
 		return "", err
 	}
@@ -184,7 +184,7 @@ func (z *zones) anchor(path string) string {
 	return anchor
 }
 
-// openDir opens a folder that was judged.
+// openDir opens a folder that has passed checkPath.
 func (z *zones) openDir(path string) (nofollow.Dir, error) {
 	anchor := z.anchor(path)
 	if info, err := os.Lstat(anchor); err == nil && !info.IsDir() {
@@ -193,7 +193,7 @@ func (z *zones) openDir(path string) (nofollow.Dir, error) {
 	return nofollow.Open(anchor, path, false)
 }
 
-// openParent opens the folder of a file that was judged. With create, it makes
+// openParent opens the folder of a file that has passed checkPath. With create, it makes
 // that if need be.
 func (z *zones) openParent(path string, create bool) (nofollow.Dir, error) {
 	parent := filepath.Dir(path)
@@ -205,7 +205,7 @@ func (z *zones) openParent(path string, create bool) (nofollow.Dir, error) {
 	return dir, err
 }
 
-// open opens for reading a regular file that was judged.
+// open opens for reading a regular file that has passed checkPath.
 func (z *zones) open(path string) (*os.File, os.FileInfo, error) {
 	if path == filepath.Dir(path) {
 		return nil, nil, nofollow.ErrFolder

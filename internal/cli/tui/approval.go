@@ -12,25 +12,24 @@ import (
 	"github.com/belay/belay/internal/cli/tui/styled"
 )
 
-// A question is a call that waits for the person. Only a line that is typed from
-// its first key once the question is armed can answer it, so that no key that was
-// meant for something else ever does.
+// A question is a call that waits for the user's approval. Only a line that is begun after
+// the question is armed can answer it, so that keys typed ahead never approve a call.
 type question struct {
 	belay.Approval
 	rows          int
 	arming, armed bool
 }
 
-// readingTime is how long a question is on the screen before it is armed.
-const readingTime = 500 * time.Millisecond
+// armingDelay is how long a question is on the screen before it is armed.
+const armingDelay = 500 * time.Millisecond
 
-// arm is called whenever all that is finished has been printed.
+// arm starts the delay. Call it only once the question has been printed.
 func (q *question) arm() tea.Cmd {
 	if q == nil || q.arming {
 		return nil
 	}
 	q.arming = true
-	return later(readingTime, func(*chat) { q.armed = true })
+	return later(armingDelay, func(*chat) { q.armed = true })
 }
 
 // parseAnswer reads "y", "a", and "n" with any reason. "a bad idea" approves nothing.
@@ -47,7 +46,7 @@ func parseAnswer(line string) (d belay.Decision, ok bool) {
 	return d, false
 }
 
-// answer reports whether the line was taken for one, even if it came too early.
+// answer reports whether it consumed the line as an answer. One that came too early is dropped.
 func (c *chat) answer(line string) (tea.Cmd, bool) {
 	d, ok := parseAnswer(line)
 	q, session := c.question, c.Session
@@ -63,7 +62,7 @@ func (c *chat) answer(line string) (tea.Cmd, bool) {
 		err := session.Settle(c.ctx, d)
 		return action(func(c *chat) tea.Cmd {
 			if err != nil && !errors.Is(err, belay.ErrSettled) && c.job != nil {
-				c.note(styled.Red, explain(err))
+				c.note(styled.Red, errorText(err))
 				c.question = q
 			}
 			return nil
@@ -71,9 +70,9 @@ func (c *chat) answer(line string) (tea.Cmd, bool) {
 	}, true
 }
 
-// settle returns when the call is settled, here or by another process, or has
+// awaitDecision returns when the call is settled, here or by another process, or has
 // expired. It reports false if the call was left waiting.
-func (r runner) settle(ctx context.Context, a belay.Approval, after int64) bool {
+func (r runner) awaitDecision(ctx context.Context, a belay.Approval, after int64) bool {
 	if d, decided := r.Approve.Decide(a); decided {
 		return r.Session.Settle(ctx, d) == nil
 	}
@@ -99,7 +98,7 @@ func (r runner) settle(ctx context.Context, a belay.Approval, after int64) bool 
 	return false
 }
 
-// denyWaiting is for a person who has moved on, which is an answer of a kind.
+// denyWaiting denies the calls that still wait, since the user has asked for something else.
 func (r runner) denyWaiting(ctx context.Context, reason string) error {
 	waiting, err := r.Session.Waiting(ctx)
 	for _, a := range waiting {

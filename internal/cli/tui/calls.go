@@ -37,7 +37,7 @@ func (t *transcript) call(c belay.ToolCall) *call {
 	return t.calls[i]
 }
 
-// heading is a call in about two rows at most, where the arguments give way to the facts.
+// heading shows a call in about two rows. It cuts the arguments to leave room for the facts.
 func (t *transcript) heading(mark styled.Line, c *call, facts styled.Line) []styled.Line {
 	name := mark.Add(styled.Bold, " "+clip.Line(c.Name, 60))
 	if len(c.Args) > 0 && string(c.Args) != "{}" {
@@ -77,7 +77,8 @@ func (t *transcript) result(e belay.Event) {
 }
 
 func (t *transcript) facts(c *call, e belay.Event) (line styled.Line) {
-	r, add := e.Result, func(style styled.Style, fact string) { line = line.Add(styled.Dim, " · ").Add(style, fact) }
+	r := e.Result
+	add := func(style styled.Style, fact string) { line = line.Add(styled.Dim, " · ").Add(style, fact) }
 	p := cmp.Or(r.Process, &belay.Process{})
 	switch {
 	case r.Code == belay.CodeNonZeroExit && p.Signal != "":
@@ -95,7 +96,7 @@ func (t *transcript) facts(c *call, e belay.Event) (line styled.Line) {
 	if p.ResourceLimit != "" {
 		add(styled.Red, "hit the "+p.ResourceLimit+" limit")
 	}
-	// The tier is news once, and its absence every time.
+	// The tier is shown when it changes, and a missing sandbox every time.
 	if p.Sandbox == "off" {
 		add(styled.Yellow, "no sandbox")
 	} else if p.Sandbox != "" && p.Sandbox != t.sandbox {
@@ -123,7 +124,7 @@ func (t *transcript) tail(output string, n int) (rows []styled.Line) {
 		lines = lines[skipped:]
 		rows = append(rows, bar().First.Add(styled.Dim, fmt.Sprintf("… %d earlier lines", skipped)).Cut(t.width))
 	}
-	// The few lines of an error are worth several rows each.
+	// A short output may use several rows a line, so that an error can be read whole.
 	each := max(1, n/len(lines))
 	for _, line := range lines {
 		text := styled.Text(styled.Dim, clip.Chars(strings.TrimSuffix(line, "\r"), each*t.width))
@@ -138,7 +139,7 @@ func (t *transcript) quote(text string, style func(line string) styled.Style, li
 	for text != "" {
 		line, rest, _ := strings.Cut(text, "\n")
 		if limit > 0 && len(rows)+len(line)/t.width >= limit {
-			return append(rows, bar().First.Add(styled.Dim, "… "+size(text)+" more").Cut(t.width))
+			return append(rows, bar().First.Add(styled.Dim, "… "+describeSize(text)+" more").Cut(t.width))
 		}
 		rows, text = append(rows, styled.Text(style(line), strings.TrimSuffix(line, "\r")).Break(t.width, wrapped)...), rest
 	}
@@ -159,7 +160,7 @@ func (t *transcript) ask(a belay.Approval) int {
 	t.call(belay.ToolCall{ID: a.CallID, Name: a.Tool, Args: a.Args}).asked = true
 	heading := styled.Text(styled.Yellow|styled.Bold, a.Tool).Add(styled.Dim, " · "+a.Reason)
 	rows := append(heading.Wrap(t.width, styled.Hanging(styled.Text(styled.Yellow|styled.Bold, "? "))), t.quote(shown, style, 0)...)
-	t.print(alonePart, rows...)
+	t.print(blockPart, rows...)
 	return len(rows)
 }
 

@@ -22,8 +22,8 @@ import (
 	"github.com/belay/belay/skill"
 )
 
-// A Host wires agents for a chat, which calls one method at a time. After a
-// failure, the scene is still the one before.
+// A Host builds agents for a chat, which calls one method at a time. A method that
+// fails leaves the current scene in place.
 type Host interface {
 	// Open moves to a session, or to a new one if id is empty.
 	Open(ctx context.Context, id string) (Scene, error)
@@ -36,9 +36,9 @@ type Host interface {
 	Close() error
 }
 
-// A Scene is where a conversation takes place.
+// A Scene is the session, model and workspace that a chat works with.
 type Scene struct {
-	// Session has the caller that its turns are for.
+	// Session is already bound to the caller.
 	Session   *belay.Session
 	Model     belay.ModelInfo
 	Workspace string
@@ -54,7 +54,7 @@ type Scene struct {
 	History string
 }
 
-// stopTime is how long a job has to store its end, once nobody can be shown a wait.
+// stopTime is how long a cancelled job may take to store its outcome after the screen has closed.
 const stopTime = 10 * time.Second
 
 // Run holds a chat on standard input and output until the person leaves, which is
@@ -62,7 +62,7 @@ const stopTime = 10 * time.Second
 func Run(ctx context.Context, host Host, session string) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer stop()
-	stderr := new(diversion)
+	stderr := new(stderrRedirect)
 	if term.New(os.Stderr).IsTerminal() {
 		if err := stderr.begin(); err != nil {
 			return err

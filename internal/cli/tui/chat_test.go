@@ -23,7 +23,7 @@ func running(t *testing.T, width, height int) *chat {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := newChat(t.Context(), nil, &opening{Scene: Scene{Session: agent.Session("s")}})
+	c := newChat(t.Context(), nil, &loadedSession{Scene: Scene{Session: agent.Session("s")}})
 	c.Update(tea.WindowSizeMsg{Width: width, Height: height})
 	c.job = &job{started: time.Now(), cancel: func() {}}
 	return c
@@ -122,7 +122,7 @@ func TestAQuestionSaysThatItsCallHasScrolledAway(t *testing.T) {
 func TestAScriptsTurnIsLeftToResume(t *testing.T) {
 	c := running(t, 80, 24)
 	c.job = nil
-	c.enter(&opening{c.Scene, []belay.Event{{Type: belay.EventRunStarted}, {Type: "call_requested"}}})
+	c.enter(&loadedSession{c.Scene, []belay.Event{{Type: belay.EventRunStarted}, {Type: "call_requested"}}})
 	c.resume("")
 	if c.job != nil || !strings.Contains(fmt.Sprint(c.finished), "belay resume s") {
 		t.Errorf("the chat said %q", c.finished)
@@ -174,7 +174,7 @@ func TestWhateverIsSaidFitsTheScreenAsText(t *testing.T) {
 }
 
 func TestLogLinesAreDiverted(t *testing.T) {
-	before, d := os.Stderr, new(diversion)
+	before, d := os.Stderr, new(stderrRedirect)
 	if err := d.begin(); err != nil {
 		t.Fatal(err)
 	}

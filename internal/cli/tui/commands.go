@@ -33,7 +33,7 @@ func commands() []command {
 		{"/compact", "", "summarise the history, to make room", (*chat).compact, false},
 		{"/resume", "", "go on with a turn that was stopped or has failed", (*chat).resume, false},
 		{"/sessions", "[ID]", "take up an earlier session", (*chat).sessions, false},
-		{"/new", "", "start a new session", (*chat).move, false},
+		{"/new", "", "start a new session", (*chat).openSession, false},
 		{"/skills", "", "list the skills", (*chat).skills, true},
 		{"/help", "", "list the commands and keys", (*chat).help, true},
 		{"/quit", "", "leave", (*chat).leave, true},
@@ -68,7 +68,7 @@ func (c *chat) menu() []command {
 	return nil
 }
 
-// command reports whether it ran one. If not, the hint says why.
+// command runs the command in line, and reports whether it could. If not, the hint says why.
 func (c *chat) command(line string) bool {
 	word, argument, _ := strings.Cut(line, " ")
 	var problem string
@@ -79,8 +79,8 @@ func (c *chat) command(line string) bool {
 			names = append(names, each.name)
 		}
 		problem = "No such command: see /help, or start with a space to send it as text."
-		if suggest.Nearest(word, names) != "" {
-			problem = "No such command. Did you mean " + suggest.Nearest(word, names) + "?"
+		if near := suggest.Nearest(word, names); near != "" {
+			problem = "No such command. Did you mean " + near + "?"
 		}
 	case len(found) > 1:
 		return false // the menu shows them
@@ -123,8 +123,8 @@ func (c *chat) model(name string) {
 	})
 }
 
-// amend is a job that adds to the log outside a run, and says what it has done.
-func (c *chat) amend(label string, work func(context.Context) error, report func(added []belay.Event) string) {
+// startLogged starts a job that appends to the log outside a run, and reports on its events.
+func (c *chat) startLogged(label string, work func(context.Context) error, report func(added []belay.Event) string) {
 	session := c.Session
 	c.start(label, func(ctx context.Context) (func(*chat), error) {
 		last, err := lastSeq(ctx, session)
@@ -150,7 +150,7 @@ func (c *chat) compact(string) {
 		c.note(styled.Dim, nothing)
 		return
 	}
-	c.amend("Summarising", c.Session.Compact, func(added []belay.Event) string {
+	c.startLogged("Summarising", c.Session.Compact, func(added []belay.Event) string {
 		if slices.ContainsFunc(added, func(e belay.Event) bool { return e.Type == belay.EventCompacted }) {
 			return summarised
 		}
@@ -191,7 +191,7 @@ func (c *chat) diff(string) {
 		patch, err := scene.Diff(ctx)
 		return func(c *chat) {
 			rows := c.quote(withoutBinary(patch), styled.DiffStyle, patchRows)
-			c.print(alonePart, rows...)
+			c.print(blockPart, rows...)
 			if patch == "" && err == nil {
 				c.note(styled.Dim, "This session has changed nothing.")
 			} else if len(rows) > patchRows {
@@ -208,7 +208,7 @@ func (c *chat) diff(string) {
 		c.send(action(func(c *chat) tea.Cmd {
 			show(c)
 			if err != nil {
-				c.note(styled.Red, explain(err))
+				c.note(styled.Red, errorText(err))
 			}
 			return nil
 		}))
@@ -230,7 +230,7 @@ func (c *chat) moveFiles(way changes.Direction, argument string) {
 		return
 	}
 	r, summary := runner{c.Scene, c.send}, ""
-	c.amend("Putting files back", func(ctx context.Context) (err error) {
+	c.startLogged("Putting files back", func(ctx context.Context) (err error) {
 		if err = r.denyWaiting(ctx, fmt.Sprintf("the user asked to %s instead", way)); err == nil {
 			summary, err = c.host.Move(ctx, way, skip)
 		}

@@ -12,7 +12,7 @@ import (
 // complete is Tab. It opens a paste, completes a command or a path, or indents.
 func (c *chat) complete() {
 	e := &c.editor
-	word := join(e.cells[e.skip(e.cursor, -1, func(c cell) bool { return c.label == "" && c.isInk() }):e.cursor])
+	word := join(e.cells[e.skip(e.cursor, -1, func(c cell) bool { return c.label == "" && c.nonSpace() }):e.cursor])
 	switch menu := c.menu(); {
 	case e.empty():
 	case len(menu) > 0:
@@ -58,7 +58,7 @@ func (c *chat) completePath(typed string) {
 			common = common[:len(common)-1]
 		}
 	}
-	c.editor.answers = nil // it is no longer all typed
+	c.editor.answers = nil // a completion is not typed, so it cannot answer a question
 	c.editor.insert(common[min(len(start), len(common)):])
 	if len(names) > maxOffered {
 		names = append(names[:maxOffered], "…")

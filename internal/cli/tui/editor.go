@@ -69,7 +69,7 @@ func (e *editor) paste(text string) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.ToValidUTF8(text, "\uFFFD"))
 	e.answers = nil
 	if len(text) > maxOpenBytes || strings.Count(text, "\n") > maxOpenLines {
-		e.replace(e.cursor, e.cursor, cell{text, "[pasted " + size(text) + "]"})
+		e.replace(e.cursor, e.cursor, cell{text, "[pasted " + describeSize(text) + "]"})
 	} else {
 		e.insert(text)
 	}
@@ -78,7 +78,7 @@ func (e *editor) paste(text string) {
 // maxOpenedBytes bounds the work of a redraw.
 const maxOpenedBytes = 32 << 10
 
-// openPaste makes the one before the cursor text that can be edited, unless it is too long.
+// openPaste turns the paste before the cursor into editable text, unless it is too long.
 func (e *editor) openPaste() bool {
 	text := e.cells[e.cursor-1].text
 	if len(text) > maxOpenedBytes {
@@ -125,7 +125,7 @@ func (e *editor) edit(key string) {
 	case "delete", "ctrl+d":
 		e.replace(e.cursor, next)
 	case "ctrl+w":
-		e.kill(e.word(-1, cell.isInk), e.cursor)
+		e.kill(e.word(-1, cell.nonSpace), e.cursor)
 	case "alt+backspace", "ctrl+backspace":
 		e.kill(e.word(-1, inWord), e.cursor)
 	case "alt+d", "ctrl+delete":
@@ -140,7 +140,7 @@ func (e *editor) edit(key string) {
 	}
 }
 
-// skip goes from a place in a direction, past the cells that pass a test.
+// skip returns the position reached by going from at, by step, over the cells that pass.
 func (e *editor) skip(at, step int, pass func(cell) bool) int {
 	for i := at + min(step, 0); i >= 0 && i < len(e.cells) && pass(e.cells[i]); i += step {
 		at += step
@@ -152,7 +152,7 @@ func (e *editor) word(step int, inWord func(cell) bool) int {
 	return e.skip(e.skip(e.cursor, step, func(c cell) bool { return !inWord(c) }), step, inWord)
 }
 
-func (c cell) isInk() bool { return strings.TrimSpace(c.text) != "" }
+func (c cell) nonSpace() bool { return strings.TrimSpace(c.text) != "" }
 
 func (c cell) shown() styled.Line {
 	switch {
@@ -216,8 +216,8 @@ func (e *editor) view(width, height int) (rows []styled.Line, y int, before styl
 	return rows, y - top, e.line(starts[y], e.cursor)
 }
 
-// climb moves the cursor a row up or down, and reports whether there is one.
-func (e *editor) climb(width, step int) bool {
+// moveRow moves the cursor a row up or down, and reports whether there is one.
+func (e *editor) moveRow(width, step int) bool {
 	starts := e.starts(width)
 	y := e.row(starts)
 	if y+step < 0 || y+step >= len(starts) {

@@ -55,7 +55,7 @@ func TestTheEditorShowsAllAndKeepsItsCursorInside(t *testing.T) {
 			_, from, _ := e.view(width, 1000)
 			switch move := map[string]int{"up": -1, "down": 1}[step]; {
 			case move != 0:
-				if e.climb(width, move) && e.row(e.starts(width)) != from+move {
+				if e.moveRow(width, move) && e.row(e.starts(width)) != from+move {
 					t.Fatalf("%s led from row %d to %d", step, from, e.row(e.starts(width)))
 				}
 			case len(step) < 4 || step == "word":
@@ -92,10 +92,10 @@ func TestHistoryIsKeptAndBounded(t *testing.T) {
 	e.insert("draft")
 	h := loadHistory(path)
 	for i, step := range []struct {
-		step         int
-		sought, want string
+		step        int
+		query, want string
 	}{{-1, "", "last"}, {+1, "", "draft"}, {-1, "two", "Two\nlines"}, {-1, "", "old"}, {-1, "absent", "old"}} {
-		h.recall(&e, step.step, step.sought)
+		h.recall(&e, step.step, step.query)
 		if e.text() != step.want {
 			t.Errorf("step %d: got %.40q, want %q", i, e.text(), step.want)
 		}

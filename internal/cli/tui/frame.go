@@ -11,14 +11,14 @@ import (
 	"github.com/charmbracelet/x/ansi"
 )
 
-// A frame is what the live rows last were, down to the cursor.
+// A frame is the shape of the live rows as they were last drawn, down to the cursor.
 type frame struct {
 	widths []int // of the rows above the cursor's
 	column int
 }
 
-// settlingTime is the longest that a terminal takes to report its new size.
-const settlingTime = 400 * time.Millisecond
+// resizeDelay is the longest that a terminal takes to report its new size.
+const resizeDelay = 400 * time.Millisecond
 
 // followReflow keeps a narrowed window from leaving pieces of the live rows behind.
 // Most terminals rewrap them, which puts the cursor further from the first one than
@@ -29,7 +29,7 @@ func (c *chat) followReflow(width int) {
 		return
 	}
 	extra := 0
-	if time.Since(c.printed) > settlingTime && rewraps() {
+	if time.Since(c.printed) > resizeDelay && rewraps() {
 		extra = c.frame.column / width
 		for _, w := range c.frame.widths {
 			extra += max(0, w-1) / width

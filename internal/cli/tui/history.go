@@ -18,8 +18,8 @@ type history struct {
 	// at is the entry in the editor. Past the last one, it is the draft.
 	at    int
 	draft []cell
-	// sought is what a search looks for.
-	sought string
+	// query is what a search looks for.
+	query string
 }
 
 const (
@@ -27,7 +27,7 @@ const (
 	maxEntrySize   = 32 << 10
 )
 
-// loadHistory reads the end of the file, and drops the rest once that is as long.
+// loadHistory reads the last maxHistorySize of the file, and trims a file of over twice that.
 func loadHistory(path string) *history {
 	h := &history{path: path}
 	f, err := os.Open(path)
@@ -61,7 +61,7 @@ func (h *history) add(entry string, store bool) {
 		if store && h.path != "" && len(entry) <= maxEntrySize && !strings.HasPrefix(entry, " ") {
 			if err := appendEntry(h.path, entry); err != nil {
 				h.path = ""
-				go slog.Warn("belay: what is typed will not be kept", "error", err) // which comes back as a message
+				go slog.Warn("belay: what is typed will not be kept", "error", err) // a log line is sent to Update, which is running
 			}
 		}
 	}
@@ -77,15 +77,15 @@ func appendEntry(path, entry string) error {
 	return json.NewEncoder(f).Encode(entry)
 }
 
-// recall puts in the editor the nearest entry in a direction that has some text.
-func (h *history) recall(e *editor, step int, sought string) bool {
-	now, sought := e.text(), strings.ToLower(sought)
+// recall puts in the editor the nearest entry that contains query, going back or forward by step.
+func (h *history) recall(e *editor, step int, query string) bool {
+	now, query := e.text(), strings.ToLower(query)
 	for at := h.at + step; at >= 0 && at <= len(h.entries); at += step {
 		switch {
 		case at == len(h.entries):
 			e.set("")
 			e.replace(0, 0, h.draft...)
-		case h.entries[at] == now || !strings.Contains(strings.ToLower(h.entries[at]), sought):
+		case h.entries[at] == now || !strings.Contains(strings.ToLower(h.entries[at]), query):
 			continue
 		default:
 			if h.at == len(h.entries) {

@@ -43,10 +43,10 @@ func (c *chat) start(label string, work func(context.Context) (func(*chat), erro
 			if err != nil && stopped {
 				c.note(styled.Yellow, "Interrupted.")
 			} else if err != nil {
-				c.note(styled.Red, explain(err))
+				c.note(styled.Red, errorText(err))
 			}
 			if err != nil || stopped {
-				c.takeBack()
+				c.restoreUnsent()
 			}
 			return nil
 		}))
@@ -58,7 +58,7 @@ func (c *chat) interrupt() {
 	c.job.cancel()
 }
 
-func explain(err error) string {
+func errorText(err error) string {
 	failure, typed := errors.AsType[*belay.Error](err)
 	switch {
 	case errors.Is(err, belay.ErrBusy):

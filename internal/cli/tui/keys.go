@@ -43,14 +43,14 @@ func (c *chat) press(msg tea.KeyPressMsg) tea.Cmd {
 	case "tab":
 		c.complete()
 	case "up", "ctrl+p":
-		c.climb(-1)
+		c.moveRow(-1)
 	case "down", "ctrl+n":
-		c.climb(+1)
+		c.moveRow(+1)
 	case "ctrl+r":
 		if !again {
-			c.history.sought, c.history.at = e.text(), len(c.history.entries)
+			c.history.query, c.history.at = e.text(), len(c.history.entries)
 		}
-		if !c.history.recall(e, -1, c.history.sought) {
+		if !c.history.recall(e, -1, c.history.query) {
 			c.hint = styled.Text(styled.Dim, "No earlier prompt has that.")
 		}
 	case "esc":
@@ -80,7 +80,7 @@ func (c *chat) press(msg tea.KeyPressMsg) tea.Cmd {
 	return nil
 }
 
-// cancel is Ctrl-C, which stops one more thing each time.
+// cancel handles Ctrl-C: it interrupts the job, or else clears the line, or else leaves when pressed again.
 func (c *chat) cancel(again bool) {
 	switch {
 	case c.job != nil && !c.job.stopping:
@@ -105,8 +105,8 @@ func (c *chat) leave(string) {
 	}
 }
 
-func (c *chat) climb(step int) {
-	if !c.editor.climb(c.width-indent, step) {
+func (c *chat) moveRow(step int) {
+	if !c.editor.moveRow(c.width-indent, step) {
 		c.history.recall(&c.editor, step, "")
 	}
 }

@@ -23,10 +23,10 @@ type prompt struct {
 type promptState int
 
 const (
-	held     promptState = iota
-	opens                // the turn that is starting
-	steering             // on its way to the log
-	queued               // in the log
+	promptHeld     promptState = iota
+	promptStarting             // it is the prompt of the turn that is starting
+	promptSteering             // on its way to the log
+	promptQueued               // in the log
 )
 
 func (c *chat) find(state promptState) *prompt {
@@ -38,9 +38,9 @@ func (c *chat) find(state promptState) *prompt {
 
 // deliver sends the next prompt: to the turn in progress, or else to a new one.
 func (c *chat) deliver() tea.Cmd {
-	p := c.find(held)
+	p := c.find(promptHeld)
 	switch {
-	case p == nil || c.leaving || c.first != nil || c.find(steering) != nil:
+	case p == nil || c.leaving || c.first != nil || c.find(promptSteering) != nil:
 		return nil
 	case c.job == nil:
 		c.begin(p)
@@ -48,14 +48,14 @@ func (c *chat) deliver() tea.Cmd {
 	case !c.job.steerable:
 		return nil
 	}
-	p.state = steering
+	p.state = promptSteering
 	j, session := c.job, c.Session
 	return func() tea.Msg {
 		err := session.Steer(c.ctx, p.text)
 		return action(func(c *chat) tea.Cmd {
-			p.state = queued
+			p.state = promptQueued
 			if err != nil { // the turn has just ended, so this starts the next
-				p.state, j.steerable = held, false
+				p.state, j.steerable = promptHeld, false
 			}
 			return nil
 		})
@@ -63,7 +63,7 @@ func (c *chat) deliver() tea.Cmd {
 }
 
 func (c *chat) begin(p *prompt) {
-	p.state = opens
+	p.state = promptStarting
 	r := runner{c.Scene, c.send}
 	c.start("Working", func(ctx context.Context) (func(*chat), error) {
 		err := r.follow(ctx, r.Session.Send(ctx, belay.Text(p.text)))
@@ -81,7 +81,7 @@ func (c *chat) resume(string) {
 		c.note(styled.Dim, "No turn is unfinished. To take up an earlier session: /sessions")
 		return
 	}
-	if c.direct { // whose tool this agent may lack, and then the work would be lost
+	if c.direct { // this agent may lack the call's tool, and resuming would then lose the work
 		c.note(styled.Yellow, "This turn is a program's own call. To go on: belay resume "+term.Quote(c.Session.ID()))
 		return
 	}
@@ -91,23 +91,23 @@ func (c *chat) resume(string) {
 
 // delivered takes off the queue the prompt that has become a message.
 func (c *chat) delivered(text string) {
-	i := slices.IndexFunc(c.queue, func(p *prompt) bool { return p.state == opens })
+	i := slices.IndexFunc(c.queue, func(p *prompt) bool { return p.state == promptStarting })
 	if i >= 0 {
-		// The steering that a stopped turn did not get to is read first, with no event.
+		// The model first reads the steering that a stopped turn left. No event announces that.
 		for _, earlier := range c.queue[:i] {
 			c.prompt(earlier.text)
 		}
 		c.queue = c.queue[i+1:]
-	} else if i = slices.IndexFunc(c.queue, func(p *prompt) bool { return p.text == text }); i >= 0 {
+	} else if i := slices.IndexFunc(c.queue, func(p *prompt) bool { return p.text == text }); i >= 0 {
 		c.queue = slices.Delete(c.queue, i, i+1)
 	}
 }
 
-// takeBack returns to the editor what was not sent, after a failure or an interrupt.
-func (c *chat) takeBack() {
+// restoreUnsent returns to the editor what was not sent, after a failure or an interrupt.
+func (c *chat) restoreUnsent() {
 	var texts []string
 	c.queue = slices.DeleteFunc(c.queue, func(p *prompt) bool {
-		unsent := p.state == held || p.state == opens
+		unsent := p.state == promptHeld || p.state == promptStarting
 		if unsent {
 			texts = append(texts, p.text)
 		}
@@ -128,7 +128,7 @@ func (c *chat) observe(e belay.Event) {
 	case e.Outcome != nil:
 		c.job.steerable = false
 		if e.Outcome.Status != belay.RunSuccess {
-			c.takeBack()
+			c.restoreUnsent()
 		}
 	}
 	c.count(e)
@@ -144,7 +144,7 @@ type runner struct {
 func (r runner) follow(ctx context.Context, events iter.Seq2[belay.Event, error]) error {
 	finished := false
 	for e, err := range events {
-		if err != nil && !finished { // otherwise the outcome has said it
+		if err != nil && !finished { // after an outcome, the error only repeats it
 			return err
 		}
 		if err != nil {
@@ -154,7 +154,7 @@ func (r runner) follow(ctx context.Context, events iter.Seq2[belay.Event, error]
 		r.send(e)
 		switch {
 		case e.Approval != nil:
-			r.settle(ctx, *e.Approval, e.Seq)
+			r.awaitDecision(ctx, *e.Approval, e.Seq)
 		case e.Type == belay.EventToolStarted:
 			r.preview(ctx, *e.Call)
 		}
@@ -172,7 +172,7 @@ func (r runner) resume(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(waiting) == 0 || !r.settle(ctx, waiting[0], last) {
+		if len(waiting) == 0 || !r.awaitDecision(ctx, waiting[0], last) {
 			break
 		}
 	}
@@ -192,7 +192,7 @@ func lastSeq(ctx context.Context, s *belay.Session) (last int64, _ error) {
 	return last, nil
 }
 
-// preview gets a call's diff, which no result has. A call does not begin until its
+// preview gets a call's diff, which its result does not carry. A call does not begin until its
 // start has been yielded, so the file is still as it was.
 func (r runner) preview(ctx context.Context, call belay.ToolCall) {
 	i := slices.IndexFunc(r.Tools, func(t *belay.Tool) bool { return t.Name == call.Name })

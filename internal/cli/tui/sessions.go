@@ -16,19 +16,19 @@ import (
 	"github.com/belay/belay/internal/cli/tui/styled"
 )
 
-// An opening is a scene, with what has happened there so far.
-type opening struct {
+// A loadedSession is a scene with its session's stored events.
+type loadedSession struct {
 	Scene
 	events []belay.Event
 }
 
-func open(ctx context.Context, host Host, id string) (*opening, error) {
+func open(ctx context.Context, host Host, id string) (*loadedSession, error) {
 	scene, err := host.Open(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	events, err := read(ctx, scene.Session, 0)
-	return &opening{scene, events}, err
+	return &loadedSession{scene, events}, err
 }
 
 func read(ctx context.Context, s *belay.Session, after int64) (events []belay.Event, _ error) {
@@ -43,8 +43,8 @@ func read(ctx context.Context, s *belay.Session, after int64) (events []belay.Ev
 	return events, nil
 }
 
-// move takes up a session, or a new one.
-func (c *chat) move(id string) {
+// openSession switches to a session, or to a new one if id is empty.
+func (c *chat) openSession(id string) {
 	c.start("Opening", func(ctx context.Context) (func(*chat), error) {
 		o, err := open(ctx, c.host, id)
 		if o == nil {
@@ -54,19 +54,19 @@ func (c *chat) move(id string) {
 	})
 }
 
-// replayed is about how many of a session's last events are shown again.
-const replayed = 80
+// replayedEvents is about how many of a session's last events are shown again.
+const replayedEvents = 80
 
-func (c *chat) enter(o *opening) {
+func (c *chat) enter(o *loadedSession) {
 	c.Scene, c.tally, c.calls, c.sandbox = o.Scene, tally{}, nil, ""
-	c.queue = slices.DeleteFunc(c.queue, func(p *prompt) bool { return p.state == queued }) // they stay with their session
-	facts := strings.Join([]string{"", c.Model.Name, tilde(c.Workspace), "session " + c.Session.ID()}, " · ")
-	c.print(alonePart, styled.Text(styled.Bold, "belay").Add(styled.Dim, facts).Wrap(c.width, styled.Margin{Rest: styled.Spaces(indent)})...)
+	c.queue = slices.DeleteFunc(c.queue, func(p *prompt) bool { return p.state == promptQueued }) // they stay with their session
+	facts := strings.Join([]string{"", c.Model.Name, abbreviateHome(c.Workspace), "session " + c.Session.ID()}, " · ")
+	c.print(blockPart, styled.Text(styled.Bold, "belay").Add(styled.Dim, facts).Wrap(c.width, styled.Margin{Rest: styled.Spaces(indent)})...)
 	if c.Recalled != "" {
 		c.note(styled.Dim, "With the flags of its last turn: "+c.Recalled)
 	}
 
-	from := max(0, len(o.events)-replayed)
+	from := max(0, len(o.events)-replayedEvents)
 	for from > 0 && o.events[from].Message == nil {
 		from--
 	}
@@ -75,7 +75,7 @@ func (c *chat) enter(o *opening) {
 	}
 	for i, e := range o.events {
 		c.count(e)
-		// How to go on from a stop is news only at the end.
+		// Advice on how to resume applies only to the last outcome.
 		stale := e.Outcome != nil && e.Outcome.Status != belay.RunSuccess && i < len(o.events)-1
 		if i >= from && !stale || e.Type == belay.EventRunStarted {
 			c.show(e)
@@ -87,7 +87,7 @@ func (c *chat) enter(o *opening) {
 	}
 }
 
-func tilde(path string) string {
+func abbreviateHome(path string) string {
 	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path+string(filepath.Separator), home+string(filepath.Separator)) {
 		return "~" + path[len(home):]
 	}
@@ -95,16 +95,16 @@ func tilde(path string) string {
 }
 
 func (c *chat) sessions(id string) {
-	present := c.Session.ID()
+	current := c.Session.ID()
 	c.start("Looking for sessions", func(ctx context.Context) (func(*chat), error) {
 		if id != "" {
 			if err := c.host.Find(ctx, id); err != nil {
 				return nil, err
 			}
-			return func(c *chat) { c.move(id) }, nil
+			return func(c *chat) { c.openSession(id) }, nil
 		}
 		list, err := c.host.Sessions(ctx)
-		list = slices.DeleteFunc(list, func(s belay.SessionInfo) bool { return s.ID == present })
+		list = slices.DeleteFunc(list, func(s belay.SessionInfo) bool { return s.ID == current })
 		return func(c *chat) {
 			if len(list) > 0 {
 				c.picker = &picker{sessions: list}
@@ -142,7 +142,7 @@ func (c *chat) pick(key string) bool {
 		if len(list) == 0 || c.job != nil {
 			break
 		}
-		c.move(list[p.chosen].ID)
+		c.openSession(list[p.chosen].ID)
 		fallthrough
 	case "esc", "ctrl+c":
 		c.picker, c.pressed = nil, ""

@@ -11,16 +11,16 @@ import (
 	"github.com/belay/belay/internal/cli/term"
 )
 
-// A diversion takes the lines of [os.Stderr] and of the default logger, which would
+// A stderrRedirect takes the lines of [os.Stderr] and of the default logger, which would
 // otherwise land in the middle of what is being drawn. The descriptor stays as it
 // is, so a crash is still reported.
-type diversion struct {
+type stderrRedirect struct {
 	sink    atomic.Pointer[func(string)]
 	restore func()
 }
 
-// begin must come before anything that keeps the stream or the logger.
-func (d *diversion) begin() error {
+// begin must be called before anything saves a reference to os.Stderr or the default logger.
+func (d *stderrRedirect) begin() error {
 	terminal, logger := os.Stderr, slog.Default()
 	r, w, err := os.Pipe()
 	if err != nil {
@@ -50,11 +50,11 @@ func (d *diversion) begin() error {
 		w.Close()
 		select {
 		case <-drained:
-		case <-time.After(time.Second): // a child has the pipe still
+		case <-time.After(time.Second): // a child process still holds the pipe
 		}
 	}
 	return nil
 }
 
 // to sends lines to a function, or if that is nil, to the terminal.
-func (d *diversion) to(sink func(string)) { d.sink.Store(&sink) }
+func (d *stderrRedirect) to(sink func(string)) { d.sink.Store(&sink) }

@@ -50,9 +50,9 @@ func usageFacts(u belay.Usage) (facts []string) {
 	if u.InputTokens+u.OutputTokens > 0 {
 		cached := ""
 		if u.CachedTokens > 0 {
-			cached = " (" + round(u.CachedTokens) + " cached)"
+			cached = " (" + shortCount(u.CachedTokens) + " cached)"
 		}
-		facts = append(facts, round(u.InputTokens)+" tokens in"+cached+", "+round(u.OutputTokens)+" out")
+		facts = append(facts, shortCount(u.InputTokens)+" tokens in"+cached+", "+shortCount(u.OutputTokens)+" out")
 	}
 	if u.Cost >= 0.1 {
 		facts = append(facts, fmt.Sprintf("$%.2f", u.Cost))
@@ -62,7 +62,7 @@ func usageFacts(u belay.Usage) (facts []string) {
 	return facts
 }
 
-func round(n int) string {
+func shortCount(n int) string {
 	switch {
 	case n < 1000:
 		return strconv.Itoa(n)
@@ -72,8 +72,8 @@ func round(n int) string {
 	return fmt.Sprintf("%.2fM", float64(n)/1e6)
 }
 
-// size describes how long a text is.
-func size(text string) string {
+// describeSize returns, for example, "3 lines" or "80 bytes".
+func describeSize(text string) string {
 	if lines := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1; lines > 1 {
 		return strconv.Itoa(lines) + " lines"
 	}

@@ -23,20 +23,20 @@ type transcript struct {
 	finished []styled.Line
 	last     part
 
-	reply    markdown.Stream
-	streamed bool   // some of the reply has come
-	thought  string // the end of the reasoning in progress
-	calls    []*call
-	sandbox  string // the tier that was last named
-	began    time.Time
+	reply     markdown.Stream
+	streamed  bool   // some of the reply has come
+	reasoning string // the end of the reasoning in progress
+	calls     []*call
+	sandbox   string // the tier that was last named
+	began     time.Time
 }
 
-// A part is a kind of thing in a transcript. A blank row sets one off from another.
+// A part is a kind of row. A blank row separates different kinds, and each block from the next.
 type part int
 
 const (
 	noPart part = iota
-	alonePart
+	blockPart
 	replyPart
 	callsPart
 	notesPart
@@ -49,13 +49,15 @@ func (t *transcript) resize(width int) {
 	t.reply.Width, t.reply.Marks = t.width-indent, !t.colour
 }
 
-func (t *transcript) apart(p part) bool { return t.last != noPart && (p != t.last || p == alonePart) }
+func (t *transcript) needsGap(p part) bool {
+	return t.last != noPart && (p != t.last || p == blockPart)
+}
 
 func (t *transcript) print(p part, rows ...styled.Line) {
 	if len(rows) == 0 {
 		return
 	}
-	if t.apart(p) {
+	if t.needsGap(p) {
 		t.finished = append(t.finished, nil)
 	}
 	t.finished, t.last = append(t.finished, rows...), p
@@ -85,9 +87,9 @@ func (t *transcript) prompt(text string) {
 	head := clip.Head(text, promptRows*t.width*4)
 	rows := t.paragraph(styled.Text(styled.Cyan|styled.Bold, "> "), styled.Bold, head)
 	if len(rows) > promptRows || head != text {
-		rows = append(rows[:min(len(rows), promptRows/2)], styled.Text(styled.Dim, "  … "+size(text)+" in all").Cut(t.width))
+		rows = append(rows[:min(len(rows), promptRows/2)], styled.Text(styled.Dim, "  … "+describeSize(text)+" in all").Cut(t.width))
 	}
-	t.print(alonePart, rows...)
+	t.print(blockPart, rows...)
 }
 
 func indented(rows []styled.Line) []styled.Line {
@@ -106,9 +108,9 @@ func (t *transcript) show(e belay.Event) {
 	case belay.EventRunStarted:
 		t.began = e.Time
 	case belay.EventReasoningDelta:
-		t.thought = clip.Tail(t.thought+e.Text, 2000)
+		t.reasoning = clip.Tail(t.reasoning+e.Text, 2000)
 	case belay.EventTextDelta:
-		t.streamed, t.thought = true, ""
+		t.streamed, t.reasoning = true, ""
 		t.print(replyPart, indented(t.reply.Write(e.Text))...)
 	case belay.EventMessage:
 		// One outside any turn was seeded by a program, as after an undo.
@@ -159,10 +161,10 @@ func (t *transcript) message(m *belay.Message) {
 
 func (t *transcript) endReply() {
 	t.print(replyPart, indented(t.reply.End())...)
-	t.streamed, t.thought = false, ""
+	t.streamed, t.reasoning = false, ""
 }
 
-// endRun leaves nothing live, however the run ended.
+// endRun finishes the reply and stops the calls' spinners, however the run ended.
 func (t *transcript) endRun() {
 	t.endReply()
 	for _, c := range t.calls {
@@ -176,7 +178,7 @@ func (t *transcript) attempt(a *belay.Attempt) {
 		void = " The reply above is void."
 	}
 	t.endReply()
-	if a.Status == "retry" { // otherwise the outcome says it
+	if a.Status == "retry" { // the outcome reports a final failure
 		reason, _, _ := strings.Cut(a.Reason, "\n")
 		t.note(styled.Yellow, fmt.Sprintf("Attempt %d failed (%s): %s.%s Trying again in %s.", a.Number, a.ErrorCode,
 			strings.TrimRight(clip.Line(reason, 300), "."), void, term.Duration(time.Duration(a.RetryInMS)*time.Millisecond)))
@@ -204,7 +206,7 @@ func (t *transcript) outcome(e belay.Event) {
 	}
 }
 
-// table prints names, with what there is to say of each beside it.
+// table prints names and their descriptions in two columns.
 func (t *transcript) table(entries [][2]string) {
 	widest := 0
 	for _, e := range entries {
@@ -220,5 +222,5 @@ func (t *transcript) table(entries [][2]string) {
 		}
 		rows = append(rows, styled.Text(styled.Plain, e[1]).Wrap(t.width, styled.Hanging(name))...)
 	}
-	t.print(alonePart, rows...)
+	t.print(blockPart, rows...)
 }

@@ -26,14 +26,14 @@ type chat struct {
 	queue    []*prompt
 	question *question
 	picker   *picker
-	// hint stands in the footer until the next key.
+	// hint replaces the footer until the next key.
 	hint styled.Line
 
 	height int
 	method ansi.Method
 	frame  frame
 	// first is shown once the terminal's size is known.
-	first *opening
+	first *loadedSession
 	// printing is set while rows are on their way to the scrollback.
 	printing bool
 	printed  time.Time
@@ -42,13 +42,13 @@ type chat struct {
 	pressed string
 	// after is what to do once all is printed and the live rows are gone.
 	after tea.Cmd
-	// leaving waits for the job, unless that is abandoned.
+	// leaving quits once the job has ended, or at once if abandoned is set too.
 	leaving, abandoned bool
-	// blank is set while the terminal is someone else's.
+	// blank hides the live rows while the chat is suspended or quitting.
 	blank bool
 }
 
-// The messages of the chat's own.
+// The chat's own messages.
 type (
 	// An action changes the chat on behalf of another goroutine.
 	action func(*chat) tea.Cmd
@@ -56,7 +56,7 @@ type (
 	logged string
 )
 
-func newChat(ctx context.Context, host Host, first *opening) *chat {
+func newChat(ctx context.Context, host Host, first *loadedSession) *chat {
 	c := &chat{Scene: first.Scene, ctx: ctx, host: host, first: first, history: loadHistory(first.History)}
 	c.colour = os.Getenv("NO_COLOR") == ""
 	c.resize(80)
@@ -96,8 +96,8 @@ func (c *chat) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	return c, tea.Batch(cmd, c.deliver(), c.flush(), c.tick())
 }
 
-// flush prints the finished rows, one batch at a time, since commands run in no
-// order. When there are none, it does what was waiting for that.
+// flush prints the finished rows, one batch at a time, since commands run in any
+// order. Once all are printed, it quits, suspends or arms the question, as is due.
 func (c *chat) flush() tea.Cmd {
 	switch {
 	case c.printing || c.blank || c.first != nil:
@@ -111,7 +111,7 @@ func (c *chat) flush() tea.Cmd {
 			text.WriteString(row.Render(c.colour))
 		}
 		if text.Len() == 0 {
-			text.WriteByte(' ') // nothing would not be printed
+			text.WriteByte(' ') // Println skips an empty string
 		}
 		c.finished, c.printing, c.printed = nil, true, time.Now()
 		return tea.Sequence(tea.Println(text.String()), func() tea.Msg {

@@ -51,16 +51,16 @@ func since(t time.Time) string { return max(0, time.Since(t)).Truncate(time.Seco
 func (c *chat) progress() (rows []styled.Line) {
 	p := replyPart
 	rows = indented(c.reply.Pending())
-	if c.thought != "" && rows == nil {
-		thought := c.paragraph(styled.Spaces(indent), styled.Dim|styled.Italic, strings.Join(strings.Fields(c.thought), " "))
-		rows = thought[max(0, len(thought)-3):]
+	if c.reasoning != "" && rows == nil {
+		reasoning := c.paragraph(styled.Spaces(indent), styled.Dim|styled.Italic, strings.Join(strings.Fields(c.reasoning), " "))
+		rows = reasoning[max(0, len(reasoning)-3):]
 	}
 	for _, call := range c.calls {
 		if !call.started.IsZero() {
 			p, rows = callsPart, append(rows, c.heading(spinner(), call, styled.Text(styled.Dim, " · "+since(call.started)))...)
 		}
 	}
-	if len(rows) > 0 && c.apart(p) {
+	if len(rows) > 0 && c.needsGap(p) {
 		rows = slices.Insert(rows, 0, nil)
 	}
 	return rows
@@ -69,7 +69,7 @@ func (c *chat) progress() (rows []styled.Line) {
 func (c *chat) status() (rows []styled.Line) {
 	for _, p := range c.queue {
 		row := styled.Text(styled.Dim, "> "+clip.Line(clip.Head(p.text, 4*c.width), c.width))
-		if p.state != opens {
+		if p.state != promptStarting {
 			fact := " · queued"
 			if c.job == nil {
 				fact = " · goes with /resume or your next prompt"
@@ -85,7 +85,7 @@ func (c *chat) status() (rows []styled.Line) {
 		rows = append(rows, spinner().Add(styled.Yellow, " Stopping"))
 	case j != nil:
 		label := j.label
-		if c.thought != "" {
+		if c.reasoning != "" {
 			label = "Thinking"
 		}
 		rows = append(rows, spinner().Add(styled.Plain, " "+label).Add(styled.Dim, " · "+since(j.started)+" · Esc interrupts"))
@@ -106,7 +106,7 @@ func (c *chat) choices(q *question) []styled.Line {
 			Add(styled.Bold, "n").Add(styled.Plain, " [reason] no").Add(styled.Dim, " · then Enter")
 	}
 	rows := line.Wrap(c.width, styled.Margin{})
-	// A call must not be able to hide its start by being long.
+	// A long call could scroll its own start out of sight, so the user is told.
 	if q.rows+len(rows)+len(c.queue)+liveRows > c.height {
 		rows = append(rows, c.paragraph(nil, styled.Yellow, fmt.Sprintf("Scroll up to read all %d rows of this call.", q.rows))...)
 	}
@@ -156,7 +156,7 @@ func (c *chat) footer(height int) (rows []styled.Line) {
 	if window := c.Model.ContextWindow; c.context > 0 && window > 0 {
 		facts = append(facts, fmt.Sprintf("context %d%% full", 100*c.context/window))
 	} else if c.context > 0 {
-		facts = append(facts, "context "+round(c.context))
+		facts = append(facts, "context "+shortCount(c.context))
 	}
 	return []styled.Line{styled.Text(styled.Dim, "  "+strings.Join(append(facts, usageFacts(c.used)...), " · "))}
 }

@@ -65,7 +65,7 @@ type Entry struct {
 // Close lets the entry be evicted.
 func (e *Entry) Close() error { return e.lock.Close() }
 
-// files takes what is no archive for the text of a skill.
+// files opens an archive. Any other data is taken for the text of a SKILL.md.
 func files(data []byte) archive.Files {
 	if archive.Is(data) {
 		return archive.Open(data)
@@ -163,7 +163,7 @@ func (c Cache) lockFile() (*os.File, error) {
 	return os.OpenFile(filepath.Join(c.Dir, ".lock"), os.O_RDWR|os.O_CREATE, 0o600)
 }
 
-// Lock waits for the sole right to whatever name stands for. Closing the file ends it.
+// Lock waits for an exclusive lock on name, across processes. Closing the file releases it.
 func (c Cache) Lock(ctx context.Context, name string) (*os.File, error) {
 	lock, err := c.lockFile()
 	if err != nil {

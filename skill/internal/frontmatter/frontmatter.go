@@ -27,8 +27,8 @@ type Document struct {
 	Invalid error
 
 	raw string
-	// respelt has the keys that are not in lower case with hyphens, under that spelling.
-	respelt map[string]string
+	// spellings has the keys that are not in lower case with hyphens, under that spelling.
+	spellings map[string]string
 }
 
 // Parse reads UTF-8 text with any line endings.
@@ -45,7 +45,7 @@ func Parse(text string) (Document, error) {
 	for line := range strings.Lines(rest) {
 		if isFence(line) {
 			d := parse(rest[:end], rest[end+len(line):])
-			d.respell()
+			d.indexSpellings()
 			return d, nil
 		}
 		end += len(line)
@@ -69,7 +69,7 @@ func isFence(line string) bool { return strings.TrimRight(line, " \t\n\u00a0") =
 
 func parse(header, body string) Document {
 	d := Document{Body: strings.TrimSpace(body), raw: header}
-	d.Header = simple(header)
+	d.Header = parseSimple(header)
 	if d.Header != nil {
 		return d
 	}
@@ -141,7 +141,7 @@ func (d Document) Text(key string) string {
 	text, ok := d.Value(key).(string)
 	if !ok && d.Value(key) != nil {
 		for _, e := range entries(d.raw) {
-			if usual(e.key) == key {
+			if canonical(e.key) == key {
 				text = e.text()
 			}
 		}
@@ -154,24 +154,24 @@ func (d Document) Value(key string) any {
 	if v, ok := d.Header[key]; ok {
 		return v
 	}
-	if given, ok := d.respelt[key]; ok {
+	if given, ok := d.spellings[key]; ok {
 		return d.Header[given]
 	}
 	return nil
 }
 
-func (d *Document) respell() {
+func (d *Document) indexSpellings() {
 	for given := range d.Header {
-		if key := usual(given); key != given && given > d.respelt[key] { // of several, always the same one
-			if d.respelt == nil {
-				d.respelt = map[string]string{}
+		if key := canonical(given); key != given && given > d.spellings[key] { // of several, always the same one
+			if d.spellings == nil {
+				d.spellings = map[string]string{}
 			}
-			d.respelt[key] = given
+			d.spellings[key] = given
 		}
 	}
 }
 
-func usual(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "-")) }
+func canonical(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "-")) }
 
 func oneLine(text string) string {
 	for i := range len(text) {

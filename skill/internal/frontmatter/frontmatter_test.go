@@ -23,7 +23,7 @@ func TestAliasesCannotExplode(t *testing.T) {
 }
 
 func agreesWithYAML(t interface{ Fatalf(string, ...any) }, header string) {
-	if quick := simple(header); quick != nil {
+	if quick := parseSimple(header); quick != nil {
 		slow, err := decode(header)
 		if diff := cmp.Diff(slow, quick); err != nil || diff != "" {
 			t.Fatalf("%q: %v\n%s", header, err, diff)
@@ -37,7 +37,7 @@ func TestTheShortCutReadsWhatYAMLReads(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		agreesWithYAML(t, "name: "+strings.Join(rapid.SliceOfN(pieces, 1, 6).Draw(t, "value"), "")+"\n")
 	})
-	if simple("name: a\ndescription: \"It's: so\"\nb: >-\n  c\n  d\ne:\n  f: g\n") == nil {
+	if parseSimple("name: a\ndescription: \"It's: so\"\nb: >-\n  c\n  d\ne:\n  f: g\n") == nil {
 		t.Error("the short cut was not taken")
 	}
 }

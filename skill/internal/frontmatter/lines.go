@@ -5,10 +5,10 @@ import (
 	"unicode"
 )
 
-// simple reads a header that has only the commonest forms, many times faster than
+// parseSimple reads a header that has only the commonest forms, many times faster than
 // the YAML parser: values on one line, and evenly indented blocks of text or of
 // such values. It returns nil for any other.
-func simple(header string) map[string]any {
+func parseSimple(header string) map[string]any {
 	return simpleMap(strings.Split(strings.TrimRight(header, "\n"), "\n"), true)
 }
 

@@ -45,7 +45,7 @@ func (e *statusError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", e.code, http.StatusText(e.code)))
 }
 
-// A finalError would only happen again.
+// A finalError is not retried, since it would only happen again.
 type finalError struct{ error }
 
 func retryable(err error) bool {
@@ -57,7 +57,7 @@ func retryable(err error) bool {
 	return !final
 }
 
-// Get downloads up to a package's limit, and retries what may pass. Its errors
+// Get downloads up to a package's limit, and retries transient failures. Its errors
 // never hold the address, which may be signed.
 func Get(ctx context.Context, client *http.Client, address string) ([]byte, error) {
 	data, _, err := get(ctx, client, address, nil)

@@ -138,7 +138,7 @@ func getArchive(ctx context.Context, client *http.Client, address string) ([]byt
 	return data, nil
 }
 
-// endpoint accepts the address of the service's documentation for its own.
+// endpoint returns an action's URL. The service's URL may also be that of its documentation.
 func (s Service) endpoint(action string, query url.Values) (string, error) {
 	u, err := url.Parse(strings.TrimSpace(s.URL))
 	if err != nil {

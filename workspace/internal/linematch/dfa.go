@@ -19,7 +19,7 @@ type state struct {
 	ascii [utf8.RuneSelf]*state // transitions, nil until first taken
 	other map[rune]*state
 	atEnd *state
-	// final marks the two states that settle a line: matched and failed.
+	// final marks the two states that decide a line: matched and failed.
 	final bool
 	pcs   []uint32
 	// before is the kind of the last character, which ^ and \b need: edge, a

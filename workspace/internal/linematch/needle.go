@@ -75,7 +75,7 @@ func needlesOf(re *syntax.Regexp) []needle {
 	case syntax.OpConcat:
 		var best []needle
 		for _, sub := range re.Sub {
-			if needles := needlesOf(sub); needles != nil && (best == nil || worth(needles) > worth(best)) {
+			if needles := needlesOf(sub); needles != nil && (best == nil || selectivity(needles) > selectivity(best)) {
 				best = needles
 			}
 		}
@@ -94,8 +94,8 @@ func needlesOf(re *syntax.Regexp) []needle {
 	return nil
 }
 
-// worth is higher for needles that are likely to rule out more lines.
-func worth(needles []needle) int {
+// selectivity is higher for needles that are likely to rule out more lines.
+func selectivity(needles []needle) int {
 	least := 1 << 30
 	for _, n := range needles {
 		sum := 0

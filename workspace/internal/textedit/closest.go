@@ -76,7 +76,8 @@ func byEqualLines(lines, wanted []string) (start int, ok bool) {
 func byLikeness(lines, wanted []string) (start int, ok bool) {
 	longest := slices.MaxFunc(wanted, func(a, b string) int { return len(squeeze(a)) - len(squeeze(b)) })
 	key := squeeze(longest)
-	// A pair that key has holds the number of the last line that had it too, plus two.
+	// For each pair of bytes: 0 if key lacks it, 1 if no line has had it yet, and else
+	// the index of the last line that had it, plus two. So a line counts each pair once.
 	var pairs [1 << 16]int32
 	distinct := 0
 	for i := 1; i < len(key); i++ {

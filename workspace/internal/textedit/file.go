@@ -49,7 +49,7 @@ func (f File) Binary() bool { return Binary([]byte(f.Text[:min(len(f.Text), Snif
 func (f File) CRLF() bool { return 2*strings.Count(f.Text, "\r\n") > strings.Count(f.Text, "\n") }
 
 // Rewrite returns f with new text. A model sees neither the mark nor the line
-// endings, so both are kept, unless text has a CRLF and thus speaks for itself.
+// endings, so both are kept, unless text has a CRLF and so sets its own endings.
 func (f File) Rewrite(text string) (File, error) {
 	if f.Binary() {
 		return File{Text: text}, nil

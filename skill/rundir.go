@@ -23,12 +23,12 @@ import (
 const (
 	inputFolder  = "inputs"
 	outputFolder = "artifacts"
-	// keptFor is how long delivered files stay, and the work folders of a host that was killed.
-	keptFor = 7 * 24 * time.Hour
+	// retention is how long delivered files stay, and the work folders of a host that was killed.
+	retention = 7 * 24 * time.Hour
 )
 
-// A site is where one execution takes place.
-type site struct {
+// A runDir is the folders and the sandbox of one execution.
+type runDir struct {
 	// state is [Config.Dir], and dir the execution's folder within it.
 	state, dir string
 	// work is writable, and root is the skill's folder as its scripts see it.
@@ -37,12 +37,12 @@ type site struct {
 	created    bool
 	closeErr   error
 
-	// named has the files that scripts named, and bundle a builder's.
+	// named has the files that scripts named in artifact= lines, and bundle the file that a builder made.
 	named  artifactLines
 	bundle string
 }
 
-func (s *site) env(prompt string) []string {
+func (s *runDir) env(prompt string) []string {
 	env := []string{"CI=1"}
 	for _, prefix := range []string{"KSADK_", "BELAY_"} {
 		env = append(env, prefix+"WORKFLOW_PROMPT="+prompt, prefix+"SKILL_WORKDIR="+s.work, prefix+"SKILL_ROOT_DIR="+s.root,
@@ -51,9 +51,9 @@ func (s *site) env(prompt string) []string {
 	return env
 }
 
-// prepare returns a site to leave, even with an error, unless it made none.
-func (e *execution) prepare(ctx context.Context, o *opened) (*site, error) {
-	s := &site{root: o.Dir}
+// prepare makes the folders and the sandbox. A runDir that is not nil needs cleanUp, even with an error.
+func (e *execution) prepare(ctx context.Context, o *opened) (*runDir, error) {
+	s := &runDir{root: o.Dir}
 	if err := s.makeFolders(e.Dir); err != nil {
 		return nil, fmt.Errorf("no work folder can be made: %w", err)
 	}
@@ -62,18 +62,18 @@ func (e *execution) prepare(ctx context.Context, o *opened) (*site, error) {
 	}
 	config := e.Sandbox
 	for _, list := range []*[]string{&config.Read, &config.Write, &config.ReadOnly, &config.Hide} {
-		*list = e.places(*list...)
+		*list = e.resolvePaths(*list...)
 	}
 	// Where commands can write, they could put a link in the folder's place just as
 	// it is being opened to the skill. So such a skill runs from a copy.
-	zone := outermost(append(e.places("."), config.Write...), o.Dir)
+	zone := outermost(append(e.resolvePaths("."), config.Write...), o.Dir)
 	if zone != "" && o.pkg == nil || len(crlfScripts(o.Dir)) > 0 {
 		if err := s.copySkill(&copier{ctx: ctx, hidden: config.Hide}, cmp.Or(zone, o.Dir)); err != nil {
 			return s, fmt.Errorf("the skill's folder: %w", err)
 		}
 	}
 	// Every sandbox can read the system's folders, and containers often keep the project there.
-	if workspace := e.places(".")[0]; fspath.WithinAny([]string{"/usr", "/opt"}, filepath.Dir(workspace)) && outermost(slices.Concat(config.Read, config.Write), workspace) == "" {
+	if workspace := e.resolvePaths(".")[0]; fspath.WithinAny([]string{"/usr", "/opt"}, filepath.Dir(workspace)) && outermost(slices.Concat(config.Read, config.Write), workspace) == "" {
 		config.Hide = append(config.Hide, workspace)
 	}
 	config.Workspace, config.Read, config.ReadOnly = s.work, append(config.Read, s.root), append(config.ReadOnly, s.root)
@@ -91,7 +91,7 @@ func (e *execution) prepare(ctx context.Context, o *opened) (*site, error) {
 }
 
 // copySkill moves root to a copy, whose scripts have the line endings that bash can read.
-func (s *site) copySkill(c *copier, zone string) error {
+func (s *runDir) copySkill(c *copier, zone string) error {
 	original := s.root
 	s.root = filepath.Join(s.dir, "skill", filepath.Base(original))
 	if err := errors.Join(os.Mkdir(filepath.Dir(s.root), 0o700), c.copy(zone, original, s.root)); err != nil {
@@ -133,7 +133,7 @@ func crlfScripts(dir string) map[string][]byte {
 	return scripts
 }
 
-func (s *site) makeFolders(given string) (err error) {
+func (s *runDir) makeFolders(given string) (err error) {
 	if s.state, err = stateDir(given, "runs"); err != nil {
 		return err
 	}
@@ -159,13 +159,13 @@ func sweep(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		ours := strings.HasPrefix(entry.Name(), runPrefix) || strings.HasPrefix(entry.Name(), sessionPrefix)
-		if info, err := entry.Info(); ours && err == nil && time.Since(info.ModTime()) > keptFor {
+		if info, err := entry.Info(); ours && err == nil && time.Since(info.ModTime()) > retention {
 			_ = safefs.RemoveAll(filepath.Join(dir, entry.Name())) // the next run tries again
 		}
 	}
 }
 
-func (e *execution) leave(s *site) {
+func (e *execution) cleanUp(s *runDir) {
 	if s.box != nil {
 		_ = s.box.Close() // for a sandbox that ran nothing
 	}
@@ -177,8 +177,8 @@ func (e *execution) leave(s *site) {
 	}
 }
 
-// places returns where paths of the configuration lead.
-func (r *runner) places(names ...string) (paths []string) {
+// resolvePaths returns where paths of the configuration lead.
+func (r *runner) resolvePaths(names ...string) (paths []string) {
 	for _, name := range names {
 		path, err := r.locate(name)
 		if err != nil {
