@@ -105,7 +105,7 @@ func newTool[In any](b *browser, name, description string, prepare func(context.
 		if err == nil {
 			result, err = b.tabs.Do(ctx, func(ctx context.Context, t *tab) (belay.Result, error) { return t.perform(ctx, act) })
 		}
-		result.Code = cmp.Or(result.Code, belay.CodeOK) // so that a page is never taken for a report
+		result.Code = cmp.Or(result.Code, belay.CodeOK) // an explicit code keeps a page's text from being classified as a failure
 		return result, err
 	})
 	tool.Timeout = time.Minute

@@ -30,7 +30,7 @@ func arguments(program string, tier sandbox.Tier) []string {
 	args := []string{
 		"sh", "-c", launcher, "sh", program, "--remote-debugging-pipe", "--headless", "--window-size=1280,900", "--disable-gpu", "--mute-audio",
 		"--no-first-run", "--no-default-browser-check", "--password-store=basic", "--use-mock-keychain", "--disable-dev-shm-usage",
-		// It asks for nothing that the model did not.
+		// Chromium must make no request that the model did not ask for.
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--disable-extensions",
 		"--disable-default-apps", "--disable-component-extensions-with-background-pages", "--disable-breakpad", "--disable-domain-reliability", "--no-pings", "--disable-auto-reload",
 		"--component-updater=url-source=about:blank", // some components are fetched in spite of the flag above
@@ -61,7 +61,7 @@ func (b *browser) launch(ctx context.Context) (*tab, error) {
 		return nil, fmt.Errorf("the browser did not start: %w", err)
 	}
 	life, _ = chromedp.NewAllocatorContext(life, pipeAllocator{conn})
-	quiet := func(string, ...any) {} // it logs each event that is newer than itself
+	quiet := func(string, ...any) {} // chromedp logs every event that it does not know
 	t.life, _ = chromedp.NewContext(life, chromedp.WithRuntimeDisabled(), chromedp.WithLogf(quiet), chromedp.WithErrorf(quiet))
 	t.end = func() { end(); conn.Close() }
 	go func() { <-t.job.Done(); t.end() }()
@@ -72,7 +72,7 @@ func (b *browser) launch(ctx context.Context) (*tab, error) {
 		if lost(err) {
 			err = errors.New(t.program + " ended before it answered")
 		}
-		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the browser did not start: %v\n%s", cmp.Or(ctx.Err(), err), t.lastWords())))
+		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the browser did not start: %v\n%s", cmp.Or(ctx.Err(), err), t.stderrTail())))
 	}
 	return t, nil
 }
@@ -109,11 +109,12 @@ func lost(err error) bool {
 	return errors.Is(err, context.Canceled) || errors.Is(err, chromedp.ErrTargetDetached)
 }
 
-// lastWords says why a closed browser may have ended.
-func (t *tab) lastWords() string {
+// stderrTail returns the end of a closed browser's error output, which may say why it
+// ended.
+func (t *tab) stderrTail() string {
 	var said string
 	for line := range strings.Lines(t.stderr.String()) {
-		if !strings.Contains(line, "dbus/") { // it always complains that there is none
+		if !strings.Contains(line, "dbus/") { // Chromium always complains that there is no D-Bus
 			said += line
 		}
 	}

@@ -32,7 +32,7 @@ func (b *browser) locate(text string) (destination, error) {
 	switch {
 	case len(text) > maxURLSize:
 		return destination{}, belay.CodeArgumentError.Errorf("A URL can have at most %d KiB.", maxURLSize>>10)
-	case !strings.Contains(text, "://") && (err != nil || b.hasFile(text)): // whose name may have a #, ?, % or colon
+	case !strings.Contains(text, "://") && (err != nil || b.hasFile(text)): // a file's name may hold #, ?, % or a colon
 		u = &url.URL{Path: text}
 	case err != nil:
 		return destination{}, belay.CodeArgumentError.Errorf("That is not a URL: %v.", errors.Unwrap(err))
@@ -91,7 +91,7 @@ func (t *tab) navigate(ctx context.Context, url string) (belay.Result, error) {
 	case started.IsDownload:
 		return belay.Result{Code: belay.CodeToolError, Text: "That is a download, and the browser saves none."}, nil
 	}
-	result, err := t.settleAndRead(ctx)
+	result, err := t.readWhenIdle(ctx)
 	if started.ErrorText != "" && err == nil {
 		result = belay.Result{Code: belay.CodeToolError, Text: "The page did not load: " + started.ErrorText}
 	}

@@ -61,7 +61,7 @@ func (t *tab) perform(ctx context.Context, act action) (belay.Result, error) {
 	case lost(err) || t.life.Err() != nil:
 		t.close()
 		return belay.Result{Code: belay.CodeToolUnavailable, Process: new(t.job.Wait()),
-			Text: "The browser or its page has ended, and the next call starts a new one.\n" + t.lastWords()}, nil
+			Text: "The browser or its page has ended, and the next call starts a new one.\n" + t.stderrTail()}, nil
 	}
 	result.Notes = append(result.Notes, t.takeNotes()...)
 	return result, err
@@ -92,7 +92,8 @@ type reply struct {
 	Focused bool `json:"focused"`
 }
 
-// ask runs page.js in a world of its own, whose variables and built-ins no page can reach.
+// ask runs page.js in an isolated world, whose variables and built-ins the page cannot
+// touch.
 func (t *tab) ask(ctx context.Context, req request) (reply, error) {
 	world, err := chromedp.Call(ctx, page.CreateIsolatedWorld, page.CreateIsolatedWorldParams{FrameID: t.frame, WorldName: "belay"})
 	if err != nil {
@@ -110,8 +111,8 @@ func (t *tab) read(ctx context.Context, _ struct{}) (belay.Result, error) {
 	req := request{Op: "read", LastRef: t.lastRef, Limit: maxPageText}
 	got, err := t.ask(ctx, req)
 	for range 3 {
-		if _, replaced := errors.AsType[*cdproto.Error](err); replaced { // by another page, while it was being read
-			t.settle(ctx)
+		if _, replaced := errors.AsType[*cdproto.Error](err); replaced { // the page navigated while it was being read
+			t.waitIdle(ctx)
 			got, err = t.ask(ctx, req)
 		}
 	}
@@ -131,16 +132,16 @@ func (t *tab) read(ctx context.Context, _ struct{}) (belay.Result, error) {
 	return result, nil
 }
 
-// settleAndRead is the result of an action that may have led to another page.
-func (t *tab) settleAndRead(ctx context.Context) (belay.Result, error) {
-	t.settle(ctx)
+// readWhenIdle waits for the page and reads it, after an action that may have navigated.
+func (t *tab) readWhenIdle(ctx context.Context) (belay.Result, error) {
+	t.waitIdle(ctx)
 	result, err := t.read(ctx, struct{}{})
 	t.activity.Lock()
 	defer t.activity.Unlock()
 	if status := t.activity.status; status >= 400 {
 		result.Code, result.Notes = belay.CodeToolError, append(result.Notes, fmt.Sprintf("The page came with HTTP status %d.", status))
 	}
-	t.activity.status = 0 // later actions on this page are not its failure
+	t.activity.status = 0 // the status is reported once, and does not fail later actions
 	return result, err
 }
 
@@ -161,7 +162,7 @@ func (t *tab) click(ctx context.Context, in clickArgs) (belay.Result, error) {
 	if err := chromedp.Do(ctx, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, at.X, at.Y), chromedp.MouseClickXY(at.X, at.Y)); err != nil {
 		return belay.Result{}, err
 	}
-	return t.settleAndRead(ctx)
+	return t.readWhenIdle(ctx)
 }
 
 type typeArgs struct {
@@ -192,7 +193,7 @@ func (t *tab) fill(ctx context.Context, in typeArgs) (belay.Result, error) {
 			return belay.Result{Text: field.Text}, nil
 		}
 	}
-	return t.settleAndRead(ctx)
+	return t.readWhenIdle(ctx)
 }
 
 type screenshotArgs struct {

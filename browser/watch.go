@@ -29,15 +29,15 @@ const (
 	maxNotes    = 8
 	maxRequests = 1000
 
-	// A page has settled once it has loaded and made no request for a moment. One that
-	// polls never does, so each wait has an end.
+	// A page is idle once it has loaded and made no request for a moment. One that polls is
+	// never idle, so each wait has a limit.
 	quietFor    = 200 * time.Millisecond
 	waitForLoad = 15 * time.Second
 	waitForRest = 3 * time.Second
 )
 
-// navigation stands among the requests for one that a page has asked for. On a busy
-// machine, it can start long after the click.
+// navigation is a placeholder request for a navigation that the page has asked for. On a
+// busy machine, the real request can start long after the click.
 const navigation network.RequestID = "navigation"
 
 // activity is what the page has been doing.
@@ -86,8 +86,8 @@ func (t *tab) watch() error {
 	return err
 }
 
-// onBrowserEvent answers on other goroutines, since its own is the one that reads replies.
-// An answer fails only if what it was for has gone.
+// onBrowserEvent answers on new goroutines, because it runs on the one that reads replies.
+// Their errors are ignored: an answer fails only if its target has gone.
 func (t *tab) onBrowserEvent(event any) {
 	switch e := event.(type) {
 	case *fetch.EventRequestPaused:
@@ -193,8 +193,8 @@ func (t *tab) onDialog(e *page.EventJavascriptDialogOpening) {
 	}()
 }
 
-// settle waits for the page to finish what an action has set off.
-func (t *tab) settle(ctx context.Context) {
+// waitIdle waits for the page to finish the loading that an action has started.
+func (t *tab) waitIdle(ctx context.Context) {
 	a, start := &t.activity, time.Now()
 	for loaded := start; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		a.Lock()

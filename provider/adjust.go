@@ -12,8 +12,8 @@ import (
 	"github.com/belay/belay/provider/internal/wire"
 )
 
-// facts are what shapes a request to one server. Zero is not known.
-type facts struct {
+// serverTraits shape the requests to one server. A zero field is unknown.
+type serverTraits struct {
 	quirks      wire.Quirks
 	window      int
 	outputLimit int
@@ -22,23 +22,24 @@ type facts struct {
 // knowledge is what a model's callers have learned about its server.
 type knowledge struct {
 	mu       sync.RWMutex
-	facts    facts
+	traits   serverTraits
 	rejected map[[sha256.Size]byte]bool // provider data that the server no longer takes
 }
 
-// maxRejected bounds the memory of rejected data. To forget costs one request.
+// maxRejected bounds how much rejected data is remembered. Forgetting some costs only one
+// refused request.
 const maxRejected = 1 << 16
 
-func (k *knowledge) load() facts {
+func (k *knowledge) load() serverTraits {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	return k.facts
+	return k.traits
 }
 
-func (k *knowledge) learn(f facts) {
+func (k *knowledge) learn(f serverTraits) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.facts = facts{k.facts.quirks | f.quirks, lower(k.facts.window, f.window), lower(k.facts.outputLimit, f.outputLimit)}
+	k.traits = serverTraits{k.traits.quirks | f.quirks, lower(k.traits.window, f.window), lower(k.traits.outputLimit, f.outputLimit)}
 }
 
 // lower returns the lower of two limits, where zero is none.
@@ -61,11 +62,11 @@ func (k *knowledge) reject(o *belay.Opaque) {
 
 // remember keeps the changes that made the request succeed.
 func (x *exchange) remember() {
-	learned := x.facts
-	// One file may be to blame, so other sessions go on sending theirs.
+	learned := x.traits
+	// A single file may have caused the refusal, so other sessions keep sending theirs.
 	learned.quirks &^= wire.OmitToolFiles
 	x.known.learn(learned)
-	if x.facts.quirks.Has(wire.OmitToolFiles) && !x.conversation.omitToolFiles.Swap(true) {
+	if x.traits.quirks.Has(wire.OmitToolFiles) && !x.conversation.omitToolFiles.Swap(true) {
 		x.logger.Warn("the server refused a tool's image or PDF, so this run leaves such files out", "model", x.info.Name)
 	}
 }
@@ -80,10 +81,10 @@ func (x *exchange) adjust(f *fault.Failure) bool {
 		x.refusedKey = x.key
 		return true
 	case belay.ContextOverflow:
-		return x.makeRoom(f)
+		return x.lowerOutputLimit(f)
 	case belay.InputInvalid:
 	case belay.ProviderTemporary:
-		// llama.cpp reports what its chat template refuses as its own fault.
+		// llama.cpp reports a refusal by its chat template as a server error.
 		if !f.Says("must alternate", "image input is not supported") {
 			return false
 		}
@@ -92,16 +93,17 @@ func (x *exchange) adjust(f *fault.Failure) bool {
 	}
 
 	if 0 < f.MaxOutput && f.MaxOutput < x.sentLimit {
-		x.facts.outputLimit = f.MaxOutput
+		x.traits.outputLimit = f.MaxOutput
 		return true
 	}
 	remedy := x.format.Diagnose(f)
 	if remedy == (wire.Remedy{}) && f.Says("image", "multimodal", "pdf") && x.hasToolFiles() {
-		// The user can take back an attachment of theirs, but not a tool's.
+		// Only tools' files are dropped: a user can remove their own attachment, but cannot remove
+		// a tool's.
 		remedy.Quirks = wire.OmitToolFiles
 	}
-	if remedy.Quirks&^x.facts.quirks != 0 {
-		x.facts.quirks |= remedy.Quirks
+	if remedy.Quirks&^x.traits.quirks != 0 {
+		x.traits.quirks |= remedy.Quirks
 		return true
 	}
 	return remedy.DropReasoning && x.dropReasoning()
@@ -113,8 +115,8 @@ func (x *exchange) hasToolFiles() bool {
 	})
 }
 
-// dropReasoning withholds the reasoning so far from now on. Later reasoning
-// builds on the history without it, and so stays valid.
+// dropReasoning leaves the reasoning so far out of all later requests. Later reasoning is
+// made without it, and so stays valid.
 func (x *exchange) dropReasoning() (dropped bool) {
 	for _, m := range x.req.Messages {
 		if m.Opaque != nil && x.replayable(m.Opaque) {
@@ -135,15 +137,16 @@ func leastRoom(window int) int { return min(ampleRoom, window/4) }
 
 // outputLimit returns the limit to send: none, or no more than there is room for.
 func (x *exchange) outputLimit() int {
-	limit := lower(x.facts.outputLimit, x.room)
-	if window := x.facts.window; limit > 0 && window > 0 {
+	limit := lower(x.traits.outputLimit, x.room)
+	if window := x.traits.window; limit > 0 && window > 0 {
 		return min(limit, max(window-x.estimate-x.estimate/20, leastRoom(window), 1))
 	}
 	return limit
 }
 
-// makeRoom answers an overflow that the room reserved for the reply has caused.
-func (x *exchange) makeRoom(f *fault.Failure) bool {
+// lowerOutputLimit handles a context overflow that was caused by the tokens reserved for
+// the reply.
+func (x *exchange) lowerOutputLimit(f *fault.Failure) bool {
 	reserved := cmp.Or(f.Output, x.sentLimit)
 	if f.Says("messages or completion") && reserved/2 >= max(x.estimate, ampleRoom) {
 		x.room = reserved / 2 // Groq gives no numbers, but the reply has by far the larger share
@@ -159,6 +162,6 @@ func (x *exchange) makeRoom(f *fault.Failure) bool {
 	if room < leastRoom(f.Window) || room >= lower(reserved, x.sentLimit) {
 		return false
 	}
-	x.room, x.facts.window = room, lower(x.facts.window, f.Window)
+	x.room, x.traits.window = room, lower(x.traits.window, f.Window)
 	return true
 }

@@ -47,7 +47,7 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 }
 
 func (c gatherConn) ReadFrom(r io.Reader) (int64, error) {
-	if limited, ok := r.(*io.LimitedReader); ok { // to the content length, which is all of it
+	if limited, ok := r.(*io.LimitedReader); ok { // net/http limits the body to its content length, which cuts nothing off
 		if body, ok := limited.R.(*pieceReader); ok {
 			rest := net.Buffers(slices.Concat([][]byte{body.current}, body.pieces, [][]byte{body.tail}))
 			*body = pieceReader{}

@@ -29,7 +29,7 @@ func newTransport() *http.Transport {
 		// Over HTTP/1 each concurrent session needs a connection of its own.
 		MaxIdleConnsPerHost: 2048,
 		IdleConnTimeout:     90 * time.Second,
-		// It holds only the headers, and each of those connections has one.
+		// The write buffer holds only headers, and every connection has one, so it is small.
 		WriteBufferSize: 1 << 10,
 		// A compressing proxy holds events back.
 		DisableCompression: true,

@@ -31,8 +31,8 @@ type exchange struct {
 	conversation *conversation
 	toolset      *wire.Toolset
 
-	// What a refusal can change.
-	facts      facts
+	// These change in answer to a refused request.
+	traits     serverTraits
 	room       int // for the reply, as an overflow error showed
 	refusedKey *Secret
 
@@ -46,7 +46,7 @@ type exchange struct {
 
 // attempt waits its turn, and makes one HTTP request.
 func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
-	prompt := x.conversation.history.Encode(x.req, x.toolset, x.facts.quirks)
+	prompt := x.conversation.history.Encode(x.req, x.toolset, x.traits.quirks)
 	x.estimate = x.conversation.estimate(prompt.Weight)
 	x.sentLimit = x.outputLimit()
 	tail, err := x.tail()
@@ -82,11 +82,11 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 		x.conversation.counted.Store(&tokenCount{prompt.Weight, b.Usage.InputTokens})
 	}
 	reply := b.Reply(x.origin, x.toolset)
-	if b.OddEnd != "" {
+	if b.UnknownStop != "" {
 		if reply.Message.Text == "" && len(reply.Message.ToolCalls) == 0 {
-			return nil, fault.Unfinished("for the unknown reason " + b.OddEnd)
+			return nil, fault.Unfinished("for the unknown reason " + b.UnknownStop)
 		}
-		x.logger.Warn("a reply ended for an unknown reason, and is taken as whole", "model", x.info.Name, "reason", clip.Chars(b.OddEnd, 100))
+		x.logger.Warn("a reply ended for an unknown reason, and is taken as whole", "model", x.info.Name, "reason", clip.Chars(b.UnknownStop, 100))
 	}
 	return reply, nil
 }
@@ -100,7 +100,7 @@ func (x *exchange) tail() ([]byte, error) {
 		OutputLimit: x.sentLimit,
 		Effort:      string(x.effort),
 		ForbidCalls: x.req.NoTools && x.toolset.Offered > 0,
-		Quirks:      x.facts.quirks,
+		Quirks:      x.traits.quirks,
 	}))
 	if len(x.extraBody) > 0 {
 		extra := rawjson.ParseObject(x.extraBody)
@@ -143,7 +143,7 @@ func (x *exchange) send(ctx context.Context, pieces [][]byte, tail []byte, b *wi
 
 // refusal classifies a response that has an error status.
 func refusal(resp *http.Response, dog *watchdog) *fault.Failure {
-	dog.patience = min(dog.patience, trailerPatience)
+	dog.timeout = min(dog.timeout, trailerTimeout)
 	body, _ := io.ReadAll(io.LimitReader(dog, maxErrorBody)) // the status says enough without it
 	f := fault.Classify(resp.StatusCode, resp.Header, body)
 	if to, err := resp.Location(); err == nil && resp.StatusCode/100 == 3 {

@@ -57,7 +57,7 @@ func (k *keyring) set(key string) error {
 
 // get returns a key other than refused, if it can. Callers who were refused the
 // same key share one fetch.
-func (k *keyring) get(ctx context.Context, refused *Secret, patience time.Duration) (*Secret, error) {
+func (k *keyring) get(ctx context.Context, refused *Secret, timeout time.Duration) (*Secret, error) {
 	if key := k.current.Load(); k.fetch == nil || key != nil && key != refused {
 		return key, nil
 	}
@@ -70,7 +70,7 @@ func (k *keyring) get(ctx context.Context, refused *Secret, patience time.Durati
 	if key := k.current.Load(); key != nil && key != refused {
 		return key, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	key, err := k.fetch(ctx)
 	if err != nil {

@@ -48,10 +48,10 @@ func (m *model) Generate(ctx context.Context, req *belay.Request, emit func(bela
 	if emit == nil {
 		emit = func(belay.Delta) {}
 	}
-	x := &exchange{model: m, req: req, emit: emit, conversation: m.conversation(ctx, req.Session), facts: m.known.load()}
+	x := &exchange{model: m, req: req, emit: emit, conversation: m.conversation(ctx, req.Session), traits: m.known.load()}
 	x.toolset = x.conversation.toolset(m, req.Tools)
 	if x.conversation.omitToolFiles.Load() {
-		x.facts.quirks |= wire.OmitToolFiles
+		x.traits.quirks |= wire.OmitToolFiles
 	}
 	for adjustments := 0; ; adjustments++ {
 		reply, f := x.attempt(ctx)

@@ -85,14 +85,14 @@ func (c Config) open(prefix, id string) (belay.Model, error) {
 		limiter:     limit.New(c.Limits.Concurrent, c.Limits.RequestsPerMinute, c.Limits.TokensPerMinute),
 		logger:      cmp.Or(c.Logger, slog.Default()),
 		effort:      c.Effort,
-		extraBody:   rawjson.Mend(bytes.Clone(c.ExtraBody)),
+		extraBody:   rawjson.ToValidUTF8(bytes.Clone(c.ExtraBody)),
 		idleTimeout: cmp.Or(c.IdleTimeout, 5*time.Minute),
 		trustEOF:    c.TrustEOF,
 	}
 	if c.Temperature != nil {
 		m.temperature = new(*c.Temperature)
 	}
-	m.known.facts = facts{quirks: p.quirks, window: c.ContextWindow, outputLimit: cmp.Or(c.MaxOutputTokens, e.route.OutputLimit)}
+	m.known.traits = serverTraits{quirks: p.quirks, window: c.ContextWindow, outputLimit: cmp.Or(c.MaxOutputTokens, e.route.OutputLimit)}
 	return m, nil
 }
 

@@ -9,7 +9,7 @@ const (
 	floodPause = 4 * time.Millisecond
 	smallRead  = 1 << 10
 
-	maxVainPauses = 3
+	maxEmptyPauses = 3
 )
 
 // A pacer reads a flood of events in batches. Waking up for each one costs many
@@ -20,21 +20,21 @@ type pacer struct {
 	start time.Time
 	// before is the size of the read before a pause, until the next has been seen.
 	before int
-	// vain counts the pauses in a row that gathered nothing. Some bodies come in
-	// crumbs however long one waits.
-	vain int
+	// emptyPauses counts the pauses in a row that gathered nothing. Some bodies come in small
+	// reads however long the pause.
+	emptyPauses int
 }
 
 // pause waits, if that is worthwhile, before the read that follows one of n bytes.
 func (p *pacer) pause(n int) {
 	if p.before > 0 {
-		p.vain++
+		p.emptyPauses++
 		if n >= 2*p.before {
-			p.vain = 0
+			p.emptyPauses = 0
 		}
 		p.before = 0
 	}
-	if p.vain == maxVainPauses || n == 0 || n >= smallRead {
+	if p.emptyPauses == maxEmptyPauses || n == 0 || n >= smallRead {
 		return
 	}
 	p.small++

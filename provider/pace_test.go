@@ -16,7 +16,7 @@ func TestOnlyAFloodIsReadInBatches(t *testing.T) {
 	}{
 		{gap: 2 * time.Millisecond, reads: events},
 		{gap: 10 * time.Microsecond, reads: events / 10, mostDelayed: floodPause},
-		{crumbs: true, reads: events, mostDelayed: maxVainPauses * floodPause},
+		{crumbs: true, reads: events, mostDelayed: maxEmptyPauses * floodPause},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var p pacer

@@ -59,7 +59,7 @@ func (x *exchange) readStream(r *sse.Reader, body *watchdog, decoder wire.Decode
 			}
 		}
 		if b.Progress() == wire.Finished {
-			body.patience = min(body.patience, trailerPatience)
+			body.timeout = min(body.timeout, trailerTimeout)
 		}
 	}
 	return nil
@@ -77,7 +77,7 @@ func (x *exchange) endOfStream(err error, stray []byte, b *wire.Builder) *fault.
 	case b.Progress() == wire.Started && x.trustEOF:
 		return nil
 	case b.Progress() == wire.Unrecognized && bytes.ContainsRune(bytes.TrimSpace(stray), ' '):
-		return foreign(stray) // words, not a field name that was cut short
+		return notAnAPI(stray) // text from the server, and not a field name that was cut short
 	case b.Progress() == wire.Unrecognized:
 		return fault.New(belay.ProviderTemporary, "the stream ended before a reply began. If it always does, the server speaks another wire format.")
 	}
@@ -91,7 +91,7 @@ func readDocument(r *sse.Reader, decoder wire.Decoder, b *wire.Builder) *fault.F
 		return broken(err)
 	}
 	if data[0] == '<' {
-		return foreign(data)
+		return notAnAPI(data)
 	}
 	s := rawjson.Scan(data)
 	s.Skip()
@@ -103,7 +103,7 @@ func readDocument(r *sse.Reader, decoder wire.Decoder, b *wire.Builder) *fault.F
 	case f != nil:
 		return f
 	case b.Progress() == wire.Unrecognized:
-		return foreign(data)
+		return notAnAPI(data)
 	case b.Progress() == wire.Started:
 		return fault.Unfinished("it gave no reason")
 	}
@@ -120,7 +120,8 @@ func malformed(data []byte) *fault.Failure {
 	return &fault.Failure{Code: belay.ProviderTemporary, Summary: "the response holds JSON that is cut or not valid", Body: bytes.Clone(data)}
 }
 
-// foreign is the failure for a response from something that is no such API.
-func foreign(data []byte) *fault.Failure {
+// notAnAPI returns the failure for a response that is not in the wire's format, such as a
+// web page.
+func notAnAPI(data []byte) *fault.Failure {
 	return &fault.Failure{Code: belay.InputInvalid, Status: http.StatusOK, Summary: "the response is not a model's reply", Body: bytes.Clone(data)}
 }

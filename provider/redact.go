@@ -74,7 +74,8 @@ func redact(text string, secrets []Secret) string {
 	return text
 }
 
-// replaceWord spares "latest" when the key of a local server is "test".
+// replaceWord redacts only whole words, so that a local server's key "test" leaves
+// "latest" alone.
 func replaceWord(text, word string) string {
 	var b strings.Builder
 	for from := 0; ; {

@@ -9,10 +9,10 @@ import (
 
 const (
 	maxResponse = 256 << 20
-	// trailerPatience is the wait for what follows a whole reply, such as its usage.
-	trailerPatience = 5 * time.Second
-	// drainPatience is the wait for the end of a body, which frees its connection.
-	drainPatience = 100 * time.Millisecond
+	// trailerTimeout is the wait for what follows a whole reply, such as its usage.
+	trailerTimeout = 5 * time.Second
+	// drainTimeout is the wait for the end of a body, which frees its connection.
+	drainTimeout = 100 * time.Millisecond
 )
 
 var (
@@ -24,7 +24,7 @@ var (
 // silent for too long. Time that the caller spends between reads does not count.
 type watchdog struct {
 	body       io.Reader
-	patience   time.Duration
+	timeout    time.Duration
 	timer      *time.Timer
 	cancel     context.CancelCauseFunc
 	pacer      pacer
@@ -33,9 +33,9 @@ type watchdog struct {
 }
 
 // watch returns the context for a request, and starts the wait for its headers.
-func watch(ctx context.Context, patience time.Duration) (context.Context, *watchdog) {
+func watch(ctx context.Context, timeout time.Duration) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	return ctx, &watchdog{patience: patience, cancel: cancel, timer: time.AfterFunc(patience, func() { cancel(errSilent) })}
+	return ctx, &watchdog{timeout: timeout, cancel: cancel, timer: time.AfterFunc(timeout, func() { cancel(errSilent) })}
 }
 
 func (w *watchdog) Read(p []byte) (n int, err error) {
@@ -43,7 +43,7 @@ func (w *watchdog) Read(p []byte) (n int, err error) {
 		return 0, w.err
 	}
 	w.pacer.pause(w.last)
-	w.timer.Reset(w.patience)
+	w.timer.Reset(w.timeout)
 	n, w.err = w.body.Read(p)
 	w.timer.Stop()
 	w.last = n
@@ -57,7 +57,7 @@ func (w *watchdog) Read(p []byte) (n int, err error) {
 // drain reads to the end of the body, so that the connection can be used again.
 func (w *watchdog) drain() {
 	if w.err == nil {
-		w.timer.Reset(drainPatience)
+		w.timer.Reset(drainTimeout)
 		_, _ = io.Copy(io.Discard, w.body)
 	}
 }

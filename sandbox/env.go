@@ -41,7 +41,8 @@ func mergeEnv(lists ...[]string) []string {
 	return env
 }
 
-// inheritedEnv is the allowlist. It names each variable, since no prefix is free of secrets.
+// inheritedEnv returns the host's variables that commands may see. It lists each by name,
+// because any prefix could match a secret.
 func inheritedEnv(guest bool) []string {
 	names := []string{
 		"PATH", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "TZ", "CI",

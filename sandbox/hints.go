@@ -60,8 +60,9 @@ func (s *Sandbox) Hints(p belay.Process, output string) []string {
 
 func failed(p belay.Process) bool { return p.ExitCode == nil || *p.ExitCode != 0 }
 
-// refusedHosts goes by time and by the output, since commands share the proxy. A refusal
-// can matter even after exit code 0: curl prints an error page and succeeds.
+// refusedHosts returns hints for the hosts that the proxy refused. Commands share the
+// proxy, so it matches refusals to this one by time and output. A refusal can matter even
+// after exit code 0: curl prints an error page and succeeds.
 func refusedHosts(in *instance, p belay.Process, output string) (hints []string) {
 	if in.proxy == nil {
 		return nil
@@ -166,7 +167,8 @@ func (s *Sandbox) pathHint(in *instance, line string) string {
 	return ""
 }
 
-// accessThroughLinks knows that /bin/sh is readable where /bin links to /usr/bin.
+// accessThroughLinks is [confine.AccessTo] with links followed: /bin/sh is readable where
+// /bin links to /usr/bin.
 func accessThroughLinks(rules []confine.Rule, path string) confine.Access {
 	top, rest, _ := strings.Cut(path[1:], "/")
 	if access := confine.AccessTo(rules, path); access != confine.Hide {

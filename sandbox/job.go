@@ -96,7 +96,7 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 			p.ExitCode, p.Signal, p.KilledByHost, p.ResourceLimit = &exit.Code, exit.Signal, exit.Killed, exit.Limit
 		}
 		p.TimedOut = p.KilledByHost && p.ResourceLimit == "" && errors.Is(ctx.Err(), context.DeadlineExceeded)
-		if p.ResourceLimit == "" && !p.KilledByHost && s.filledAFile(in, exit, began, streams) {
+		if p.ResourceLimit == "" && !p.KilledByHost && s.hitFileSizeLimit(in, exit, began, streams) {
 			p.ResourceLimit = confine.LimitFileSize
 		}
 		detach()
@@ -108,10 +108,10 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 	return job, nil
 }
 
-// filledAFile reports whether a failed command grew a file to the limit. The kernel's
-// signal is not enough to go by: a shell turns it into an exit code, Python and Go ignore
-// it, and anyone can send it. So where there is cause to, this looks for the file.
-func (s *Sandbox) filledAFile(in *instance, exit confine.Exit, began time.Time, streams *streams) bool {
+// hitFileSizeLimit reports whether a failed command grew a file to the limit. SIGXFSZ does
+// not prove it: a shell turns the signal into an exit code, Python and Go ignore it, and
+// anyone can send it. So when the limit is a likely cause, this looks for the file.
+func (s *Sandbox) hitFileSizeLimit(in *instance, exit confine.Exit, began time.Time, streams *streams) bool {
 	const sigXFSZ, maxEntries = 25, 50_000
 	limit := s.limits.FileSize
 	if limit == 0 || exit.Code == 0 || exit.Code != -sigXFSZ && exit.Code != 128+sigXFSZ && exit.Written < limit/2 {

@@ -36,8 +36,8 @@ func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
 	return in, nil
 }
 
-// chooseTier tries the tiers in earnest, strongest first: nothing short of building a
-// sandbox shows whether a container or AppArmor will allow it.
+// chooseTier starts each tier in turn, strongest first: only building a sandbox shows
+// whether a container or AppArmor allows it.
 func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 	tiers := []Tier{s.tier}
 	switch {
@@ -51,7 +51,7 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 	}
 	var spec *confine.Spec
 	var err error
-	overrideOwner := os.Geteuid() == 0 && foreign(s.paths.workspace)
+	overrideOwner := os.Geteuid() == 0 && ownedByOthers(s.paths.workspace)
 	for _, in.tier = range tiers {
 		if in.helper, err = confine.Launch(string(in.tier), overrideOwner); err == nil && spec == nil {
 			if spec, err = s.plan(in, overrideOwner); err != nil {
@@ -109,7 +109,7 @@ func (s *Sandbox) plan(in *instance, overrideOwner bool) (_ *confine.Spec, err e
 }
 
 func (s *Sandbox) build(ctx context.Context, in *instance, spec *confine.Spec) error {
-	if err := s.honours(in.tier, spec.Rules); err != nil {
+	if err := s.checkEnforceable(in.tier, spec.Rules); err != nil {
 		return err
 	}
 	spec.Tier = string(in.tier)
@@ -117,14 +117,14 @@ func (s *Sandbox) build(ctx context.Context, in *instance, spec *confine.Spec) e
 	return in.helper.Build(ctx, spec)
 }
 
-// foreign reports whether a folder, or one on the way to it, belongs to another user, as
+// ownedByOthers reports whether a folder, or one on the way to it, belongs to another user, as
 // a checkout that is mounted into a container does.
-func foreign(dir string) bool {
-	return !ownedByUs(dir) || dir != filepath.Dir(dir) && foreign(filepath.Dir(dir))
+func ownedByOthers(dir string) bool {
+	return !ownedByUs(dir) || dir != filepath.Dir(dir) && ownedByOthers(filepath.Dir(dir))
 }
 
-// honours refuses a policy that a tier could only pretend to enforce.
-func (s *Sandbox) honours(tier Tier, rules []confine.Rule) error {
+// checkEnforceable refuses a policy that the tier cannot enforce.
+func (s *Sandbox) checkEnforceable(tier Tier, rules []confine.Rule) error {
 	if tier != Landlock {
 		return nil
 	}

@@ -115,7 +115,7 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 		p.cache, p.write = cache.path, append(p.write, cache)
 		grants = append(grants, grant{cacheName, config.Cache, cache})
 	}
-	return p, p.admit(grants)
+	return p, p.checkGrants(grants)
 }
 
 const cacheName = "the cache folder"
@@ -126,18 +126,20 @@ type grant struct {
 	place
 }
 
-// admit checks the grants once all are known, since any of them may hold a link to another.
-func (p *paths) admit(grants []grant) error {
-	// A path that commands could have steered counts for nothing.
-	steered := func(found place) bool {
+// checkGrants checks the grants once all are known, since any of them may hold a link to another.
+func (p *paths) checkGrants(grants []grant) error {
+	// A command could have made a link in a writable folder, so a path through one grants
+	// nothing.
+	viaUntrustedLink := func(found place) bool {
 		return slices.ContainsFunc(found.links, func(l confine.Link) bool { return p.writable(l.Path) })
 	}
-	sound := *p
-	sound.read = slices.DeleteFunc(slices.Clone(p.read), steered)
-	sound.write = append([]place{p.write[0]}, slices.DeleteFunc(slices.Clone(p.write[1:]), steered)...)
+	trusted := *p
+	trusted.read = slices.DeleteFunc(slices.Clone(p.read), viaUntrustedLink)
+	trusted.write = append([]place{p.write[0]}, slices.DeleteFunc(slices.Clone(p.write[1:]), viaUntrustedLink)...)
 	for _, g := range grants {
-		// Another sandbox's commands may write what is hidden from this one. Belay's caches lie there by design.
-		err := sound.checkGrant(g.place, steered(g.place) || g.name != cacheName && p.behindHiddenLink(g.place))
+		// A link in a hidden folder is distrusted too, since another sandbox's commands may write
+		// there. The cache is exempt: Belay keeps it in a hidden folder.
+		err := trusted.checkGrant(g.place, viaUntrustedLink(g.place) || g.name != cacheName && p.behindHiddenLink(g.place))
 		if err == nil && g.name == cacheName {
 			err = os.MkdirAll(g.path, 0o700)
 		}
@@ -145,17 +147,17 @@ func (p *paths) admit(grants []grant) error {
 			return fmt.Errorf("%s %s: %w", g.name, display(g.given), err)
 		}
 	}
-	*p = sound
+	*p = trusted
 	return nil
 }
 
-func (p *paths) checkGrant(found place, steered bool) error {
+func (p *paths) checkGrant(found place, viaUntrustedLink bool) error {
 	switch {
 	case !found.exists:
 		return errors.New("it does not exist: make it first, or name the folder that will hold it")
 	case confine.Within(found.path, "/proc"):
 		return errors.New("the sandbox has a /proc of its own")
-	case steered && (!p.writable(found.path) || p.hidden(found.path) || inAny(p.readOnly, found.path)):
+	case viaUntrustedLink && (!p.writable(found.path) || p.hidden(found.path) || inAny(p.readOnly, found.path)):
 		return fmt.Errorf("it leads to %s through a link that commands can change: if that is meant, name that path", display(found.path))
 	}
 	return nil
@@ -182,7 +184,7 @@ func inAny(places []place, path string) bool {
 	return slices.ContainsFunc(places, func(p place) bool { return confine.Within(path, p.path) })
 }
 
-// hidden knows that a workspace within a hidden folder is open.
+// hidden reports whether a path is hidden. A workspace inside a hidden folder is not.
 func (p *paths) hidden(path string) bool {
 	return slices.ContainsFunc(p.hide, func(h place) bool {
 		return confine.Within(path, h.path) && (!confine.Within(p.workspace, h.path) || !confine.Within(path, p.workspace))
@@ -193,7 +195,7 @@ func (p *paths) behindHiddenLink(found place) bool {
 	return slices.ContainsFunc(found.links, func(l confine.Link) bool { return p.hidden(l.Path) })
 }
 
-// tainted reports whether a command, or the repository, has a say in what is at a place.
+// tainted reports whether a command, or the repository, can control what is at a place.
 func (p *paths) tainted(found place) bool {
 	return p.writable(found.path) || slices.ContainsFunc(found.links, func(l confine.Link) bool { return p.writable(l.Path) })
 }

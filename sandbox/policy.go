@@ -41,7 +41,7 @@ func (p *paths) policy(scratch string) *policy {
 	for _, folder := range systemFolders() {
 		y.offer(folder)
 	}
-	// A service's home may lie in /opt or /usr. One such as /usr/sbin is no home at all.
+	// Hide a service's home in /opt or /usr, unless it is a system folder such as /usr/sbin.
 	if y.readable(p.home) && !p.writable(p.home) && !inAny(p.read, p.home) && ownedByUs(p.home) && strings.Count(p.home, "/") > 1 {
 		y.add(confine.Hide, place{path: p.home})
 	}

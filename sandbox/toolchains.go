@@ -100,7 +100,7 @@ func (y *policy) offerInstallation(bin string) {
 		y.offer(prefix) // for the links on the way
 		return
 	}
-	// Of Go, a JDK, conda, a Python environment, Homebrew and Node.
+	// These mark an installation of Go, a JDK, conda, a Python environment, Homebrew or Node.
 	for _, sign := range []string{"pkg/tool", "lib/modules", "conda-meta", "pyvenv.cfg", "Cellar", "include/node"} {
 		if _, err := os.Lstat(filepath.Join(prefix, sign)); err == nil && filepath.Base(prefix) != ".local" {
 			y.offer(prefix)
@@ -108,7 +108,7 @@ func (y *policy) offerInstallation(bin string) {
 		}
 	}
 	for _, part := range []string{"lib", "lib64", "libexec", "include", "share"} {
-		if part != "share" || filepath.Base(prefix) != ".local" { // that one holds the user's data
+		if part != "share" || filepath.Base(prefix) != ".local" { // ~/.local/share holds the user's data
 			y.offer(filepath.Join(prefix, part))
 		}
 	}
@@ -121,7 +121,7 @@ func (y *policy) offerLinked(dir string) {
 	for _, entry := range entries[:min(len(entries), maxFolderLinks)] {
 		path := filepath.Join(dir, entry.Name())
 		if target, _ := os.Readlink(path); !strings.Contains(target, "/") {
-			continue // a neighbour
+			continue // the target is in the same folder, which is already open
 		}
 		found := locate(path)
 		if info, err := os.Stat(found.path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
@@ -171,7 +171,7 @@ func goEnv(y *policy, onPath []string, online bool) (env []string) {
 	modules := cmp.Or(setting("GOMODCACHE"), filepath.Join(gopath, "pkg", "mod"))
 	downloads := filepath.Join(modules, "cache", "download")
 	if y.guest {
-		y.withhold(modules) // they may lie in /opt
+		y.withhold(modules) // the modules may be in a readable system folder, such as /opt
 	} else if (proxies != "" || !online) && y.offer(downloads) {
 		local := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(downloads), "/")}).String()
 		if first, rest, _ := strings.Cut(proxies, ","); online && strings.HasPrefix(first, "http") {

@@ -63,7 +63,7 @@ func NewPostgres(ctx context.Context) (_ *Postgres, err error) {
 func (p *Postgres) command(name string, args ...string) (*exec.Cmd, error) {
 	cmd := exec.Command(filepath.Join(p.bin, name), append(args, "-D", filepath.Join(p.dir, "data"))...)
 	cmd.Dir = p.dir
-	return cmd, leaveRoot(cmd)
+	return cmd, dropRoot(cmd)
 }
 
 // Start serves the database again after Stop.

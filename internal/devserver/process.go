@@ -28,12 +28,12 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	setApart(cmd)
 	started, done := make(chan error), make(chan struct{})
 	go func() {
-		runtime.LockOSThread() // to the kernel, the parent is the thread
+		runtime.LockOSThread() // the parent-death signal fires when the thread that forked ends
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
 		started <- err
 		if err == nil {
-			_ = cmd.Wait() // it has said why on its own output
+			_ = cmd.Wait() // the process reports its failure on its own output
 			close(done)
 		}
 	}()
@@ -43,14 +43,17 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	return &Process{PID: cmd.Process.Pid, Done: done, cmd: cmd}, nil
 }
 
-const patience = time.Minute
+const (
+	startTimeout = 2 * time.Minute
+	stopTimeout  = time.Minute
+)
 
 // Stop sends a signal, and kills the process if it has not ended after a minute.
 func (p *Process) Stop(signal os.Signal) {
 	if p.cmd.Process.Signal(signal) == nil {
 		select {
 		case <-p.Done:
-		case <-time.After(patience):
+		case <-time.After(stopTimeout):
 		}
 	}
 	_ = p.cmd.Process.Kill()
@@ -65,7 +68,7 @@ func serve(ctx context.Context, cmd *exec.Cmd, quit os.Signal, answers func(cont
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
 		if err = answers(ctx); err == nil {

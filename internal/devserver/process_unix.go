@@ -16,8 +16,9 @@ func setApart(cmd *exec.Cmd) {
 	endWithParent(cmd.SysProcAttr)
 }
 
-// leaveRoot gives cmd and its folder to nobody if this is root, which PostgreSQL refuses to be.
-func leaveRoot(cmd *exec.Cmd) error {
+// dropRoot runs cmd as the user nobody, who also gets its folder, if this process is root:
+// PostgreSQL refuses to run as root.
+func dropRoot(cmd *exec.Cmd) error {
 	const nobody = 65534
 	if os.Getuid() != 0 {
 		return nil

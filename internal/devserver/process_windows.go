@@ -7,4 +7,4 @@ import (
 
 func setApart(*exec.Cmd) {}
 
-func leaveRoot(*exec.Cmd) error { return errors.New("a local cluster needs Linux or macOS: use WSL") }
+func dropRoot(*exec.Cmd) error { return errors.New("a local cluster needs Linux or macOS: use WSL") }

@@ -38,7 +38,7 @@ func (t *Temporal) Start(ctx context.Context) error {
 	host, port, _ := net.SplitHostPort(t.Address)
 	cmd := exec.Command(program, "server", "start-dev", "--ip", host, "--port", port, "--headless", "--log-level", "error",
 		"--disable-config-file", "--disable-config-env",
-		"--dynamic-config-value", "frontend.enableServerVersionCheck=false") // which would call Temporal's makers
+		"--dynamic-config-value", "frontend.enableServerVersionCheck=false") // the check would contact temporal.io
 	cmd.Env = append(os.Environ(), "TEMPORAL_VERSION_CHECK_DISABLED=1")
 	t.Process, err = serve(ctx, cmd, os.Kill, t.answers)
 	return err

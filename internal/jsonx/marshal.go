@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Marshal is [json.Marshal] without the escaping of <, > and &, which costs a
-// model tokens and a reader patience.
+// Marshal is [json.Marshal] without the escaping of <, > and &, which costs tokens and is
+// hard to read.
 func Marshal(v any) ([]byte, error) { return Append(nil, v) }
 
 // Append appends what [Marshal] returns to b.

@@ -27,9 +27,9 @@ type document struct {
 	named map[string][]*node // by "#anchor", or by the last part of an $id
 }
 
-// checkCycles refuses a schema such as {"$ref": "#"}, with which the validator
-// would overflow its stack, and that ends a process. A reference that first goes
-// into a property or an item is fine: the value ends.
+// checkCycles refuses a schema such as {"$ref": "#"}, with which the validator would
+// overflow its stack and crash the process. A reference that first goes into a property or
+// an item is fine, because values are finite.
 func checkCycles(data []byte) error {
 	var root any
 	if !strings.Contains(string(data), `"$`) && !strings.Contains(string(data), `\u`) || json.Unmarshal(data, &root) != nil {
@@ -120,7 +120,8 @@ func (d *document) inPlace(n *node) (next []*node) {
 	return next
 }
 
-// targets errs on the side of too many.
+// targets returns every node that ref could mean. Too many is safe, while one too few
+// could hide a cycle.
 func (d *document) targets(from *node, ref string) (targets []*node) {
 	if plain, err := url.PathUnescape(ref); err == nil {
 		ref = plain

@@ -14,7 +14,7 @@ func (l *Line) command(words []Word) {
 	defer func() { l.depth-- }()
 	l.words += len(words)
 	if first := words[0].Text; l.depth > maxDepth || l.words > maxWords ||
-		strings.HasPrefix(first, "~") && !strings.Contains(first, "/") { // a variable in disguise
+		strings.HasPrefix(first, "~") && !strings.Contains(first, "/") { // ~, ~+ and ~- expand to variables
 		l.unknown()
 		return
 	}

@@ -15,7 +15,7 @@ import (
 // They are sent at once: a process that froze between two would hold up all the rest.
 func (s *Store) changeBlobs(ctx context.Context, tenant string, args pgx.NamedArgs, statements ...string) error {
 	args["tenant"] = tenant
-	return s.outage.ride(ctx, func() error {
+	return s.outage.retry(ctx, func() error {
 		var batch pgx.Batch
 		batch.Queue(serialise, s.schema, "blobs of "+tenant)
 		for _, statement := range statements {
@@ -38,7 +38,7 @@ func (s *Store) PutBlob(ctx context.Context, key belay.SessionKey, r io.Reader) 
 	}
 	blob, err := chunked.Split(r, func(start int64, chunk []byte, sum string) (err error) {
 		if len(chunk) > 0 {
-			err = s.outage.ride(ctx, func() error {
+			err = s.outage.retry(ctx, func() error {
 				_, err := s.pool.Exec(ctx, s.schema.in(`INSERT INTO {s}.chunks VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`), id, start, chunk)
 				return err
 			})
@@ -49,14 +49,15 @@ func (s *Store) PutBlob(ctx context.Context, key belay.SessionKey, r io.Reader) 
 		return s.schema.explain(err)
 	})
 	if err != nil { // give the space back at once, if that can be done
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lockTimeout) // its end is the likeliest cause
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lockTimeout) // the upload most likely failed because ctx ended
 		defer cancel()
 		_, _ = s.pool.Exec(ctx, s.schema.in(`DELETE FROM {s}.blobs WHERE id = $1 AND sha256 IS NULL`), id)
 	}
 	return blob, err
 }
 
-// seal gives a new blob its hash, or gives it up for the twin that the tenant has.
+// seal gives a new blob its hash. If the tenant already has a blob with that hash, the
+// session refers to that one and the new one is deleted.
 func (s *Store) seal(ctx context.Context, tenant string, session, id int64, blob belay.Artifact) error {
 	const twin = `{s}.blobs WHERE tenant = @tenant AND sha256 = @sum AND id <> @id`
 	return s.changeBlobs(ctx, tenant, pgx.NamedArgs{"session": session, "id": id, "sum": blob.SHA256, "size": blob.Size},

@@ -9,8 +9,8 @@ import (
 	"github.com/belay/belay"
 )
 
-// A session is claimed while the lock of its latest epoch is held. So a driver
-// that was fenced stands in nobody's way, even if it is frozen and never lets go.
+// A session is claimed while the lock of its latest epoch is held. So a fenced driver
+// blocks no new claim, even if it is frozen and never releases its lock.
 const claimQuery = `INSERT INTO {s}.sessions AS s (tenant, name, epoch) VALUES ($1, $2, $3)
 	ON CONFLICT (tenant, name) DO UPDATE SET epoch = $3
 	WHERE s.epoch = $3 OR s.epoch < $3 AND ($4 OR pg_try_advisory_xact_lock($5 # s.epoch))
@@ -20,7 +20,7 @@ const claimQuery = `INSERT INTO {s}.sessions AS s (tenant, name, epoch) VALUES (
 func (s *Store) Claim(ctx context.Context, key belay.SessionKey, force bool) (belay.Claim, error) {
 	for {
 		var epoch int64
-		err := s.outage.ride(ctx, func() (err error) {
+		err := s.outage.retry(ctx, func() (err error) {
 			epoch, err = s.locks.take(ctx)
 			return err
 		})

@@ -23,8 +23,8 @@ const (
 // all on one connection. The server drops them when that ends, so a driver can
 // find its session taken over. The epoch then fences it.
 //
-// They are shared locks, so that a new connection can take them while the server
-// still believes in the old one.
+// They are shared locks, so that a new connection can take them before the server has
+// noticed that the old one is dead.
 type epochLocks struct {
 	pool   *pgxpool.Pool
 	schema schema
@@ -75,7 +75,7 @@ func (l *epochLocks) release(epoch int64) {
 	delete(l.held, epoch)
 	if held && l.conn != nil {
 		if _, err := l.query(`SELECT 0 FROM pg_advisory_unlock_shared($1)`, l.space^epoch); err != nil {
-			l.disconnect() // which lets go of it too
+			l.disconnect() // closing the connection also releases the lock
 		}
 	}
 }
@@ -90,12 +90,13 @@ func (l *epochLocks) check() {
 	if l.conn != nil {
 		_, _ = l.query(`SELECT 0`)
 	}
-	_ = l.connect() // and if that fails, at the next check
+	_ = l.connect() // a failure is retried at the next check
 	l.checker.Reset(checkInterval)
 }
 
-// query takes no caller's context, whose end would close the connection of all.
-// Nor does a refusal, such as for lack of room, cost the locks that are held.
+// query takes no context, because cancelling one would close the connection that holds
+// every claim. An error from the server, such as a full lock table, leaves the held locks
+// in place.
 func (l *epochLocks) query(sql string, args ...any) (answer int64, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
@@ -146,7 +147,7 @@ func (l *epochLocks) close() {
 	l.closed = true
 	clear(l.held)
 	if l.conn != nil {
-		// The server would let go a moment after the connection ends.
+		// Unlock now: the server releases the locks only some time after the connection closes.
 		_, _ = l.query(`SELECT 0 FROM pg_advisory_unlock_all()`)
 		l.disconnect()
 	}

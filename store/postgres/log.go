@@ -42,14 +42,14 @@ func (s *Store) Append(ctx context.Context, key belay.SessionKey, batch belay.Ba
 			times, types, turns, appends, data, sum.User, sum.Parent, sum.Title, string(sum.Status)).Scan(&last)
 	}
 	if first.Seq != 0 {
-		err = s.outage.ride(ctx, try) // only one try can get that place
-	} else if err = s.outage.ride(ctx, func() error { return s.pool.Ping(ctx) }); err == nil {
+		err = s.outage.retry(ctx, try) // safe to repeat: only one try can store this sequence number
+	} else if err = s.outage.retry(ctx, func() error { return s.pool.Ping(ctx) }); err == nil {
 		err = try()
 	}
 	if !errors.Is(err, pgx.ErrNoRows) {
 		return last, s.schema.explain(err)
 	}
-	if tries > 1 { // the place may have gone to an earlier try, whose answer was lost
+	if tries > 1 { // an earlier try may have committed, and its answer been lost
 		err = s.scan(ctx, `SELECT seq FROM {s}.events JOIN {s}.sessions ON id = session
 			WHERE tenant = $1 AND name = $2 AND seq = $3 AND append = $4 AND data::text = $5`,
 			[]any{key.Tenant, key.ID, first.Seq, first.Append, data[0]}, nil)
@@ -117,7 +117,8 @@ func (s *Store) last(ctx context.Context, key belay.SessionKey) (last int64, err
 	return last, s.schema.explain(err)
 }
 
-// changed reports nothing while the server is away, so that followers outlast a restart.
+// changed returns the sessions whose logs have changed since the last poll. It returns
+// none while the server is down, so that followers survive a restart.
 func (s *Store) changed(keys []belay.SessionKey) (changed []belay.SessionKey) {
 	var tenants, names []string
 	for _, key := range keys {

@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// patience is how long the server may be away before operations fail.
-const patience = 30 * time.Second
+// maxOutage is how long the server may be away before operations fail.
+const maxOutage = 30 * time.Second
 
 // An outage lets operations wait out a restart or a failover, so that a run keeps
 // the results that it could not yet store. They share one clock: once the server
@@ -25,11 +25,11 @@ type outage struct {
 	first, last time.Time // of the failures since the server last answered
 }
 
-// ride repeats try while the server is away. It must be safe to repeat.
-func (o *outage) ride(ctx context.Context, try func() error) error {
-	// Others' answers reset the shared clock, so a statement that itself breaks each
-	// connection needs a limit of its own.
-	limit := time.Now().Add(patience)
+// retry repeats try while the server is unreachable, so try must be safe to repeat.
+func (o *outage) retry(ctx context.Context, try func() error) error {
+	// Any operation that succeeds resets the shared clock, so a statement that breaks every
+	// connection needs a deadline of its own.
+	limit := time.Now().Add(maxOutage)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		err := try()
 		if ctx.Err() != nil || !o.worthWaiting(err) || time.Now().After(limit) {
@@ -52,11 +52,11 @@ func (o *outage) worthWaiting(err error) bool {
 		return false
 	}
 	now := time.Now()
-	if now.Sub(o.last) > patience {
+	if now.Sub(o.last) > maxOutage {
 		o.first = now
 	}
 	o.last = now
-	return now.Sub(o.first) < patience
+	return now.Sub(o.first) < maxOutage
 }
 
 func serverAway(err error) bool {
@@ -73,12 +73,12 @@ func serverAway(err error) bool {
 
 // scan reads the one row of a statement that is safe to repeat.
 func (s *Store) scan(ctx context.Context, query string, args []any, into ...any) error {
-	return s.outage.ride(ctx, func() error { return s.pool.QueryRow(ctx, s.schema.in(query), args...).Scan(into...) })
+	return s.outage.retry(ctx, func() error { return s.pool.QueryRow(ctx, s.schema.in(query), args...).Scan(into...) })
 }
 
 // collect is scan for any number of rows.
 func collect[T any](ctx context.Context, s *Store, query string, args []any, row pgx.RowToFunc[T]) (all []T, err error) {
-	err = s.outage.ride(ctx, func() (err error) {
+	err = s.outage.retry(ctx, func() (err error) {
 		rows, _ := s.pool.Query(ctx, s.schema.in(query), args...)
 		all, err = pgx.CollectRows(rows, row)
 		return err

@@ -16,7 +16,7 @@ func TestPatienceIsSharedAndComesBack(t *testing.T) {
 		var o outage
 		waited := func(ctx context.Context, answer error) time.Duration {
 			start := time.Now()
-			if err := o.ride(ctx, func() error { return answer }); !errors.Is(err, answer) {
+			if err := o.retry(ctx, func() error { return answer }); !errors.Is(err, answer) {
 				t.Fatalf("got %v, want %v", err, answer)
 			}
 			return time.Since(start).Truncate(time.Second)
@@ -28,12 +28,12 @@ func TestPatienceIsSharedAndComesBack(t *testing.T) {
 		}
 		ctx := t.Context()
 		want("a wrong password", waited(ctx, &pgconn.PgError{Code: "28P01"}), 0)
-		want("the first of an outage", waited(ctx, &pgconn.PgError{Code: "57P03"}), patience)
+		want("the first of an outage", waited(ctx, &pgconn.PgError{Code: "57P03"}), maxOutage)
 		want("the next of the same outage", waited(ctx, io.ErrUnexpectedEOF), 0)
 		want("an answer", waited(ctx, nil), 0)
-		want("the next outage", waited(ctx, io.ErrUnexpectedEOF), patience)
+		want("the next outage", waited(ctx, io.ErrUnexpectedEOF), maxOutage)
 		time.Sleep(time.Hour)
-		want("a connection that idled out", waited(ctx, &pgconn.PgError{Code: "57P05"}), patience)
+		want("a connection that idled out", waited(ctx, &pgconn.PgError{Code: "57P05"}), maxOutage)
 		time.Sleep(time.Hour)
 		short, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
@@ -47,11 +47,11 @@ func TestAStatementThatAloneFailsIsGivenUp(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		start := time.Now()
-		_ = o.ride(ctx, func() error {
-			_ = o.ride(ctx, func() error { return nil }) // another is answered meanwhile
+		_ = o.retry(ctx, func() error {
+			_ = o.retry(ctx, func() error { return nil }) // another is answered meanwhile
 			return io.ErrUnexpectedEOF
 		})
-		if waited := time.Since(start).Truncate(time.Second); waited != patience {
+		if waited := time.Since(start).Truncate(time.Second); waited != maxOutage {
 			t.Errorf("waited %v", waited)
 		}
 	})

@@ -16,7 +16,8 @@ func (s *Store) last(_ context.Context, key belay.SessionKey) (int64, error) {
 	return h.last, s.explain(err)
 }
 
-// changed cannot tell which logs another process wrote, only whether it wrote any.
+// changed returns all of the keys or none: SQLite says only whether another process wrote,
+// not which logs.
 func (s *Store) changed(keys []belay.SessionKey) []belay.SessionKey {
 	version, err := s.writer.dataVersion()
 	if s.version.Swap(version) == version && err == nil {

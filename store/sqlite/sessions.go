@@ -28,7 +28,7 @@ func (s *Store) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, 
 	where(f.TopLevel, "s.parent = ''")
 	where(f.Parent != "", "s.parent <> '' AND s.parent = ?", f.Parent)
 	where(f.Status != "", "s.status = ?", string(f.Status))
-	where(f.Status != "" && f.Status != belay.RunSuccess, "s.status <> 'success'") // as the index has it
+	where(f.Status != "" && f.Status != belay.RunSuccess, "s.status <> 'success'") // repeats the partial index's condition, so that SQLite uses it
 	where(!f.UpdatedBefore.IsZero(), "last.time < ?", f.UpdatedBefore.Add(time.Microsecond-1).UnixMicro())
 	if a := f.After; a != nil {
 		where(true, "s.created <= ? AND (s.created, s.tenant, s.name) < (?, ?, ?)", a.Created.UnixMicro(), a.Created.UnixMicro(), a.Tenant, a.ID)

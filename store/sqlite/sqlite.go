@@ -172,7 +172,8 @@ func (s *Store) explain(err error) error {
 	return fmt.Errorf("store %s: %w%s", s.path, err, remedy)
 }
 
-// isRefusal tells the answers of the store's contract from its failures.
+// isRefusal reports whether err is one that the store's contract defines, and not a
+// failure of the database.
 func isRefusal(err error) bool {
 	return errors.Is(err, belay.ErrConflict) || errors.Is(err, belay.ErrFenced) ||
 		errors.Is(err, belay.ErrNotFound) || errors.Is(err, belay.ErrBusy)

@@ -16,8 +16,8 @@ import (
 
 var errCrashed = errors.New("the process has crashed")
 
-// A crashingStore is a store as a process sees it that dies at its nth append,
-// just before or just after the commit. From then on it does nothing.
+// A crashingStore simulates a process that dies at its nth append, just before or just
+// after the commit. From then on it does nothing.
 type crashingStore struct {
 	belay.Store
 	lands bool

@@ -1,4 +1,4 @@
-// Package inside holds a tool that is given a file's name to one folder.
+// Package inside confines a tool's file access to one folder.
 package inside
 
 import (
@@ -63,8 +63,8 @@ func (f Folder) Resolve(name string) (string, error) {
 	return path, err
 }
 
-// Read returns up to limit bytes of the regular file at a path from Resolve. A link
-// that has been put in the way since is an error, never a detour.
+// Read returns up to limit bytes of the regular file at a path from Resolve. It fails if a
+// part of the path has become a link since.
 func (f Folder) Read(path string, limit int64) ([]byte, error) {
 	root, err := os.OpenRoot(f.Dir)
 	if err != nil {

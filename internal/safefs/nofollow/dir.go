@@ -1,9 +1,9 @@
 // Package nofollow opens files one name at a time, and follows no link.
 //
-// An [os.Root] stays inside its folder but follows links there, and a folder
-// that the tools may use can hold paths that they may not. So the tools resolve a
-// path, judge the result, and open exactly that here: a link that a command puts
-// in the way meanwhile is an error, never a detour.
+// An [os.Root] stays inside its folder but follows links there, and a folder that the
+// tools may use can hold paths that they may not. So the tools resolve a path, check the
+// result, and open exactly that here. If a command has put a link in the path meanwhile,
+// the open fails.
 package nofollow
 
 import (

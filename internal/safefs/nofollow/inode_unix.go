@@ -13,7 +13,7 @@ func hardLinked(info fs.FileInfo) bool {
 	return ok && stat.Nlink > 1
 }
 
-// copyOwner does what it may: only root can give a file away.
+// copyOwner ignores failure: only root can change a file's owner.
 func copyOwner(f *os.File, from fs.FileInfo) {
 	if stat, ok := from.Sys().(*syscall.Stat_t); ok && f.Chown(int(stat.Uid), int(stat.Gid)) != nil {
 		_ = f.Chown(-1, int(stat.Gid))

@@ -60,7 +60,7 @@ func Start(t testing.TB, window int, tool, args string) string {
 	}
 	exited := make(chan struct{})
 	go func() {
-		_ = cmd.Wait() // it is killed, or its log tells
+		_ = cmd.Wait() // it was killed, or its log has the cause
 		close(exited)
 	}()
 	t.Cleanup(func() {

@@ -72,7 +72,7 @@ func parseResponses(_ *Server, r *Request) error {
 	return r.checkRounds(`^.{1,64}$`, "No tool output found for function call.")
 }
 
-// checkLinks holds reasoning to the items that it led to. Their ids share a
+// checkLinks requires reasoning to come with the items that it led to. Their ids share a
 // number: rs_7 leads to msg_7 or fc_7_0.
 func checkLinks(items []responsesItem, i int) error {
 	number := func(id string) string { return append(strings.Split(id, "_"), "")[1] }

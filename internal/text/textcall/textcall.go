@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// markup opens a call in the chat templates of common models. Bars are plain here.
+// markup opens a call in the chat templates of common models. Full-width bars are written
+// as "|".
 var markup = []string{
 	"<tool_call>", "<tool_calls>", "<function_call>", "<function_calls>", "<function=", "<invoke ",
 	"<|tool_call", "<|tool▁call", "<|python_tag|>", "<|DSML|", "[TOOL_CALLS]", "[TOOL_REQUEST]",

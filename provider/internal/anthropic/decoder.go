@@ -66,9 +66,9 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 	case "content_block_delta":
 		d.extend(d.find(index), &p)
 	case "message_start":
-		d.b.Reach(wire.Started)
+		d.b.Advance(wire.Started)
 	case "message_stop":
-		d.b.Reach(wire.Closed)
+		d.b.Advance(wire.Closed)
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (d *decoder) Document(s *rawjson.Scanner) *fault.Failure {
 		return fault.InStream(s.Input())
 	}
 	if d.readMessage(s) {
-		d.b.Reach(wire.Closed)
+		d.b.Advance(wire.Closed)
 	}
 	return nil
 }
@@ -116,7 +116,7 @@ func (d *decoder) readPiece(s *rawjson.Scanner, p *piece) {
 		case "stop_reason":
 			if reason := s.Str(); reason != "" {
 				d.stop = reason
-				d.b.Reach(wire.Finished)
+				d.b.Advance(wire.Finished)
 			}
 		}
 	}
@@ -163,7 +163,7 @@ func (d *decoder) readUsage(s *rawjson.Scanner) {
 }
 
 func (d *decoder) begin(index int, p *piece) {
-	d.b.Reach(wire.Started)
+	d.b.Advance(wire.Started)
 	d.blocks = append(d.blocks, block{
 		index: index, kind: string(p.kind), id: string(p.id), name: string(p.name),
 		redacted: bytes.Clone(p.data), input: bytes.Clone(p.input),
@@ -207,7 +207,7 @@ func (d *decoder) Finish() *fault.Failure {
 	case "pause_turn":
 		return fault.Unfinished("stop reason pause_turn")
 	default:
-		d.b.OddEnd = d.stop
+		d.b.UnknownStop = d.stop
 	}
 	for _, blk := range d.blocks {
 		w := new(rawjson.Writer)
@@ -216,11 +216,11 @@ func (d *decoder) Finish() *fault.Failure {
 			d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.TextPart, Size: blk.size})
 		case blk.kind == "tool_use":
 			args := blk.streamedInput
-			if len(args) == 0 && string(blk.input) != "{}" { // the {} of a stream stands for "to come"
+			if len(args) == 0 && string(blk.input) != "{}" { // a stream starts every call with {}, and sends the arguments later
 				args = blk.input
 			}
 			d.b.Call(blk.id, blk.name, args, nil)
-		case blk.kind == "thinking" && len(blk.signature) > 0: // an unsigned block would be refused for ever
+		case blk.kind == "thinking" && len(blk.signature) > 0: // the server would refuse every request that holds an unsigned block
 			w.Raw(`{"type":"thinking","thinking":`).String(string(blk.thinking)).
 				Raw(`,"signature":`).String(string(blk.signature)).Raw(`}`)
 		case blk.kind == "redacted_thinking" && blk.redacted != nil:

@@ -41,7 +41,7 @@ func (Format) Open(w *rawjson.Writer, instructions string, quirks wire.Quirks) {
 	if !blank(instructions) {
 		w.Next(`"system":[{"type":"text","text":`).String(instructions)
 		if !quirks.Has(wire.OmitCache) {
-			w.Raw(`,"cache_control":{"type":"ephemeral"}`) // other sessions start alike
+			w.Raw(`,"cache_control":{"type":"ephemeral"}`) // sessions with the same instructions share this prefix
 		}
 		w.Raw(`}]`)
 	}

@@ -60,7 +60,7 @@ type calls []call
 func (cs *calls) add(f fragment, follows bool) {
 	c := cs.owner(f)
 	if follows && len(f.name) > 0 && len(f.id) == 0 && f.index == noIndex {
-		c = nil // nobody splits a name within one delta
+		c = nil // a second name in one delta is a second call
 	}
 	if c != nil && startsObject(f.args) && c.whole() {
 		switch {

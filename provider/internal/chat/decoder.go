@@ -28,7 +28,7 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 	for key := range s.Members {
 		switch string(key) {
 		case "choices":
-			d.b.Reach(wire.Started)
+			d.b.Advance(wire.Started)
 			for i := range s.Elements {
 				if i == 0 {
 					d.choice(s)
@@ -65,7 +65,7 @@ func (d *decoder) Document(s *rawjson.Scanner) *fault.Failure {
 	return f
 }
 
-func (d *decoder) Done() { d.b.Reach(wire.Closed) }
+func (d *decoder) Done() { d.b.Advance(wire.Closed) }
 
 func (d *decoder) choice(s *rawjson.Scanner) {
 	var message []byte
@@ -80,7 +80,7 @@ func (d *decoder) choice(s *rawjson.Scanner) {
 		case "finish_reason":
 			if reason := s.Text(); len(reason) > 0 {
 				d.finish = string(reason)
-				d.b.Reach(wire.Finished)
+				d.b.Advance(wire.Finished)
 			}
 		case "error":
 			d.failed = d.failed || fault.Present(s.Raw())
@@ -188,7 +188,7 @@ func (d *decoder) Finish() *fault.Failure {
 	case "error", "network_error", "abort", "insufficient_system_resource", "malformed_function_call", "function_call_filter":
 		return fault.Unfinished("finish reason " + d.finish)
 	default:
-		d.b.OddEnd = d.finish
+		d.b.UnknownStop = d.finish
 	}
 	if data := d.reasoning.members(); data != nil {
 		d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.DataPart, Data: data})

@@ -176,7 +176,7 @@ func (Format) Diagnose(f *fault.Failure) (r wire.Remedy) {
 		r.Quirks = wire.Alternate
 	case f.Says("length of 9"):
 		r.Quirks = wire.ShortIDs
-	case f.Says("reasoning_effort"): // the user's setting, and no fault of the history
+	case f.Says("reasoning_effort"): // the user's setting was refused, so dropping reasoning would not help
 	case f.Says("reasoning_content") && f.Says("passed back", "missing", "required"):
 		r.Quirks = wire.RequireReasoning
 	case f.SaysUnsupported("reasoning", "extra_content"):

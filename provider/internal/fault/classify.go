@@ -39,7 +39,8 @@ func Classify(status int, header http.Header, body []byte) *Failure {
 
 	switch header.Get("X-Should-Retry") {
 	case "false":
-		// Overflows carry this too, but their next request is a different one.
+		// Servers say this of overflows and replay mismatches too, but the next request after
+		// those is a different one.
 		f.Final = f.Code != belay.ContextOverflow && f.Code != belay.ToolReplayMismatch
 	case "true":
 		if f.Code == belay.InputInvalid {

@@ -15,7 +15,7 @@ import (
 type decoder struct {
 	b               *wire.Builder
 	finish, message string
-	blocked         string // why the prompt was
+	blocked         string // why the prompt was blocked
 }
 
 // Decoder implements [wire.Format].
@@ -25,7 +25,7 @@ func (d *decoder) Event(s *rawjson.Scanner) (f *fault.Failure) {
 	for key := range s.Members {
 		switch string(key) {
 		case "candidates":
-			d.b.Reach(wire.Started)
+			d.b.Advance(wire.Started)
 			for i := range s.Elements {
 				if i == 0 {
 					d.candidate(s)
@@ -36,7 +36,7 @@ func (d *decoder) Event(s *rawjson.Scanner) (f *fault.Failure) {
 		case "promptFeedback":
 			if reason := rawjson.ParseObject(s.Raw()).Str("blockReason"); reason != "" {
 				d.blocked = reason
-				d.b.Reach(wire.Closed)
+				d.b.Advance(wire.Closed)
 			}
 		case "error":
 			if raw := s.Raw(); fault.Present(raw) {
@@ -82,7 +82,7 @@ func (d *decoder) candidate(s *rawjson.Scanner) {
 	}
 	if finish != "" && finish != "FINISH_REASON_UNSPECIFIED" {
 		d.finish = finish
-		d.b.Reach(wire.Finished)
+		d.b.Advance(wire.Finished)
 	}
 }
 
@@ -170,7 +170,7 @@ func (d *decoder) Finish() *fault.Failure {
 	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR",
 		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION":
 		return fault.Filtered(why)
-	default: // MALFORMED_FUNCTION_CALL and the like: this wire has one word for success
+	default: // MALFORMED_FUNCTION_CALL and the like: only STOP means success
 		return fault.Unfinished(why)
 	}
 	return nil

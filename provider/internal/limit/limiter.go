@@ -11,9 +11,9 @@ import (
 type Limiter struct {
 	requests, tokens int // a minute; 0 is no limit
 
-	slots   chan struct{} // one for each request in flight; nil is no limit
-	front   chan struct{} // held by the caller at the front of the line
-	settled chan struct{} // tells that caller to look again
+	slots    chan struct{} // one for each request in flight; nil is no limit
+	front    chan struct{} // held by the caller at the front of the line
+	released chan struct{} // wakes that caller when a request has ended
 
 	mu     sync.Mutex
 	paused time.Time
@@ -34,7 +34,7 @@ func New(concurrent, requestsPerMinute, tokensPerMinute int) *Limiter {
 		requests: requestsPerMinute,
 		tokens:   tokensPerMinute,
 		front:    make(chan struct{}, 1),
-		settled:  make(chan struct{}, 1),
+		released: make(chan struct{}, 1),
 	}
 	if concurrent > 0 {
 		l.slots = make(chan struct{}, concurrent)
@@ -62,7 +62,7 @@ func (l *Limiter) Acquire(ctx context.Context, tokens int) (*Ticket, error) {
 
 func (l *Limiter) queue(ctx context.Context, t *Ticket) error {
 	if l.requests == 0 && l.tokens == 0 && l.admit(t) <= 0 {
-		return nil // there is nothing to take turns for
+		return nil // without a rate limit, callers need not queue
 	}
 	select {
 	case l.front <- struct{}{}:
@@ -73,7 +73,7 @@ func (l *Limiter) queue(ctx context.Context, t *Ticket) error {
 	for wait := l.admit(t); wait > 0; wait = l.admit(t) {
 		select {
 		case <-time.After(wait):
-		case <-l.settled:
+		case <-l.released:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -113,7 +113,7 @@ func (l *Limiter) Release(t *Ticket, tokens int) {
 		}
 		l.mu.Unlock()
 		select {
-		case l.settled <- struct{}{}:
+		case l.released <- struct{}{}:
 		default:
 		}
 	}

@@ -64,9 +64,9 @@ func (w *Writer) String(s string) *Writer {
 	return w
 }
 
-// Mend returns valid JSON with U+FFFD for bytes that are not UTF-8. Go's parsers
+// ToValidUTF8 returns valid JSON with U+FFFD for bytes that are not UTF-8. Go's parsers
 // let those pass, and servers do not.
-func Mend(value []byte) []byte {
+func ToValidUTF8(value []byte) []byte {
 	if utf8.Valid(value) {
 		return value
 	}

@@ -12,7 +12,7 @@ import (
 
 const noIndex = -1
 
-// A decoder passes deltas on, but takes the finished items for the truth.
+// A decoder passes deltas on as they come, but builds the reply from the finished items.
 type decoder struct {
 	b          *wire.Builder
 	items      []item
@@ -51,7 +51,7 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 		}
 	}
 	if s.End() != nil {
-		return nil // half an event must not pass for the last one
+		return nil // a truncated event must not count as the end of the reply
 	}
 	switch string(kind) {
 	case "response.output_text.delta":
@@ -75,9 +75,9 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 		it.index = index
 		d.items = append(d.items, it)
 	case "response.output_item.done":
-		d.settle(index, readItem(rawItem))
+		d.finishItem(index, readItem(rawItem))
 	case "response.completed", "response.incomplete", "response.failed":
-		d.b.Reach(wire.Closed)
+		d.b.Advance(wire.Closed)
 		d.status = string(kind[len("response."):])
 		return d.readResponse(rawjson.Scan(response))
 	case "error":
@@ -85,13 +85,13 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 	case "":
 		return nil
 	}
-	d.b.Reach(wire.Started)
+	d.b.Advance(wire.Started)
 	return nil
 }
 
 func (d *decoder) Document(s *rawjson.Scanner) *fault.Failure {
 	if rawjson.ParseObject(s.Input()).Get("output") != nil {
-		d.b.Reach(wire.Closed)
+		d.b.Advance(wire.Closed)
 	}
 	return d.readResponse(s)
 }
@@ -115,8 +115,8 @@ func (d *decoder) find(index int, id []byte) *item {
 	return byIndex
 }
 
-// settle takes in a finished item.
-func (d *decoder) settle(index int, finished item) {
+// finishItem records an item in its final form.
+func (d *decoder) finishItem(index int, finished item) {
 	it := d.find(index, []byte(finished.id))
 	if it == nil {
 		if i := slices.IndexFunc(d.items, func(it item) bool {
@@ -168,7 +168,7 @@ func (d *decoder) readOutput(s *rawjson.Scanner) {
 		kind := rawjson.ParseObject(raw).Str("type")
 		finished[kind]--
 		if finished[kind] < 0 {
-			d.settle(i, readItem(raw))
+			d.finishItem(i, readItem(raw))
 		}
 	}
 }
@@ -205,8 +205,8 @@ func (d *decoder) Finish() *fault.Failure {
 	for _, it := range d.items {
 		switch it.kind {
 		case "reasoning":
-			// An item's id ties it to the reasoning before it, which must then go
-			// back too. The reverse holds as well.
+			// The server takes an item's id only together with the reasoning before it, and that
+			// reasoning only with the id.
 			linked = it.done && it.encrypted != nil
 			if data := it.replay(); data != nil {
 				d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.DataPart, Data: data})

@@ -123,7 +123,7 @@ func (Format) Settings(s wire.Settings) any {
 		body.Include = []string{"reasoning.encrypted_content"}
 	}
 	if s.Session != "" && !s.Quirks.Has(wire.OmitCache) {
-		body.CacheKey = wire.Digest(s.Session, 32) // a session's name may be long, or someone's own
+		body.CacheKey = wire.Digest(s.Session, 32) // a session's name may be too long, or hold personal data
 	}
 	if s.OutputLimit > 0 {
 		body.MaxOutputTokens = max(s.OutputLimit, minOutputLimit)

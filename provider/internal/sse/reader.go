@@ -31,7 +31,7 @@ type Reader struct {
 	err                     error
 }
 
-// A small buffer will do, behind that of net/http.
+// The buffer is small because net/http already buffers the body.
 var readers = sync.Pool{New: func() any { return &Reader{in: bufio.NewReaderSize(nil, 2<<10)} }}
 
 // NewReader returns a reader of in. [Reader.Release] gives its buffers back.

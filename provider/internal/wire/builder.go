@@ -27,9 +27,9 @@ type Builder struct {
 
 	Usage belay.Usage
 	Cut   bool
-	// OddEnd is a reason for the end that the decoder does not know.
-	OddEnd string
-	Parts  []Part
+	// UnknownStop is a reason for the end that the decoder does not know.
+	UnknownStop string
+	Parts       []Part
 
 	progress        Progress
 	text, reasoning strings.Builder
@@ -37,8 +37,8 @@ type Builder struct {
 	calls           []belay.ToolCall
 }
 
-// Reach notes that the response has come as far as p.
-func (b *Builder) Reach(p Progress) { b.progress = max(b.progress, p) }
+// Advance records that the response has come at least as far as p.
+func (b *Builder) Advance(p Progress) { b.progress = max(b.progress, p) }
 
 // Progress returns how far the response has come.
 func (b *Builder) Progress() Progress { return b.progress }

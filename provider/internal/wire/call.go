@@ -40,5 +40,5 @@ func Args(call *belay.ToolCall) []byte {
 	if !rawjson.IsObject(call.Args) {
 		return []byte("{}")
 	}
-	return rawjson.Mend(call.Args)
+	return rawjson.ToValidUTF8(call.Args)
 }

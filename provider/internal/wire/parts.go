@@ -45,7 +45,7 @@ func opaque(origin string, parts []Part) *belay.Opaque {
 	if err != nil {
 		return nil // a request without it is still legal
 	}
-	return &belay.Opaque{Origin: origin, Data: rawjson.Mend(data)}
+	return &belay.Opaque{Origin: origin, Data: rawjson.ToValidUTF8(data)}
 }
 
 // Parts lays m's text and calls out between its provider data. Whatever that

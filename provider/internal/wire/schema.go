@@ -39,7 +39,7 @@ func LegalSchema(schema []byte) ([]byte, error) {
 	if root.Get("properties") == nil {
 		root.Set("properties", []byte("{}"))
 	}
-	return rawjson.Mend(repair(root.JSON(), 0)), nil
+	return rawjson.ToValidUTF8(repair(root.JSON(), 0)), nil
 }
 
 type flattener struct {

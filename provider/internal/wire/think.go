@@ -25,14 +25,14 @@ type thinkFilter struct {
 	blank int    // how much of held is known to be leading white space
 }
 
-// split returns what is now known to be reasoning, and what to be answer.
+// split returns the parts of the text that are now known to be reasoning and answer.
 func (f *thinkFilter) split(chunk []byte) (reasoning, text []byte) {
 	if len(f.held) > 0 {
 		chunk = append(f.held, chunk...)
 	}
 	hold := func(rest []byte) {
 		if len(f.held) > 0 {
-			f.held = rest // already ours
+			f.held = rest // chunk is already a copy
 		} else {
 			f.held = bytes.Clone(rest)
 		}

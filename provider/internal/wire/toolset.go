@@ -37,7 +37,7 @@ const maxName = 64
 // NewToolset prepares tools for format.
 func NewToolset(format Format, tools []*belay.Tool) *Toolset {
 	ts := &Toolset{toWire: map[string]string{}, fromWire: map[string]string{}}
-	for _, t := range tools { // a legal name is never taken from its owner
+	for _, t := range tools { // legal names go first, so that a rewritten name cannot take one
 		if legalName(t.Name) == t.Name {
 			ts.toWire[t.Name], ts.fromWire[t.Name] = t.Name, t.Name
 		}

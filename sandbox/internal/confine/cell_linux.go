@@ -109,8 +109,8 @@ type rlimit struct {
 	value    uint64
 }
 
-// planLimits chooses the limits that the kernel enforces. Those on time and processes
-// only stand behind what [cell.measure] does.
+// planLimits chooses the limits that the kernel enforces. Those on time and processes are
+// a backstop for [cell.measure], and so are set higher.
 func (c *cell) planLimits() {
 	add := func(resource int, value int64) {
 		var current unix.Rlimit
@@ -135,7 +135,8 @@ func (c *cell) planLimits() {
 		add(unix.RLIMIT_NPROC, 2*min(limits.Processes, 1<<30)+64)
 	}
 
-	// A sandbox inside another starts from its own tag, and seldom meets the outer one's.
+	// A nested sandbox counts down from the tag that it inherited, so its tags rarely collide
+	// with the outer one's.
 	var inherited unix.Rlimit
 	_ = unix.Getrlimit(tagResource, &inherited)
 	c.tagBase = min(inherited.Max, 1<<31-1)

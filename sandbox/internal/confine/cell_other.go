@@ -54,8 +54,8 @@ func build(spec *Spec) (*cell, error) {
 	return &cell{spec: spec, wrapper: []string{"/bin/sh", "-c", script + `exec "$@"`, "sh"}}, nil
 }
 
-// admit completes the profile with the listeners' ports, and tries it out.
-func (c *cell) admit(listeners []int) error {
+// prepare completes the profile with the listeners' ports, and tries it out.
+func (c *cell) prepare(listeners []int) error {
 	if c.spec.Tier == Off {
 		return nil
 	}

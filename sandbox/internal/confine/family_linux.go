@@ -118,7 +118,7 @@ func (c *cell) measure(running map[int]*command) (over []*command) {
 	members := map[*command][]int{}
 	for _, pid := range f.children(os.Getpid()) {
 		if cmd := owner(pid, running); cmd == nil {
-			f.killStray(pid, running) // it would count towards no limit
+			f.killStray(pid, running) // it has no command, so no limit would stop it
 		} else if !cmd.exit.Killed {
 			members[cmd] = append(members[cmd], f.tree(pid)...)
 		}

@@ -26,7 +26,8 @@ func init() {
 	if len(os.Args) != 1 || os.Args[0] != helperName {
 		return
 	}
-	// A set-id binary would run the commands of whoever chose its name.
+	// Anyone can set a program's argv[0], so a set-id binary would run their commands with its
+	// privileges.
 	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
 		syscall.Exit(1)
 	}
@@ -49,7 +50,7 @@ func serve(control socket) error {
 	if err != nil {
 		return err
 	}
-	keepDescriptors()
+	closeInheritedOnExec()
 	cell, err := build(&spec)
 	if err != nil {
 		return err
@@ -64,7 +65,7 @@ func serve(control socket) error {
 			return failed("listen on port "+strconv.Itoa(port), err)
 		}
 	}
-	if err := cell.admit(listeners); err != nil {
+	if err := cell.prepare(listeners); err != nil {
 		return err
 	}
 	// Should the host be gone by now, the supervisor finds out at once.
@@ -80,8 +81,9 @@ func serve(control socket) error {
 	return nil
 }
 
-// keepDescriptors keeps from commands whatever the host was itself started with.
-func keepDescriptors() {
+// closeInheritedOnExec keeps commands from inheriting the descriptors that the host was
+// started with.
+func closeInheritedOnExec() {
 	entries, _ := os.ReadDir(descriptorFolder)
 	for _, entry := range entries {
 		if fd, err := strconv.Atoi(entry.Name()); err == nil {

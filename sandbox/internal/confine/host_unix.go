@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// patience is how long the host waits for a helper that was told to end something.
-const patience = 10 * time.Second
+// killTimeout is how long the host waits for a helper that was told to end something.
+const killTimeout = 10 * time.Second
 
-// ErrGone means that the helper has died, and its commands' facts with it.
+// ErrGone means that the helper has died, so how its commands ended is unknown.
 var ErrGone = errors.New("the sandbox's helper process has ended")
 
 // A Helper is the host's handle on a running sandbox. It is safe for concurrent use.
@@ -77,7 +77,7 @@ func (h *Helper) Close() {
 	h.control.hangUp()
 	select {
 	case <-h.gone:
-	case <-time.After(patience):
+	case <-time.After(killTimeout):
 		_ = h.process.Kill()
 	}
 	h.control.Close()
@@ -132,7 +132,7 @@ func (p *Process) Terminate() { _, _ = p.line.Write([]byte{0}) }
 // Kill ends the command and all that it started.
 func (p *Process) Kill() {
 	p.line.hangUp()
-	_ = p.line.SetDeadline(time.Now().Add(patience))
+	_ = p.line.SetDeadline(time.Now().Add(killTimeout))
 }
 
 // Wait returns when the command has ended, and what it left behind has been killed.

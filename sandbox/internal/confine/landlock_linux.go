@@ -95,7 +95,8 @@ func newRuleset(spec *Spec, abi int) (_ *ruleset, err error) {
 	return r, err
 }
 
-// allow passes over a path that has vanished or is out of the user's reach.
+// allow grants rights on a path. It skips one that has vanished or that the user cannot
+// open.
 func (r *ruleset) allow(path string, rights uint64) error {
 	fd, err := openPath(path)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
@@ -115,9 +116,9 @@ func (r *ruleset) allow(path string, rights uint64) error {
 	return nil
 }
 
-// allowAround opens a folder to reading, but for the hidden paths in it. Landlock can
-// only add rights, so that takes a rule for each of their neighbours. The right to list a
-// folder holds for all below it, so those above an unlisted path go without.
+// allowAround opens a folder to reading, except for the hidden paths in it. Landlock can
+// only add rights, so each sibling of a hidden path needs its own rule. The right to list
+// a folder covers all below it, so the folders above an unlisted path do not get it.
 func (r *ruleset) allowAround(path string, hidden, unlisted []string) (err error) {
 	if slices.Contains(hidden, path) {
 		return nil

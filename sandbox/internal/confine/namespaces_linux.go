@@ -22,7 +22,7 @@ const (
 	device = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
 )
 
-// enterNamespaces furnishes the empty namespaces that the helper was started in.
+// enterNamespaces sets up the empty namespaces that the helper was started in.
 func enterNamespaces(spec *Spec) error {
 	if !spec.OverrideOwner {
 		for _, file := range [][2]string{
@@ -75,8 +75,8 @@ func buildRoot(spec *Spec) error {
 	var b builder
 	b.do("make the mounts private", func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "") })
 
-	// Everything is taken from the host's tree first, and put in place once that is
-	// gone. No link in the workspace can then lead a mount astray.
+	// Every tree is cloned from the host's first, and mounted after the host's root is
+	// detached. A link in the workspace then cannot redirect a mount.
 	trees := map[string]int{}
 	take := func(source string, attributes uint64) (tree int) {
 		b.do("open "+source, func() (err error) { tree, err = cloneTree(source, attributes); return err })

@@ -131,8 +131,8 @@ func sharedMachine(abi int) program {
 	if abi >= ABIUnixSockets {
 		return slices.Concat(p, among([]uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, argument(0), is(unix.AF_UNIX, allow()), refuse(unix.EACCES)))
 	}
-	// Landlock cannot yet say which sockets may be reached, so there are none but pairs
-	// that stay joined. One of a datagram pair could send to any address.
+	// This Landlock cannot restrict Unix sockets by path, so only connected pairs are allowed.
+	// A datagram pair is refused, because either end could send to any address.
 	const typeMask = 0xf
 	return slices.Concat(p,
 		is(unix.SYS_SOCKET, refuse(unix.EACCES)),

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// admit puts the seccomp filter on the thread that forks, from which commands inherit it:
-// compiling it for each would cost a fifth of a short command. A tier counts as started
-// only once a process has really taken on the rest.
-func (c *cell) admit([]int) error {
+// prepare puts the seccomp filter on the thread that forks, from which commands inherit
+// it: compiling it for each would cost a fifth of a short command. It then starts a trial
+// process, to prove that the rest of the confinement can be applied.
+func (c *cell) prepare([]int) error {
 	if c.spec.Tier == Off {
 		return nil
 	}

@@ -106,7 +106,7 @@ type Exit struct {
 	Written int64
 }
 
-// Landlock versions at which the kernel learned to hold something.
+// The Landlock versions that added something which the sandbox uses.
 const (
 	ABIRefer       = 2
 	ABITruncate    = 3

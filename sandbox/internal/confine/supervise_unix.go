@@ -14,9 +14,9 @@ import (
 
 const (
 	// Commands are measured soon after they start, and then less and less often.
-	firstLook, slowestLook = 10 * time.Millisecond, 160 * time.Millisecond
-	// lastRites is how long a process that will not die may delay its command's result.
-	lastRites = 2 * time.Second
+	minPollInterval, maxPollInterval = 10 * time.Millisecond, 160 * time.Millisecond
+	// orphanTimeout is how long a process that will not die may delay its command's result.
+	orphanTimeout = 2 * time.Second
 )
 
 // A command is the helper's record of one request.
@@ -32,7 +32,8 @@ type command struct {
 	tag   uint64 //nolint:unused,nolintlint // only Linux has tags
 	exit  Exit
 	ended time.Time
-	// seen is a limit that it was seen at, which matters only if it then fails.
+	// seen is a limit that the command has touched. It is reported only if the command then
+	// fails.
 	seen string
 }
 
@@ -51,10 +52,10 @@ func supervise(control socket, spec *Spec, cell *cell, null int) {
 	deaths, terminate := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(deaths, unix.SIGCHLD)
 	signal.Notify(terminate, unix.SIGTERM)
-	requests, warnings, hangups := make(chan *command), make(chan *command), make(chan *command)
-	go accept(control, null, requests, warnings, hangups)
+	requests, terminations, hangups := make(chan *command), make(chan *command), make(chan *command)
+	go accept(control, null, requests, terminations, hangups)
 
-	look, interval := time.NewTimer(slowestLook), slowestLook
+	poll, interval := time.NewTimer(maxPollInterval), maxPollInterval
 	var closing time.Time
 	shutDown := func() {
 		closing, requests, terminate = time.Now(), nil, nil
@@ -62,7 +63,7 @@ func supervise(control socket, spec *Spec, cell *cell, null int) {
 			s.kill(c)
 		}
 	}
-	for closing.IsZero() || s.busy() && time.Since(closing) < 2*lastRites {
+	for closing.IsZero() || s.busy() && time.Since(closing) < 2*orphanTimeout {
 		select {
 		case c, ok := <-requests:
 			if !ok {
@@ -70,11 +71,11 @@ func supervise(control socket, spec *Spec, cell *cell, null int) {
 				break
 			}
 			s.start(c)
-			interval = firstLook
-			look.Reset(interval)
+			interval = minPollInterval
+			poll.Reset(interval)
 		case <-terminate:
 			shutDown()
-		case c := <-warnings:
+		case c := <-terminations:
 			if s.running[c.pid] == c {
 				_ = unix.Kill(-c.pid, unix.SIGTERM)
 			}
@@ -82,15 +83,15 @@ func supervise(control socket, spec *Spec, cell *cell, null int) {
 			s.kill(c)
 		case <-deaths:
 			s.reap()
-		case <-look.C:
+		case <-poll.C:
 			s.reap()
 			s.evict()
 			for _, c := range cell.measure(s.running) {
 				s.kill(c)
 			}
-			interval = min(2*interval, slowestLook)
+			interval = min(2*interval, maxPollInterval)
 			if s.busy() {
-				look.Reset(interval)
+				poll.Reset(interval)
 			}
 		}
 	}
@@ -101,7 +102,7 @@ func (s *supervisor) busy() bool { return len(s.running)+len(s.ending) > 0 }
 // accept reads commands. Each comes with a socket of its own, which carries its
 // request and its result, and whose end is the order to kill it. A byte before
 // that asks for SIGTERM.
-func accept(control socket, null int, requests, warnings, hangups chan<- *command) {
+func accept(control socket, null int, requests, terminations, hangups chan<- *command) {
 	defer close(requests)
 	for {
 		present, fds, err := control.receiveFiles()
@@ -122,11 +123,13 @@ func accept(control socket, null int, requests, warnings, hangups chan<- *comman
 		}
 		requests <- c
 		go func() {
-			for note := make([]byte, 1); ; warnings <- c {
+			note := make([]byte, 1)
+			for {
 				if _, err := c.line.Read(note); err != nil {
 					hangups <- c
 					return
 				}
+				terminations <- c
 			}
 		}()
 	}
@@ -153,8 +156,8 @@ func (s *supervisor) kill(c *command) {
 	}
 }
 
-// reap collects the dead, kills what they leave behind, and reports the commands
-// of which nothing is left.
+// reap waits for processes that have exited, kills their orphans, and reports the commands
+// that have no process left.
 func (s *supervisor) reap() {
 	var err error
 	for {
@@ -176,7 +179,7 @@ func (s *supervisor) reap() {
 	}
 	childless := errors.Is(err, unix.ECHILD)
 	strays := s.cell.sweep(s.running, s.ending, childless)
-	for len(s.ending) > 0 && (!strays || time.Since(s.ending[0].ended) > lastRites) {
+	for len(s.ending) > 0 && (!strays || time.Since(s.ending[0].ended) > orphanTimeout) {
 		s.evict()
 		c := s.ending[0]
 		s.ending = s.ending[1:]

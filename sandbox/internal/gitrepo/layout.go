@@ -62,7 +62,8 @@ func Inspect(root string) Layout {
 		case dir == l.Dir:
 			l.Sensitive = append(l.Sensitive, filepath.Join(dir, "commondir"), filepath.Join(dir, "gitdir"), filepath.Join(dir, "config.worktree"))
 		case !strings.HasPrefix(checkout, root+string(filepath.Separator)):
-			// Its checkout is out of sight, so git would also take it for stale and prune it.
+			// The sandbox cannot see this worktree's checkout, so git would take it for stale and
+			// prune it.
 			l.Sensitive = append(l.Sensitive, dir)
 		}
 	}

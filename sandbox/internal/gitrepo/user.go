@@ -9,7 +9,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// maxIncludes bounds the files read for one user, includes that loop among them.
+// maxIncludes bounds the files read for one user, which also ends a loop of includes.
 const maxIncludes = 32
 
 // UserFiles returns a global configuration and ignore file for a private home. They carry
@@ -69,7 +69,8 @@ func (u *userReader) read(path string) {
 	}
 }
 
-// holds knows the "gitdir" conditions, with which people keep work and private identities apart.
+// holds evaluates an includeIf condition. It supports only "gitdir", which people use to
+// keep work and private identities apart.
 func (u *userReader) holds(condition, dir string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
 	if strings.HasSuffix(pattern, "/") {

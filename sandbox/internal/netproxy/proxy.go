@@ -151,7 +151,7 @@ func (p *Proxy) handlePlain(w http.ResponseWriter, request *http.Request) error 
 	return nil
 }
 
-// silent keeps what commands send out of the host's log.
+// silent returns a logger that discards, so that commands cannot write to the host's log.
 func silent() *log.Logger { return log.New(io.Discard, "", 0) }
 
 // splice copies both ways, passing on the end of each, and closes both connections.
@@ -177,7 +177,7 @@ func closeWrite(conn net.Conn) error {
 	return errors.ErrUnsupported
 }
 
-// A buffered connection has been read ahead of.
+// A buffered connection reads first what a [bufio.Reader] has already taken from it.
 type buffered struct {
 	net.Conn
 	reader *bufio.Reader
