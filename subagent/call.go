@@ -126,12 +126,12 @@ func request(ctx context.Context, facts record) (before int, err error) {
 // run starts the child, or has it go on. One that has started has its files, which
 // may since have changed in the workspace, by its own hand even.
 func (t *team) run(ctx context.Context, child *belay.Session, args arguments) (belay.Outcome, error) {
-	for _, err := range child.Events(ctx, 0) {
-		if err == nil {
-			return belay.Finish(child.Resume(ctx))
-		} else if !errors.Is(err, belay.ErrNotFound) {
-			return belay.Outcome{}, err
-		}
+	_, err := child.Info(ctx)
+	if err == nil {
+		return belay.Finish(child.Resume(ctx))
+	}
+	if !errors.Is(err, belay.ErrNotFound) {
+		return belay.Outcome{}, err
 	}
 	attachments, err := t.handOver(ctx, args)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // Follows in a caller's metadata marks a turn that goes on with the task of the
-// one before it. They are undone as one.
+// one before it. They are undone as one. Format 1 first stored a --check as such turns.
 const Follows = "follows"
 
 // A history is what a session's log says of its spans.

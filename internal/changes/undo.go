@@ -61,9 +61,9 @@ func (a Archive) Move(ctx context.Context, store belay.Store, session *belay.Ses
 	}
 	// The spans are marked last, so that no crash leaves an undo of which the model has not heard.
 	ctx = context.WithoutCancel(ctx)
-	notice := fmt.Sprintf("[Notice from the runtime] The user %s the changes that %s made to the workspace. %s "+
+	notice := fmt.Sprintf("The user %s the changes that %s made to the workspace. %s "+
 		"Read a file again before you rely on it%s.", strings.ToLower(did), u.turn, u.outcome, advice)
-	if err := session.Seed(ctx, belay.Message{Role: belay.RoleUser, Text: notice}); err != nil {
+	if err := session.Notify(ctx, notice); err != nil {
 		return "", fmt.Errorf("the files are back, but the model was not told, so %s again: %w", way, err)
 	}
 	now := time.Now()

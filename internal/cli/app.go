@@ -27,12 +27,14 @@ type assembly struct {
 	ready      []func(*belay.Agent)
 	closers    []io.Closer
 	background sync.WaitGroup
+	// checking is set for a run with --check.
+	checking bool
 }
 
 // assemble returns the agent of the settings, and an assembly that must be closed. With
 // no models the agent can only run tools. A nil store means the user's own.
-func (p process) assemble(ctx context.Context, s *config.Settings, store belay.Store, models []belay.Model) (*belay.Agent, *assembly, error) {
-	a := &assembly{process: p, Settings: s, config: belay.Config{Store: store}}
+func (o *options) assemble(ctx context.Context, s *config.Settings, store belay.Store, models []belay.Model) (*belay.Agent, *assembly, error) {
+	a := &assembly{process: o.process, Settings: s, checking: o.check.Command != "", config: belay.Config{Store: store}}
 	agent, err := a.build(ctx, models)
 	return agent, a, err
 }
@@ -55,7 +57,7 @@ func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Ag
 
 	// The sandbox, the store and the tools' schemas each take a few milliseconds, so they overlap.
 	sandboxChecked, waitForStore := a.startSandboxCheck(ctx), a.startStore(ctx)
-	for _, add := range []func(context.Context) error{a.addPolicy, a.addSkills, a.addWorkspace, a.addMCP, a.addFeatures, a.addChanges, a.addTelemetry} {
+	for _, add := range []func(context.Context) error{a.addPolicy, a.addSkills, a.addWorkspace, a.addMCP, a.addFeatures, a.addCheck, a.addChanges, a.addTelemetry} {
 		if err == nil {
 			err = add(ctx)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"path/filepath"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/cli/config"
 )
@@ -14,12 +13,8 @@ func archive(home config.Home) changes.Archive {
 }
 
 func (a *assembly) addChanges(context.Context) error {
-	a.track(&a.config)
-	return nil
-}
-
-func (a *assembly) track(c *belay.Config) {
 	if !a.NoSnapshots {
-		archive(a.Home).Track(c, a.Workspace, a.Sandbox.Hide)
+		archive(a.Home).Track(&a.config, a.Workspace, a.Sandbox.Hide)
 	}
+	return nil
 }

@@ -47,7 +47,7 @@ func decisionCommand(p process, d *belay.Decision, done string) *cobra.Command {
 
 // nextStep says how a session continues, now that its call is decided.
 func nextStep(ctx context.Context, agent *belay.Agent, id string) (string, error) {
-	last, err := recollect(ctx, agent.Session(id))
+	last, err := agent.Session(id).LastTurn(ctx)
 	switch {
 	case err != nil:
 		return "", err
@@ -55,9 +55,9 @@ func nextStep(ctx context.Context, agent *belay.Agent, id string) (string, error
 		return nextStep(ctx, agent, last.Parent)
 	case last.Detached:
 		return "Its server goes on with it.", nil
-	case last.byMCPClient(id):
+	case last.Caller.Metadata[viaKey] == viaMCP || called(last, "run_agent"):
 		return "To go on, have the MCP client send the same call again.", nil
-	case last.called("run_skill"):
+	case called(last, "run_skill"):
 		return fmt.Sprintf("To go on, repeat belay skills run with --session %s", term.Quote(id)), nil
 	}
 	return "To go on: belay resume " + term.Quote(id), nil

@@ -35,7 +35,7 @@ func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
 	recalled.stderr = os.Stderr // which the chat has diverted, to keep warnings out of its frame
 	if id != "" {
 		err := recalled.withSessions(func(a *belay.Agent) error {
-			if _, err := recalled.recall(ctx, a.Session(id)); !errors.Is(err, belay.ErrNotFound) {
+			if err := recalled.recall(ctx, a.Session(id)); !errors.Is(err, belay.ErrNotFound) {
 				return err
 			}
 			return nil
@@ -112,10 +112,8 @@ func (h *chatHost) UseModel(_ context.Context, name string) (tui.Scene, error) {
 	return h.scene(h.session.ID(), o, s, models[0]), nil
 }
 
-func (h *chatHost) Find(ctx context.Context, id string) (err error) {
-	for _, err = range h.agent.Session(id).Events(ctx, 0) {
-		break
-	}
+func (h *chatHost) Find(ctx context.Context, id string) error {
+	_, err := h.agent.Session(id).Info(ctx)
 	if errors.Is(err, belay.ErrNotFound) {
 		return fmt.Errorf("there is no session %q: /sessions alone lists them", id)
 	}
@@ -136,8 +134,8 @@ func (h *chatHost) Sessions(ctx context.Context) ([]belay.SessionInfo, error) {
 // firstWorkspace returns where a session began, if that is known.
 func firstWorkspace(ctx context.Context, session *belay.Session) string {
 	for e, err := range session.Events(ctx, 0) {
-		if start, opens := turnStart(e); err == nil && opens {
-			return start.Caller.Metadata["workspace"]
+		if err == nil && e.Caller != nil {
+			return e.Caller.Metadata["workspace"]
 		}
 	}
 	return ""

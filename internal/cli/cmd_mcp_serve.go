@@ -53,8 +53,10 @@ func (o *options) serveMCP(ctx context.Context) error {
 	if err := agent.Update(func(c *belay.Config) { c.Hooks = append(c.Hooks, belay.Hook{Call: refuseBackground}) }); err != nil {
 		return err
 	}
+	caller := o.caller(s)
+	caller.Metadata[viaKey] = viaMCP
 	service := mcp.ServeConfig{
-		Agent: agent, Caller: o.caller(s), Tools: []string{"read", "write", "edit", "grep", "glob", "shell"},
+		Agent: agent, Caller: caller, Tools: []string{"read", "write", "edit", "grep", "glob", "shell"},
 		Instructions: "These tools work in the folder " + s.Workspace + ". Commands cannot run in the background.\n\n" + parts.skills.Instructions,
 	}
 	for _, tool := range parts.skills.Tools {
@@ -73,7 +75,7 @@ func (o *options) serveMCP(ctx context.Context) error {
 // is a run and a job ends with its run.
 func refuseBackground(ctx context.Context, call *belay.ToolCall) belay.Verdict {
 	var args struct{ Background bool }
-	if call.Name == "shell" && strings.HasPrefix(belay.CallFrom(ctx).Session, "mcp-") && json.Unmarshal(call.Args, &args) == nil && args.Background {
+	if call.Name == "shell" && belay.CallFrom(ctx).Direct && json.Unmarshal(call.Args, &args) == nil && args.Background {
 		return belay.Block("Over MCP a job would end with the call that starts it. Run the command without background.")
 	}
 	return belay.Verdict{}

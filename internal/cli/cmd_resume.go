@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changes"
 )
 
 func resumeCommand(p process) *cobra.Command {
@@ -34,7 +35,7 @@ must be given again.`,
 func (o *options) resume(ctx context.Context, id string) error {
 	var result error // which has its exit code already
 	err := o.withSessions(func(a *belay.Agent) error {
-		_, err := o.recall(ctx, a.Session(id))
+		err := o.recall(ctx, a.Session(id))
 		if err == nil {
 			o.store = a.Config().Store
 			result = o.resumeTurn(ctx, id)
@@ -45,20 +46,18 @@ func (o *options) resume(ctx context.Context, id string) error {
 }
 
 func (o *options) resumeTurn(ctx context.Context, id string) error {
-	last := &o.recalled
+	last := o.lastTurn
 	var script scriptCall
 	switch {
-	case last.called("script") && json.Unmarshal(last.calls[0].Args, &script) == nil && script.File != "":
+	case called(last, "script") && json.Unmarshal(last.Call.Args, &script) == nil && script.File != "":
 		if o.check != (checkOptions{}) {
 			return errors.New("--check is for a model's turn, and this session is a script's")
 		}
 		return o.runScript(ctx, id, script.File, script.Args)
 	// Only the server has that tool, so a resume would close the call and lose the agent's work.
-	case last.byMCPClient(id) && last.called("run_agent"):
+	case called(last, "run_agent"):
 		return fmt.Errorf("session %q is an MCP client's call to run_agent: have that client send the call again", id)
 	}
-	stored := last.check()
-	o.check = checkOptions{Command: cmp.Or(o.check.Command, stored.Command), Tries: cmp.Or(o.check.Tries, stored.Tries)}
 	if err := o.check.validate(); err != nil {
 		return err
 	}
@@ -71,15 +70,21 @@ func (o *options) resumeTurn(ctx context.Context, id string) error {
 		return err
 	}
 	return o.drive(ctx, s, models, id, func(d *driver) iter.Seq2[belay.Event, error] {
-		for _, call := range last.calls {
+		for _, call := range last.Open {
 			d.view.Remember(call)
 		}
-		if last.asked {
-			waiting, _ := d.session.Waiting(ctx) // Resume reports what went wrong
-			for _, a := range waiting {
-				d.decide(ctx, a)
-			}
+		for _, a := range last.Waiting {
+			d.decide(ctx, a)
 		}
-		return d.checked(ctx, func(session *belay.Session) iter.Seq2[belay.Event, error] { return session.Resume(ctx) })
+		switch {
+		case called(last, checkTool) && (last.Result == nil || last.Result.Code != belay.CodeOK):
+			// Format 1 first stored each check as a turn of its own, which no model takes part in.
+			caller := o.caller(s)
+			caller.Metadata[changes.Follows] = "true"
+			return d.session.As(caller).Send(ctx, belay.Input{Text: "Go on with the task until its check passes.", Check: o.check.check()})
+		case called(last, checkTool) || o.check.Command == "" || last.Check != nil && o.check == checkOf(last):
+			return d.session.Resume(ctx)
+		}
+		return d.session.ResumeWith(ctx, *o.check.check())
 	})
 }

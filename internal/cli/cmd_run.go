@@ -63,6 +63,7 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	in.Check = o.check.check()
 	if o.record != "" {
 		file, err := os.OpenFile(o.record, os.O_WRONLY|os.O_CREATE, 0o600)
 		if err != nil {
@@ -78,9 +79,7 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 		o.session = newSessionID()
 	}
 	return o.drive(ctx, s, models, o.session, func(d *driver) iter.Seq2[belay.Event, error] {
-		return d.checked(ctx, func(session *belay.Session) iter.Seq2[belay.Event, error] {
-			return session.As(o.caller(s)).Send(ctx, in)
-		})
+		return d.session.As(o.caller(s)).Send(ctx, in)
 	})
 }
 

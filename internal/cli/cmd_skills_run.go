@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -204,13 +205,9 @@ func (o *skillRunOptions) await(ctx context.Context, d *driver, call json.RawMes
 }
 
 func waitsWith(ctx context.Context, session *belay.Session, call json.RawMessage) bool {
-	var last belay.Outcome
-	for e, err := range session.Events(ctx, 0) {
-		if err == nil && e.Outcome != nil {
-			last = *e.Outcome
-		}
-	}
-	return len(last.Waiting) == 1 && last.Waiting[0].Tool == "run_skill" && string(jsonx.Canonical(last.Waiting[0].Args)) == string(jsonx.Canonical(call))
+	last, err := session.LastTurn(ctx)
+	return err == nil && last.Status == belay.RunWaiting && called(last, "run_skill") &&
+		bytes.Equal(jsonx.Canonical(last.Call.Args), jsonx.Canonical(call))
 }
 
 // deliver copies the output files to --output. It replaces no file.

@@ -16,8 +16,8 @@ type options struct {
 	config.Request
 	json  bool
 	check checkOptions
-	// recalled and store are set where a turn is resumed.
-	recalled recollection
+	// lastTurn and store are set where a turn is resumed.
+	lastTurn belay.Turn
 	store    belay.Store
 }
 

@@ -192,9 +192,6 @@ func (d *driver) advise(o *belay.Outcome) {
 	for _, flag := range retyped {
 		resume += " --" + flag.Name + " " + term.Quote(flag.Text)
 	}
-	if stored := d.recalled.check(); d.store != nil && d.check.Command != stored.Command { // given to this resume
-		resume += " --check " + term.Quote(d.check.Command)
-	}
 	d.view.Line(term.Bold, "  %s", resume)
 }
 

@@ -49,8 +49,8 @@ func (v *View) Show(e belay.Event) {
 	case belay.EventMessage:
 		v.direct = false
 		v.message(e.Message)
-	case belay.EventCallRequested:
-		v.direct = true
+	case belay.EventRunStarted:
+		v.direct = v.direct || e.Caller != nil // a new turn is, until it has a prompt
 	case belay.EventToolStarted:
 		v.Remember(*e.Call)
 		c := v.calls[e.Call.ID]
@@ -79,7 +79,7 @@ func (v *View) Show(e belay.Event) {
 	case belay.EventWarning:
 		v.aside(Yellow, "warning: %s", e.Text)
 	case belay.EventRunFinished:
-		// Such a turn succeeds whatever its call does, as with a check that fails.
+		// Such a turn succeeds whatever its call does.
 		v.EndLine()
 		if v.Whole && (!v.direct || e.Outcome.Status != belay.RunSuccess) {
 			v.Outcome(e.Outcome)

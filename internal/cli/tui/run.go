@@ -182,14 +182,9 @@ func (r runner) resume(ctx context.Context) error {
 	return r.follow(ctx, r.Session.Resume(ctx))
 }
 
-func lastSeq(ctx context.Context, s *belay.Session) (last int64, _ error) {
-	for e, err := range s.Events(ctx, 0) {
-		if err != nil {
-			return 0, err
-		}
-		last = e.Seq
-	}
-	return last, nil
+func lastSeq(ctx context.Context, s *belay.Session) (int64, error) {
+	info, err := s.Info(ctx)
+	return info.Events, err
 }
 
 // preview gets a call's diff, which its result does not carry. A call does not begin until its

@@ -27,13 +27,13 @@ func (t *tally) count(e belay.Event) {
 		t.used.OutputTokens += u.OutputTokens
 		t.used.Cost += u.Cost
 	}
-	if e.Message != nil || e.Type == belay.EventCallRequested {
+	if e.Message != nil || e.Caller != nil { // a new turn is direct until it has a prompt
 		t.direct = e.Message == nil
 	}
 	switch {
 	case e.Message != nil && e.Usage != nil:
 		t.context = e.Usage.InputTokens + e.Usage.OutputTokens
-	case e.Message != nil && e.Turn == "": // seeded, which ends the turn before
+	case e.Turn == "" && (e.Message != nil || e.Type == belay.EventNotice): // from Seed or Notify, which ends the turn before
 		t.resumable = false
 	case e.Type == belay.EventCompacted:
 		t.context = 0

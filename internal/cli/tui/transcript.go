@@ -113,12 +113,7 @@ func (t *transcript) show(e belay.Event) {
 		t.streamed, t.reasoning = true, ""
 		t.print(replyPart, indented(t.reply.Write(e.Text))...)
 	case belay.EventMessage:
-		// One outside any turn was seeded by a program, as after an undo.
-		if told, ok := strings.CutPrefix(e.Message.Text, "[Notice from the runtime] "); ok && e.Turn == "" {
-			t.note(styled.Dim, "Told the model: "+clip.Line(told, 400))
-		} else {
-			t.message(e.Message)
-		}
+		t.message(e.Message)
 	case belay.EventToolStarted:
 		c := t.call(*e.Call)
 		c.ToolCall, c.started = *e.Call, e.Time
