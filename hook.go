@@ -82,7 +82,7 @@ func (v Verdict) And(next Verdict) Verdict {
 		return v
 	case next.Code != "" || !v.Ask:
 		return next
-	case !next.Ask || strings.Contains(v.Reason, next.Reason):
+	case !next.Ask || next.Reason == "" || strings.Contains("; "+v.Reason+"; ", "; "+next.Reason+"; "):
 		return v
 	case v.Reason == "":
 		return next

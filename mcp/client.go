@@ -85,7 +85,8 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 			p.watch(c.life)
 		})
 	}
-	if starting.Wait(); ctx.Err() != nil {
+	starting.Wait()
+	if ctx.Err() != nil {
 		c.Close()
 		return nil, ctx.Err()
 	}
@@ -103,9 +104,12 @@ func (c *Client) Tools() (tools []*belay.Tool) {
 	return tools
 }
 
-// Attach gives an agent the servers' tools, and until the client is closed keeps
-// them up to date as servers change their lists. It takes over the names in
-// [belay.Config.Tools] that start with a server's.
+// Offer returns the servers' tools as they are now, for [belay.Config.Add].
+func (c *Client) Offer() belay.Offer { return belay.Offer{Tools: c.Tools()} }
+
+// Attach is for servers that change their lists: it keeps their tools up to date in
+// an agent's [belay.Config.Tools] until the client is closed, and takes over the
+// names there that start with a server's. It changes no role's tools.
 func (c *Client) Attach(agent *belay.Agent) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

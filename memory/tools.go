@@ -11,6 +11,11 @@ import (
 	"github.com/belay/belay/internal/text/suggest"
 )
 
+// Offer returns [Wiki.Tools] with [Wiki.Recall], for [belay.Config.Add].
+func (w *Wiki) Offer() belay.Offer {
+	return belay.Offer{Tools: w.Tools(), Hooks: []belay.Hook{w.Recall()}}
+}
+
 // Tools returns memory_search, memory_read, memory_write and memory_lint. Each works
 // on the pages of its turn's [belay.Caller], which no argument can change.
 func (w *Wiki) Tools() []*belay.Tool {

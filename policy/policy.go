@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/belay/belay"
@@ -120,19 +119,10 @@ func Join(policies ...belay.Policy) belay.Policy {
 	}
 }
 
-// strictest returns the first block, else an ask with every reason.
 func strictest(verdicts ...belay.Verdict) (joined belay.Verdict) {
-	var reasons []string
 	for _, v := range verdicts {
-		if v.Code != "" {
-			return v
-		}
-		joined.Ask = joined.Ask || v.Ask
-		if v.Ask && v.Reason != "" && !slices.Contains(reasons, v.Reason) {
-			reasons = append(reasons, v.Reason)
-		}
+		joined = joined.And(v)
 	}
-	joined.Reason = strings.Join(reasons, "; ")
 	return joined
 }
 

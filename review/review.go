@@ -6,6 +6,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/narrow"
 	"github.com/belay/belay/internal/scope"
 )
 
@@ -44,35 +44,32 @@ type board struct {
 	tools []*belay.Tool
 }
 
-// Add gives an agent's configuration the tools review_plan and answer_review, in every
-// role, and the policy or hook that enforces them. Call it after setting Tools, Roles,
-// Hooks and Policy.
-func Add(agent *belay.Config, config Config) error {
+// Offer returns the tools review_plan and answer_review, with the policy or hook that
+// enforces them, for [belay.Config.Add].
+func Offer(config Config) (belay.Offer, error) {
 	if len(config.Reviewers) > maxReviewers || config.Timeout < 0 {
-		return fmt.Errorf("review: there can be at most %d reviewers, and Timeout cannot be negative", maxReviewers)
+		return belay.Offer{}, fmt.Errorf("review: there can be at most %d reviewers, and Timeout cannot be negative", maxReviewers)
 	}
 	b := &board{Config: config}
-	if b.Reviewers = slices.Clone(b.Reviewers); len(b.Reviewers) == 0 {
+	b.Reviewers, b.Timeout = slices.Clone(b.Reviewers), cmp.Or(b.Timeout, 10*time.Minute)
+	if len(b.Reviewers) == 0 {
 		b.Reviewers = make([]Reviewer, 3)
 	}
-	if b.Timeout == 0 {
-		b.Timeout = 10 * time.Minute
-	}
 	b.tools = b.newTools()
-	agent.Tools = slices.Concat(agent.Tools, b.tools)
-	if agent.Roles != nil {
-		roles := map[string]belay.Offer{}
-		for name, offer := range agent.Roles {
-			offer.Tools = slices.Concat(offer.Tools, b.tools)
-			roles[name] = offer
-		}
-		agent.Roles = roles
+	if b.Blocking { // a policy, since a hook can be followed by one that changes the call
+		return belay.Offer{Tools: b.tools, Policy: b.hold}, nil
 	}
-	if b.Blocking {
-		narrow.Policy(agent, b.hold) // a policy, since a hook can be followed by one that changes the call
-	} else {
-		agent.Hooks = append(slices.Clip(agent.Hooks), belay.Hook{Result: disclose})
+	return belay.Offer{Tools: b.tools, Hooks: []belay.Hook{{Result: disclose}}}, nil
+}
+
+// Add adds the [Offer] to an agent's configuration. Call it after setting Tools, Roles,
+// Hooks and Policy.
+func Add(agent *belay.Config, config Config) error {
+	offer, err := Offer(config)
+	if err != nil {
+		return err
 	}
+	agent.Add(offer)
 	return nil
 }
 
@@ -84,10 +81,11 @@ type clearedKey struct{ b *board }
 func (b *board) hold(ctx context.Context, call belay.Call) belay.Verdict {
 	v, reviewed := latest(ctx)
 	closed := v.Closed
-	if outer, ok := scope.Outer[*atomic.Bool](ctx, clearedKey{b}); ok && !reviewed {
+	outer, isChild := scope.Outer[*atomic.Bool](ctx, clearedKey{b})
+	if isChild && !reviewed {
 		closed = outer.Load()
 	}
-	if cleared, err := scope.Value(ctx, clearedKey{b}, func() (*atomic.Bool, error) { return new(atomic.Bool), nil }); err == nil {
+	if cleared, err := belay.RunValue(ctx, clearedKey{b}, func() (*atomic.Bool, error) { return new(atomic.Bool), nil }); err == nil {
 		cleared.Store(closed)
 	}
 	if closed || call.Tool.ReadOnly {

@@ -378,6 +378,15 @@ components:
               data: {type: string, contentEncoding: base64, description: "A PNG, JPEG, GIF, WebP, PDF or text file of 20 MiB at most."}
         language: {type: string, description: "The language of the reply, such as French."}
         schema: {type: object, description: A JSON Schema that the answer must fit.}
+        check:
+          type: object
+          description: A tool call that must end ok for the turn to succeed. It is made after each answer, under the caller's policy.
+          additionalProperties: false
+          required: [tool]
+          properties:
+            tool: *string
+            args: {type: object}
+            tries: {type: integer, minimum: 0, description: "How many failed checks end the turn: 3 by default."}
     Started:
       type: object
       required: [session, turn, after]

@@ -19,11 +19,12 @@ func (x *exchange) send() error {
 		} `json:"attachments"`
 		Language string           `json:"language"`
 		Schema   *json.RawMessage `json:"schema"`
+		Check    *belay.Check     `json:"check"`
 	}
 	if err := x.decode(&body); err != nil {
 		return err
 	}
-	in := belay.Input{Text: body.Text, Language: body.Language, Key: x.r.Header.Get(keyHeader)}
+	in := belay.Input{Text: body.Text, Language: body.Language, Check: body.Check, Key: x.r.Header.Get(keyHeader)}
 	if !isLine(in.Key) {
 		return invalid("%s must be one line of UTF-8 text", keyHeader)
 	}

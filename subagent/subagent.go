@@ -128,7 +128,7 @@ func (a *Agent) narrow(c *belay.Config) {
 	}
 	narrow.Child(c, a.Model, instructions)
 	narrow.Tools(c, a.keeps)
-	narrow.Policy(c, a.Policy)
+	c.Policy = belay.Strictest(c.Policy, a.Policy)
 	c.Hooks = slices.Concat(a.Hooks, c.Hooks)
 	c.MaxRounds = narrow.Limit(cmp.Or(c.MaxRounds, defaultRounds), a.MaxRounds)
 	c.Budget = belay.Budget{

@@ -12,9 +12,10 @@ func (a *assembly) addMemory() error {
 	if err != nil {
 		return err
 	}
-	a.config.Tools = append(a.config.Tools, wiki.Tools()...)
-	if a.Features.Recall {
-		a.config.Hooks = append(a.config.Hooks, wiki.Recall())
+	offer := wiki.Offer()
+	if !a.Features.Recall {
+		offer.Hooks = nil
 	}
+	a.config.Add(offer)
 	return nil
 }

@@ -3,7 +3,6 @@
 package narrow
 
 import (
-	"context"
 	"slices"
 
 	"github.com/belay/belay"
@@ -25,27 +24,6 @@ func Child(c *belay.Config, model belay.Model, instructions string) {
 // Tools keeps the tools that keep selects.
 func Tools(c *belay.Config, keep func(*belay.Tool) bool) {
 	c.Tools = slices.DeleteFunc(c.Tools, func(t *belay.Tool) bool { return !keep(t) })
-}
-
-// Policy adds a policy to the one in force. A block by either wins, and then an ask.
-func Policy(c *belay.Config, added belay.Policy) {
-	first := c.Policy
-	switch {
-	case added == nil:
-	case first == nil:
-		c.Policy = added
-	default:
-		c.Policy = func(ctx context.Context, call belay.Call) belay.Verdict {
-			v := first(ctx, call)
-			if v.Code != "" {
-				return v
-			}
-			if next := added(ctx, call); next.Code != "" || !v.Ask {
-				return next
-			}
-			return v
-		}
-	}
 }
 
 // Limit returns the lower of two limits, where zero is none.

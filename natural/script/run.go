@@ -120,17 +120,13 @@ func (s *Script) Run(ctx context.Context, agent *belay.Agent, config Config) (be
 // start takes up the session's last run of a script if that is not over, and else
 // begins another.
 func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[belay.Event, error], error) {
+	turn, err := session.LastTurn(ctx)
+	if err != nil && !errors.Is(err, belay.ErrNotFound) {
+		return nil, err
+	}
 	var last *invocation
-	open := false
-	for e, err := range session.Events(ctx, 0) {
-		if err != nil && !errors.Is(err, belay.ErrNotFound) {
-			return nil, err
-		}
-		if _, opens := step.TurnKey(e); opens || e.Type == belay.EventToolResult {
-			open = false
-		} else if e.Type == belay.EventCallRequested && e.Call.Name == toolName {
-			open = json.Unmarshal(e.Call.Args, &last) == nil
-		}
+	if turn.Call != nil && turn.Call.Name == toolName {
+		_ = json.Unmarshal(turn.Call.Args, &last) // other arguments are no script's
 	}
 	args, err := jsonx.Marshal(invocation{cmp.Or(r.Path, r.name), append([]string{}, r.Args...)})
 	var now invocation // as the log would give it back
@@ -140,7 +136,7 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 	switch {
 	case last != nil && !slices.Equal(last.Args, now.Args):
 		return nil, step.Mismatch(clip.Line(fmt.Sprintf("the script was run with the arguments %q", last.Args), 500))
-	case open:
+	case last != nil && turn.Result == nil:
 		return session.Resume(ctx), nil
 	}
 	return session.CallTool(ctx, toolName, args), nil

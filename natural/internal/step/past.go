@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"strings"
 
 	"go.starlark.net/starlark"
@@ -61,8 +60,6 @@ type past struct {
 	// spent is the usage of the last turn.
 	spent     belay.Usage
 	succeeded bool
-	// resumed is set once this run has taken up the last turn.
-	resumed bool
 	// legacyKey is the step's key, if the first release began the log.
 	legacyKey string
 	functions map[string]function
@@ -137,16 +134,6 @@ func (r *Run) checkKey(stored, key string) error {
 		return nil
 	}
 	return Mismatch("this step had another text or other values, or something else ran in its place")
-}
-
-// resumeOrSend resumes the log's last turn if that is unfinished, and else sends in.
-// Sending the input again would be refused if its wording has changed since.
-func (r *Run) resumeOrSend(ctx context.Context, session *belay.Session, in belay.Input) iter.Seq2[belay.Event, error] {
-	if r.past.turns > 0 && !r.past.succeeded && !r.past.resumed {
-		r.past.resumed = true
-		return session.Resume(ctx)
-	}
-	return session.Send(ctx, in)
 }
 
 // TurnKey returns the key of the turn that an event opens, if it opens one.

@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 
 	"github.com/belay/belay"
 )
-
-// maxTurns is how often in one run a model can answer without calling finish.
-const maxTurns = 3
 
 const maxDepth = 16
 
@@ -50,34 +48,21 @@ func (r *Run) Execute(ctx context.Context) (*Commit, error) {
 		return nil, err
 	}
 	session := r.Session(agent)
-	// The last turn in the log goes on, unless it has ended in an answer.
-	turn := r.past.turns
-	if turn > 0 && !r.past.succeeded {
-		turn--
-	}
-	for last := turn + maxTurns; turn < last; turn++ {
-		input := in
-		if turn > 0 {
-			input = belay.Input{Text: reminder, Key: fmt.Sprint(in.Key, "-", turn)}
-		}
-		var outcome belay.Outcome
-		r.unlocked(func() { outcome, err = r.send(ctx, session, input, enclosing) })
-		switch {
-		case r.halted != nil:
-			return nil, r.halted
-		case err != nil:
-			return nil, err
-		case r.end != nil:
-			return r.end, nil
-		case outcome.RoundLimit:
-			return nil, &belay.Error{Code: belay.ToolLoopGuard, Reason: "the model used all of its rounds and did not finish the step: raise the round limit, or ask for less"}
-		}
-		if err := r.Scope.Exhausted(); err != nil {
-			return nil, err
+	if r.past.turns > 0 && !r.past.succeeded {
+		end, err := r.drive(session.Resume(ctx), enclosing)
+		if end != nil || err != nil {
+			return end, err
 		}
 	}
-	return nil, &belay.Error{Code: belay.ToolExecutionFailed, Reason: fmt.Sprintf(
-		"the model answered %d times without calling finish: use a model that can call tools", maxTurns)}
+	if r.past.turns > 0 { // which ended in words, as the first release let a step's turn do
+		in = belay.Input{Text: reminder, Key: fmt.Sprint(in.Key, "-", r.past.turns)}
+	}
+	in.RequireFinal = true
+	end, err := r.drive(session.Send(ctx, in), enclosing)
+	if end == nil && err == nil {
+		err = Mismatch("the turn has ended, but no call of finish took effect")
+	}
+	return end, err
 }
 
 func (r *Run) configure(c *belay.Config) {
@@ -85,16 +70,34 @@ func (r *Run) configure(c *belay.Config) {
 	if len(c.Tools) == 0 && c.Roles == nil {
 		c.MaxResultBytes = -1 // previews are bounded, and there is nothing to page through
 	}
+	// Only finish ends a step.
+	c.Tools = withoutFinal(c.Tools)
+	for role, o := range c.Roles {
+		o.Tools = withoutFinal(o.Tools)
+		c.Roles[role] = o
+	}
 	offer(c, r.tools()...)
 }
 
-func (r *Run) send(ctx context.Context, session *belay.Session, in belay.Input, enclosing *Run) (belay.Outcome, error) {
+func withoutFinal(tools []*belay.Tool) []*belay.Tool {
+	for i, t := range tools {
+		if t != nil && t.Final {
+			plain := *t
+			plain.Final = false
+			tools[i] = &plain
+		}
+	}
+	return tools
+}
+
+// drive follows a run of the step's turn, and returns the step's end if it came to one.
+func (r *Run) drive(events iter.Seq2[belay.Event, error], enclosing *Run) (_ *Commit, err error) {
 	var counted *Scope
 	if enclosing != nil {
 		counted = enclosing.Scope
 	}
-	return belay.Finish(func(yield func(belay.Event, error) bool) {
-		for e, err := range r.resumeOrSend(ctx, session, in) {
+	followed := func(yield func(belay.Event, error) bool) {
+		for e, err := range events {
 			if e.Usage != nil {
 				r.Scope.Charge(*e.Usage, counted)
 			}
@@ -107,7 +110,12 @@ func (r *Run) send(ctx context.Context, session *belay.Session, in belay.Input, 
 				return
 			}
 		}
-	})
+	}
+	r.unlocked(func() { _, err = belay.Finish(followed) })
+	if err := cmp.Or(r.halted, err); err != nil {
+		return nil, err
+	}
+	return r.end, nil
 }
 
 // follow notes what the gate made of each call. A finish that was written together
