@@ -244,3 +244,26 @@ func TestACallThatChangesEveryTimeIsNotAskedAboutForEver(t *testing.T) {
 	})
 	equal(t, "codes", r.succeeds(r.send("Go"), "done").codes(), []belay.Code{belay.CodePolicyBlocked})
 }
+
+func TestAnApprovalCoversAllThatTheCallDeclared(t *testing.T) {
+	for name, later := range map[string]belay.Access{
+		"Dir":    {Dir: "/b", Reads: []string{"/r"}, Writes: []string{"/w"}},
+		"Reads":  {Dir: "/a", Reads: []string{"/other"}, Writes: []string{"/w"}},
+		"Writes": {Dir: "/a", Reads: []string{"/r"}, Writes: []string{"/other"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var ran ledger
+			access := belay.Access{Dir: "/a", Reads: []string{"/r"}, Writes: []string{"/w"}}
+			clean := ran.tool("clean")
+			clean.Ask = "it deletes"
+			clean.Access = func(context.Context, json.RawMessage) belay.Access { return access }
+			r := newRig(t, tools(clean), calls("clean"), done)
+			asked := r.send("Clean up").outcome().Waiting[0]
+			r.must(r.session.Settle(t.Context(), belay.Decision{CallID: asked.CallID, Approved: true}))
+
+			access = later
+			equal(t, "status", r.resume().outcome().Status, belay.RunWaiting)
+			equal(t, "calls that ran", ran.String(), "")
+		})
+	}
+}

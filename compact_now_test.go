@@ -1,9 +1,11 @@
 package belay_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/provider/replay"
@@ -69,4 +71,24 @@ func TestCompactLeavesAnUnfinishedTurnToResume(t *testing.T) {
 	r.succeeds(r.resume(), "done")
 	contains(t, retell(r.lastRequest()), "user: go\n", "THE SUMMARY")
 	equal(t, "effects", l.String(), "")
+}
+
+func TestCompactAfterAFailedRunIsRetriedAndTraced(t *testing.T) {
+	var traced []belay.EventType
+	config := tools(returning("read", belay.Result{Text: "a page"}))
+	config.MaxAttempts = 2
+	config.Trace = func(ctx context.Context, e belay.Event) context.Context {
+		traced = append(traced, e.Type)
+		return ctx
+	}
+	down := fault(belay.ProviderTemporary)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, config, calls("read"), down, down, down, replay.Say("THE SUMMARY"))
+		r.fails(r.send("first"), belay.ProviderTemporary, "")
+		traced = nil
+		r.must(r.session.Compact(t.Context()))
+	})
+	equal(t, "the trace", traced, []belay.EventType{
+		belay.EventRunStarted, belay.EventModelStarted, belay.EventAttemptFailed, belay.EventModelStarted, belay.EventCompacted, belay.EventRunFinished,
+	})
 }

@@ -331,3 +331,56 @@ func TestAnErrorCanCarryItsCode(t *testing.T) {
 		}
 	}
 }
+
+// A call is made again only if its tool was Repeatable when it started, and still is.
+func TestACallThatWasCutOffIsRepeatedOnlyIfThatWasAlwaysSafe(t *testing.T) {
+	for _, test := range []struct{ before, after bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+		t.Run(fmt.Sprint(test), func(t *testing.T) {
+			var r *rig
+			// Taking the claim fences the driver, so the log ends as after a crash.
+			crash := rawTool("pay", func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
+				claim, err := r.agent.Config().Store.Claim(ctx, belay.SessionKey{ID: r.session.ID()}, true)
+				if err == nil {
+					claim.Release()
+				}
+				return belay.Result{}, err
+			})
+			crash.Repeatable = test.before
+			r = newRig(t, tools(crash), calls("pay"), done)
+			r.send("Pay")
+			equal(t, "stored results", len(r.stored().results()), 0)
+
+			pay := returning("pay", belay.Result{})
+			pay.Repeatable = test.after
+			want := belay.CodeInterrupted
+			if test.before && test.after {
+				want = belay.CodeOK
+			}
+			resumed := r.restart(func(c *belay.Config) { c.Tools = []*belay.Tool{pay} }).resume()
+			equal(t, "codes", resumed.codes(), []belay.Code{want})
+		})
+	}
+}
+
+type connection struct{ closed bool }
+
+func (c *connection) Close() error { c.closed = true; return nil }
+
+func TestARunValueIsSharedByCallsAndClosedWithTheRun(t *testing.T) {
+	type key struct{}
+	var opened []*connection
+	query := rawTool("query", func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
+		c, err := belay.RunValue(ctx, key{}, func() (*connection, error) {
+			opened = append(opened, new(connection))
+			return opened[len(opened)-1], nil
+		})
+		return belay.Result{Text: fmt.Sprint("closed: ", c.closed)}, err
+	})
+	query.Parallel = true
+	r := newRig(t, tools(query), calls("query", "query"), done, calls("query"), done)
+	r.succeeds(r.send("first"), "done")
+	r.succeeds(r.send("second"), "done")
+	equal(t, "connections", len(opened), 2)
+	equal(t, "closed", opened[0].closed && opened[1].closed, true)
+	lacks(t, retell(r.lastRequest()), "closed: true")
+}

@@ -131,3 +131,36 @@ func TestABlockedResultIsWithheldButSaysThatTheCallRan(t *testing.T) {
 	lacks(t, r.succeeds(r.send("Go"), "done").json(), "hunter2")
 	contains(t, retell(r.lastRequest()), "[blocked: result_withheld; exit code 0]", "The call ran and ended as ok")
 }
+
+func TestVerdictsJoinByOneRule(t *testing.T) {
+	var pass belay.Verdict
+	for _, test := range []struct {
+		verdicts []belay.Verdict
+		want     belay.Verdict
+	}{
+		{[]belay.Verdict{pass, pass}, pass},
+		{[]belay.Verdict{belay.Ask("a"), pass}, belay.Ask("a")},
+		{[]belay.Verdict{belay.Ask("a"), belay.Block("b"), belay.Block("c")}, belay.Block("b")},
+		{[]belay.Verdict{belay.Ask("ab"), belay.Ask(""), belay.Ask("a"), belay.Ask("ab")}, belay.Ask("ab; a")},
+	} {
+		policies := []belay.Policy{nil}
+		for _, v := range test.verdicts {
+			policies = append(policies, func(context.Context, belay.Call) belay.Verdict { return v })
+		}
+		equal(t, "the verdict", belay.Strictest(policies...)(t.Context(), belay.Call{}), test.want)
+	}
+}
+
+func TestAnOffersRulesHoldForItsRoleOrForAll(t *testing.T) {
+	ask := func(reason string) belay.Policy {
+		return func(context.Context, belay.Call) belay.Verdict { return belay.Ask(reason) }
+	}
+	hook := belay.Hook{Call: func(context.Context, *belay.ToolCall) belay.Verdict { return belay.Ask("guest's hook") }}
+	for role, want := range map[string]string{"": "agent; added", "guest": "guest's hook; agent; added; guest"} {
+		config := belay.Config{Policy: ask("agent"), Roles: map[string]belay.Offer{"guest": {Policy: ask("guest"), Hooks: []belay.Hook{hook}}}}
+		config.Add(belay.Offer{Tools: []*belay.Tool{returning("pay", belay.Result{})}, Policy: ask("added")})
+		r := newRig(t, config, calls("pay"))
+		r.session = r.session.As(belay.Caller{Role: role})
+		equal(t, "the reason", r.send("Pay").outcome().Waiting[0].Reason, want)
+	}
+}

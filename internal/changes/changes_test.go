@@ -308,8 +308,8 @@ func TestUndoGoesBackTurnByTurnAndTellsTheModel(t *testing.T) {
 	}
 	var last string
 	for e, err := range b.session().Events(b.Context(), 0) {
-		if err == nil && e.Message != nil {
-			last = e.Message.Text
+		if err == nil && e.Type == belay.EventNotice {
+			last = e.Text
 		}
 	}
 	if !strings.Contains(last, `the turn "Count" made to the workspace. Restored: file. Removed: new.`) {

@@ -122,7 +122,7 @@ func TestAQuestionSaysThatItsCallHasScrolledAway(t *testing.T) {
 func TestAScriptsTurnIsLeftToResume(t *testing.T) {
 	c := running(t, 80, 24)
 	c.job = nil
-	c.enter(&loadedSession{c.Scene, []belay.Event{{Type: belay.EventRunStarted}, {Type: "call_requested"}}})
+	c.enter(&loadedSession{c.Scene, []belay.Event{{Type: belay.EventRunStarted, Caller: new(belay.Caller)}, {Type: "call_requested"}}})
 	c.resume("")
 	if c.job != nil || !strings.Contains(fmt.Sprint(c.finished), "belay resume s") {
 		t.Errorf("the chat said %q", c.finished)
