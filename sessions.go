@@ -1,0 +1,142 @@
+package belay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+)
+
+// This file treats sessions as wholes: it copies, lists and deletes them.
+
+// Fork copies the session to a new one, whose id is made up if it is empty. The
+// fork closes pending calls without running them, and inherits no approval. The
+// original is unchanged, and may be running.
+func (s *Session) Fork(ctx context.Context, id string) (*Session, error) {
+	if id == "" {
+		id = newID(12)
+	}
+	source := newState()
+	var events []Event
+	for e, err := range s.Events(ctx, 0) {
+		if err == nil {
+			err = source.apply(e)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if e.Type != EventApprovalRequested && e.Type != EventApprovalSettled {
+			events = append(events, e)
+		}
+	}
+	closing := source.closeTurn("the session was forked")
+	events = append(slices.Concat(events, closing), dataEvent(EventForked, forkPoint{s.key.ID, source.seq}))
+
+	fork := s.sibling(id)
+	j, err := fork.claim(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	defer j.close()
+	if j.state.seq > 0 {
+		return nil, invalidInput("session %q exists already: give the fork another id", id)
+	}
+	for _, e := range events {
+		for _, blob := range e.Blobs() {
+			if err := s.copyBlob(ctx, blob.SHA256, fork); err != nil {
+				return nil, err
+			}
+		}
+	}
+	j.owner = source.owner
+	if err := j.append(events...); err != nil {
+		return nil, err
+	}
+	return fork, nil
+}
+
+func (s *Session) copyBlob(ctx context.Context, sum string, to *Session) error {
+	blob, err := s.Open(ctx, sum)
+	if errors.Is(err, ErrNotFound) {
+		return nil // a tool can list an artifact that it keeps elsewhere
+	} else if err != nil {
+		return err
+	}
+	defer blob.Close()
+	_, err = to.store.PutBlob(ctx, to.key, blob)
+	return err
+}
+
+// Delete removes the session, its children, and the blobs that nothing else
+// refers to. It fails with [ErrBusy] while any of them is running.
+func (s *Session) Delete(ctx context.Context) error {
+	if s.err != nil {
+		return s.err
+	}
+	claim, err := s.store.Claim(ctx, s.key, false)
+	if err != nil {
+		return s.wrap(err)
+	}
+	defer claim.Release()
+	// The log is not folded, so that a damaged session can be deleted too.
+	missing := s.wrap(ErrNotFound)
+	for _, err := range s.store.Read(ctx, s.key, 0) {
+		if err != nil {
+			return s.wrap(err)
+		}
+		missing = nil
+		break
+	}
+	// Children go first: after a crash in between, the parent still leads to the rest.
+	children, err := s.store.List(ctx, Filter{Tenant: s.key.Tenant, Parent: s.key.ID})
+	if err != nil {
+		return s.wrap(err)
+	}
+	for _, child := range children {
+		if err := s.sibling(child.ID).Delete(ctx); err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	if err := s.store.Delete(ctx, s.key); err != nil {
+		return s.wrap(err)
+	}
+	return missing
+}
+
+// Info describes the session without reading its log.
+func (s *Session) Info(ctx context.Context) (SessionInfo, error) {
+	if s.err != nil {
+		return SessionInfo{}, s.err
+	}
+	list, err := s.store.List(ctx, Filter{Tenant: s.key.Tenant, ID: s.key.ID})
+	if err != nil || len(list) == 0 {
+		return SessionInfo{}, s.wrap(cmp.Or(err, ErrNotFound))
+	}
+	return list[0], nil
+}
+
+// Sessions lists stored sessions, newest first.
+func (a *Agent) Sessions(ctx context.Context, f Filter) ([]SessionInfo, error) {
+	return a.config().Store.List(ctx, f)
+}
+
+// DeleteSessions deletes the sessions that f selects, as [Session.Delete] does,
+// and returns them. It goes on past one that is running, and reports it. A child
+// goes only with its parent, which would otherwise do the child's work again.
+func (a *Agent) DeleteSessions(ctx context.Context, f Filter) ([]SessionInfo, error) {
+	f.TopLevel = f.Parent == ""
+	list, err := a.Sessions(ctx, f)
+	var deleted []SessionInfo
+	for _, info := range list {
+		if e := a.session(info).Delete(ctx); e == nil || errors.Is(e, ErrNotFound) {
+			deleted = append(deleted, info)
+		} else {
+			err = errors.Join(err, e)
+		}
+	}
+	return deleted, err
+}
+
+func (a *Agent) session(info SessionInfo) *Session {
+	return a.Session(info.ID).As(Caller{Tenant: info.Tenant})
+}
