@@ -116,7 +116,7 @@ func TestSessionsAreDeletedByUserOrAge(t *testing.T) {
 		}
 		equal(t, "by age", deleted(belay.Filter{UpdatedBefore: time.Now().Add(-80 * time.Hour)}), []string{"The task of a1"})
 		equal(t, "by user", deleted(belay.Filter{User: "b"}), []string{"The task of b2", "The task of b1"})
-		equal(t, "the rest", deleted(belay.Filter{}), []string{"The task of a2"})
+		equal(t, "the rest", deleted(belay.Filter{All: true}), []string{"The task of a2"})
 		equal(t, "again", errors.Is(r.agent.Session("a2").Delete(t.Context()), belay.ErrNotFound), true)
 	})
 }

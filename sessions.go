@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 )
 
 // This file treats sessions as wholes: it copies, lists and deletes them.
@@ -123,7 +124,14 @@ func (a *Agent) Sessions(ctx context.Context, f Filter) ([]SessionInfo, error) {
 // DeleteSessions deletes the sessions that f selects, as [Session.Delete] does,
 // and returns them. It goes on past one that is running, and reports it. A child
 // goes only with its parent, which would otherwise do the child's work again.
+//
+// A filter that selects every session, as one whose User was left empty does, is
+// refused unless it sets [Filter.All].
 func (a *Agent) DeleteSessions(ctx context.Context, f Filter) ([]SessionInfo, error) {
+	if !f.All && !f.hasCondition() {
+		return nil, invalidInput("the filter selects every session, so none was deleted: " +
+			"give it an ID, a User, a Parent, a Status or an UpdatedBefore in the past, or set All to delete them all")
+	}
 	f.TopLevel = f.Parent == ""
 	list, err := a.Sessions(ctx, f)
 	var deleted []SessionInfo
@@ -135,6 +143,13 @@ func (a *Agent) DeleteSessions(ctx context.Context, f Filter) ([]SessionInfo, er
 		}
 	}
 	return deleted, err
+}
+
+// hasCondition reports whether f can spare a session of its tenant. Paging does
+// not count, and nor does a time to come, which is an age with the wrong sign.
+func (f Filter) hasCondition() bool {
+	byAge := !f.UpdatedBefore.IsZero() && !f.UpdatedBefore.After(time.Now())
+	return f.ID != "" || f.User != "" || f.Parent != "" || f.Status != "" || byAge
 }
 
 func (a *Agent) session(info SessionInfo) *Session {

@@ -103,8 +103,10 @@ type SessionInfo struct {
 	// Claimed reports that a live process is driving the session. One whose
 	// status is [RunUnfinished] and that is not claimed needs resuming.
 	Claimed bool `json:"claimed"`
-	// Created and Updated are the times of the first and the last record.
+	// Created is the time of the last record of the first append. A fork is
+	// therefore new, though the records that it copies keep their times.
 	Created time.Time `json:"created"`
+	// Updated is the time of the last record.
 	Updated time.Time `json:"updated"`
 	Events  int64     `json:"events"`
 }
@@ -122,6 +124,9 @@ type Filter struct {
 	Status   RunStatus
 	// UpdatedBefore selects by age.
 	UpdatedBefore time.Time
+	// All lets [Agent.DeleteSessions] go ahead with a filter that selects every
+	// session. A list ignores it.
+	All bool
 
 	// After is the last session of the page before, and Limit the size of a page.
 	// The order is by Created, then Tenant, then ID, all descending.

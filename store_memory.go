@@ -10,6 +10,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"time"
 )
 
 // NewMemoryStore returns a [Store] that lasts as long as the process.
@@ -27,6 +28,7 @@ type memoryStore struct {
 
 type memorySession struct {
 	summary Summary
+	created time.Time
 	epoch   int64
 	records []Record
 	blobs   map[string]*memoryBlob
@@ -72,6 +74,9 @@ func (m *memoryStore) Append(_ context.Context, key SessionKey, batch Batch) (in
 		return 0, ErrFenced
 	case first != 0 && first != s.last()+1:
 		return 0, ErrConflict
+	}
+	if s.last() == 0 {
+		s.created = batch.Records[len(batch.Records)-1].Time
 	}
 	for _, r := range batch.Records {
 		r.Seq = s.last() + 1
@@ -150,7 +155,7 @@ func (m *memoryStore) List(_ context.Context, f Filter) ([]SessionInfo, error) {
 		}
 		info := SessionInfo{
 			SessionKey: key, Summary: s.summary, Claimed: m.claims[key] != 0,
-			Created: s.records[0].Time, Updated: s.records[s.last()-1].Time, Events: s.last(),
+			Created: s.created, Updated: s.records[s.last()-1].Time, Events: s.last(),
 		}
 		if f.matches(info) {
 			list = append(list, info)

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,7 +47,22 @@ func sessionCommand(p process, use, short string, least, most int, f func(contex
 }
 
 func addTenantFlag(cmd *cobra.Command, tenant *string) {
-	cmd.Flags().StringVar(tenant, "tenant", "", "the `NAME` of a server's tenant, for its sessions in place of your own")
+	cmd.Flags().Var((*nameFlag)(tenant), "tenant", "the `NAME` of a server's tenant, for its sessions in place of your own")
+}
+
+// A nameFlag selects sessions by a name. It refuses an empty one, which tends to
+// be an unset shell variable and would select other sessions than were meant.
+type nameFlag string
+
+func (f *nameFlag) String() string { return string(*f) }
+func (f *nameFlag) Type() string   { return "string" }
+
+func (f *nameFlag) Set(name string) error {
+	if name == "" {
+		return errors.New("it is empty: give a name, or leave the flag out")
+	}
+	*f = nameFlag(name)
+	return nil
 }
 
 func (p process) fork(ctx context.Context, s *belay.Session, args []string) error {
@@ -58,7 +75,9 @@ func (p process) fork(ctx context.Context, s *belay.Session, args []string) erro
 
 func addFilterFlags(cmd *cobra.Command, f *belay.Filter) {
 	addTenantFlag(cmd, &f.Tenant)
-	cmd.Flags().StringVar(&f.User, "user", "", "only the sessions of this user `NAME`")
+	cmd.Flags().BoolVar(&f.AllTenants, "all-tenants", false, "your own sessions and those of every tenant")
+	cmd.MarkFlagsMutuallyExclusive("tenant", "all-tenants")
+	cmd.Flags().Var((*nameFlag)(&f.User), "user", "only the sessions of this user `NAME`")
 	cmd.Flags().Func("older-than", "only those with no event for a `DURATION`, such as 30d", func(text string) error {
 		age, err := config.ParseDuration(text)
 		f.UpdatedBefore = time.Now().Add(-age)
@@ -71,7 +90,7 @@ func listCommand(p process) *cobra.Command {
 	var asJSON, all bool
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions, newest first", Args: arguments(0, 0)}
 	addFilterFlags(cmd, &filter)
-	cmd.Flags().StringVar(&filter.Parent, "parent", "", "the children of a `SESSION`")
+	cmd.Flags().Var((*nameFlag)(&filter.Parent), "parent", "the children of a `SESSION`")
 	cmd.Flags().BoolVar(&all, "all", false, "children too")
 	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "at most `N` sessions")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
@@ -91,6 +110,12 @@ func listCommand(p process) *cobra.Command {
 					s.Status = "running"
 				}
 				rows = append(rows, []string{s.ID, string(s.Status), s.Updated.Local().Format("2006-01-02 15:04"), s.User, s.Title})
+			}
+			if filter.AllTenants {
+				rows[0] = slices.Insert(rows[0], 0, "TENANT")
+				for i, s := range list {
+					rows[i+1] = slices.Insert(rows[i+1], 0, cmp.Or(s.Tenant, "-"))
+				}
 			}
 			return p.printTable(rows)
 		})
@@ -131,12 +156,19 @@ func removeCommand(p process) *cobra.Command {
 	var filter belay.Filter
 	cmd := &cobra.Command{
 		Use: "rm [SESSION...]", Aliases: []string{"remove"}, Short: "Delete sessions, with their children, artifacts and snapshots", Args: arguments(0, math.MaxInt),
-		Example: "  belay sessions rm k3xq7w2mfa\n  belay sessions rm --older-than 30d",
+		Example: "  belay sessions rm k3xq7w2mfa\n  belay sessions rm --older-than 30d --all-tenants\n  belay sessions rm --all --tenant acme",
 	}
 	addFilterFlags(cmd, &filter)
+	cmd.Flags().BoolVar(&filter.All, "all", false, "every session")
+	cmd.MarkFlagsMutuallyExclusive("all", "user")
+	cmd.MarkFlagsMutuallyExclusive("all", "older-than")
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
-		if (len(ids) > 0) == (filter != belay.Filter{Tenant: filter.Tenant}) {
-			return errors.New("name the sessions to delete, or else select them with --user or --older-than")
+		selects := filter.All || filter.User != "" || !filter.UpdatedBefore.IsZero()
+		if selects == (len(ids) > 0) {
+			return errors.New("name the sessions to delete, or else select them with --user, --older-than or --all")
+		}
+		if filter.AllTenants && !selects {
+			return errors.New("a session's id belongs to one tenant: name that with --tenant, in place of --all-tenants")
 		}
 		return p.withArchive(func(agent *belay.Agent, _ changes.Archive) (err error) {
 			for _, id := range ids {

@@ -15,7 +15,7 @@ import (
 // its appends in order.
 const appendQuery = `WITH s AS (
 	UPDATE {s}.sessions SET last = last + cardinality($5::timestamptz[]),
-		created = coalesce(created, ($5)[1]), updated = ($5)[cardinality($5)],
+		created = coalesce(created, ($5)[cardinality($5)]), updated = ($5)[cardinality($5)],
 		"user" = coalesce(nullif($10, ''), "user"), parent = coalesce(nullif($11, ''), parent),
 		title = coalesce(nullif($12, ''), title), status = coalesce(nullif($13, ''), status)
 	WHERE tenant = $1 AND name = $2 AND $3::bigint IN (0, epoch) AND $4::bigint IN (0, last + 1)

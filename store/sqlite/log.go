@@ -66,7 +66,7 @@ func (s *Store) summarise(h head, batch belay.Batch) error {
 	return s.writer.exec(`UPDATE sessions SET created = coalesce(created, ?),
 		user = coalesce(nullif(?, ''), user), parent = coalesce(nullif(?, ''), parent),
 		title = coalesce(nullif(?, ''), title), status = coalesce(nullif(?, ''), status) WHERE id = ?`,
-		batch.Records[0].Time.UnixMicro(), sum.User, sum.Parent, sum.Title, string(sum.Status), h.id)
+		batch.Records[len(batch.Records)-1].Time.UnixMicro(), sum.User, sum.Parent, sum.Title, string(sum.Status), h.id)
 }
 
 const pageBytes = 1 << 20

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing/iotest"
+	"time"
 
 	"github.com/belay/belay"
 )
@@ -75,6 +76,29 @@ func listFiltersAndPages(s *suite) {
 		if got != test.want {
 			s.Errorf("%+v: got %q, want %q", test.filter, got, test.want)
 		}
+	}
+}
+
+func forkIsNew(s *suite) {
+	old, recent := record(1), record(1)
+	recent.Time = at(5)
+	old.Type, recent.Type = belay.EventReset, belay.EventReset
+	s.create(key("old"), batch(0, old))
+	s.create(key("recent"), batch(0, recent))
+	agent, err := belay.New(belay.Config{Store: s.store})
+	s.check(err)
+	before := time.Now().Truncate(time.Microsecond)
+	_, err = agent.Session("old").As(belay.Caller{Tenant: "t"}).Fork(s.Context(), "fork")
+	s.check(err)
+
+	if first := s.list(belay.Filter{Tenant: "t"})[0]; first.ID != "fork" || first.Created.Before(before) {
+		s.Errorf("the newest is %+v, want the fork: Created is the time of the first append's last record", first)
+	}
+	if aged := s.list(belay.Filter{Tenant: "t", ID: "fork", UpdatedBefore: before}); len(aged) > 0 {
+		s.Errorf("the fork counts as old: %+v", aged)
+	}
+	if copied := s.read(key("fork"), 0)[0]; !copied.Time.Equal(old.Time) {
+		s.Errorf("a copied record has the time %v, want %v", copied.Time, old.Time)
 	}
 }
 

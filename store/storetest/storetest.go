@@ -27,6 +27,7 @@ func Run(t *testing.T, open func(t *testing.T) (store, other belay.Store)) {
 		{"ATakeoverFences", takeoverFences},
 		{"FollowHearsOthers", followHearsOthers},
 		{"ListFiltersAndPages", listFiltersAndPages},
+		{"AForkIsNew", forkIsNew},
 		{"TenantsShareNothing", tenantsShareNothing},
 		{"BlobsReadAndSeek", blobsReadAndSeek},
 		{"BlobsAreCopiedAtOnce", blobsAreCopiedAtOnce},
