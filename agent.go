@@ -20,6 +20,11 @@ import (
 // Config describes an [Agent]. Only Model is needed to run one, and not even
 // that to read, settle, fork or delete its sessions.
 type Config struct {
+	// Name says whose a turn is, where agents share a store: a host takes up only its own
+	// agent's turns. An agent with no name is known by its instructions and the names of its
+	// tools, so name one whose turns must go on by themselves after a deploy changes those.
+	Name string
+
 	Model Model
 	// Fallbacks are tried in order when Model fails. A model that fails three
 	// times in a row is passed over for a minute.
@@ -106,6 +111,7 @@ func (c *Config) Add(o Offer) {
 // An Agent runs sessions. It is safe for concurrent use.
 type Agent struct {
 	*shared
+	identity identity // which Update does not change
 	updating sync.Mutex
 	revision atomic.Pointer[revision]
 }
@@ -117,7 +123,7 @@ type shared struct {
 }
 
 func (sh *shared) newAgent(e *revision) *Agent {
-	a := &Agent{shared: sh}
+	a := &Agent{shared: sh, identity: e.identity()}
 	a.revision.Store(e)
 	return a
 }
@@ -142,13 +148,16 @@ func (a *Agent) With(change func(*Config)) (*Agent, error) {
 	return a.newAgent(e), nil
 }
 
-// Update changes the agent's configuration, except for its store, and tells
+// Update changes the agent's configuration, except for its name and its store, and tells
 // subscribers. Runs in progress take the change up from their next round.
 func (a *Agent) Update(change func(*Config)) error {
 	a.updating.Lock()
 	defer a.updating.Unlock()
 	store := a.config().Store
-	e, err := a.changed(func(c *Config) { change(c); c.Store = store })
+	e, err := a.changed(func(c *Config) {
+		change(c)
+		c.Name, c.Store = a.identity.Name, store
+	})
 	if err != nil {
 		return err
 	}
@@ -181,6 +190,9 @@ func (c *Config) check() error {
 		return fmt.Errorf("the instructions are over the limit of %d MiB", maxPromptSize>>20)
 	case len(c.Fallbacks) > 0 && slices.Contains(c.models(), nil):
 		return errors.New("with Fallbacks, neither Model nor any of them can be nil")
+	}
+	if err := checkLabel("an agent's name", c.Name); err != nil {
+		return err
 	}
 	for _, code := range c.RetryOn {
 		if !slices.Contains(retryableCodes, code) {
@@ -326,6 +338,39 @@ func (e *revision) profileFor(role string) (*profile, error) {
 		return p, nil
 	}
 	return nil, invalidInput("the agent has no role named %q: add it to Config.Roles", role)
+}
+
+// An identity tells one agent's turns from another's.
+type identity struct {
+	Name   string `json:"name,omitempty"`
+	Digest string `json:"digest,omitempty"`
+}
+
+func (e *revision) identity() identity {
+	parts := []string{e.config.Instructions}
+	tools := e.config.Tools
+	for _, role := range slices.Sorted(maps.Keys(e.config.Roles)) {
+		parts = append(parts, role, e.config.Roles[role].Instructions)
+		tools = slices.Concat(tools, e.config.Roles[role].Tools)
+	}
+	var names []string
+	for _, t := range tools {
+		names = append(names, t.Name)
+	}
+	slices.Sort(names)
+	return identity{e.config.Name, digest(append(parts, names...)...)[:16]}
+}
+
+func (id identity) namedOtherThan(other identity) bool {
+	return id.Name != "" && other.Name != "" && id.Name != other.Name
+}
+
+// owns reports whether a turn of owner's is this agent's. The first release recorded no owner.
+func (id identity) owns(owner identity) bool {
+	if id.Name != "" && owner.Name != "" {
+		return id.Name == owner.Name
+	}
+	return owner.Digest == "" || owner.Digest == id.Digest
 }
 
 // A Budget ends a run with [BudgetExceeded]. A zero field sets no limit.

@@ -3,7 +3,9 @@ package belay_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/provider/replay"
@@ -73,5 +75,38 @@ func TestAToolThatAsksAndWhatTheLogSaysOfIt(t *testing.T) {
 	}
 	if said != "u paid" {
 		t.Errorf("got %q, want the caller once and then the payment", said)
+	}
+}
+
+func TestAFinalResultMustBeTheAnswerAskedFor(t *testing.T) {
+	type invoice struct {
+		Total int `json:"total,omitempty"`
+	}
+	for text, want := range map[string]string{`{"ticket":"T-1"}`: "", "escalated": "", `{"total":7}`: "{7}"} {
+		end := returning("end", belay.Result{Text: text})
+		end.Final = true
+		r := newRig(t, tools(end), calls("end"))
+		got, err := belay.RunAs[invoice](t.Context(), r.session, belay.Text("Bill it"))
+		if want == "" && !errors.Is(err, belay.ToolExecutionFailed) || want != "" && (err != nil || fmt.Sprint(got) != want) {
+			t.Errorf("%s gave %v, %v", text, got, err)
+		}
+	}
+}
+
+func TestAnAnswerThatDoesNotDecodeGoesBackForRepair(t *testing.T) {
+	type due struct{ At time.Time }
+	bad, good := replay.Say(`{"At":"2026-03-01"}`), replay.Say(`{"At":"2026-03-01T00:00:00Z"}`)
+	in := belay.Input{Text: "When?", Key: "k", Schema: []byte(`{"type":"object"}`)}
+	for _, storedAlready := range []bool{false, true} {
+		r := newRig(t, belay.Config{}, bad, good)
+		if storedAlready { // by a run that did not know the type
+			r.succeeds(collect(r.session.Send(t.Context(), in)), bad.Text)
+		}
+		for range 2 {
+			got, err := belay.RunAs[due](t.Context(), r.session, in)
+			r.must(err)
+			equal(t, "the month", got.At.Month(), time.March)
+		}
+		contains(t, retell(r.lastRequest()), "was not accepted", "2026-03-01")
 	}
 }

@@ -230,3 +230,37 @@ func TestInputThatTheServerDropsIsWarnedOfOnce(t *testing.T) {
 	r = newRig(t, belay.Config{}, costing(20_000, done))
 	equal(t, "warnings", len(r.succeeds(r.send(strings.Repeat("word ", 20_000)), "done").of(belay.EventWarning)), 0)
 }
+
+func TestUsageThatIsNotReportedIsEstimated(t *testing.T) {
+	text := strings.Repeat("word", 100)
+	broken := func(u belay.Usage) error { return &belay.Error{Code: belay.ProviderTemporary, Usage: u} }
+	for name, test := range map[string]struct {
+		streams  string
+		reported belay.Usage
+		err      error
+		want     belay.Usage
+	}{
+		"all reported":    {text, belay.Usage{InputTokens: 9, OutputTokens: 8}, nil, belay.Usage{InputTokens: 9, OutputTokens: 8}},
+		"none":            {text, belay.Usage{}, nil, belay.Usage{InputTokens: 104, OutputTokens: 100, Estimated: true}},
+		"input alone":     {text, belay.Usage{InputTokens: 9}, nil, belay.Usage{InputTokens: 9, OutputTokens: 100, Estimated: true}},
+		"a broken stream": {text, belay.Usage{}, broken(belay.Usage{}), belay.Usage{InputTokens: 104, OutputTokens: 100, Estimated: true}},
+		"a first count":   {text, belay.Usage{}, broken(belay.Usage{InputTokens: 9, OutputTokens: 1}), belay.Usage{InputTokens: 9, OutputTokens: 100, Estimated: true}},
+		"a refusal":       {"", belay.Usage{}, broken(belay.Usage{}), belay.Usage{}},
+	} {
+		m := &modelFunc{belay.ModelInfo{Name: "m"}, func(_ context.Context, _ *belay.Request, emit func(belay.Delta)) (*belay.Reply, error) {
+			emit(belay.Delta{Text: test.streams})
+			return &belay.Reply{Message: belay.Message{Text: test.streams}, Usage: test.reported}, test.err
+		}}
+		equal(t, name, newRig(t, belay.Config{Model: m, MaxAttempts: 1}).send(text).outcome().Usage, test.want)
+	}
+}
+
+func TestABudgetHoldsForAServerThatReportsNoUsage(t *testing.T) {
+	var l ledger
+	m := &modelFunc{belay.ModelInfo{Name: "m"}, func(context.Context, *belay.Request, func(belay.Delta)) (*belay.Reply, error) {
+		return &belay.Reply{Message: belay.Message{ToolCalls: []belay.ToolCall{{Name: "pay"}}}}, nil
+	}}
+	r := newRig(t, belay.Config{Model: m, Tools: []*belay.Tool{l.tool("pay")}, Budget: belay.Budget{Tokens: 10}})
+	r.fails(r.send("Go"), belay.BudgetExceeded, "")
+	equal(t, "effects", l.String(), "{}")
+}

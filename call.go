@@ -33,6 +33,10 @@ type Call struct {
 	Session string
 	Caller  Caller
 
+	// History reports that an Input or Text hook is shown no new prompt or reply, but other
+	// text for the log. A hook that masks should treat it alike, and one that adds should not.
+	History bool
+
 	// The rest is zero in the Input and Text hooks, and partly so in Call hooks.
 
 	ToolCall
@@ -63,8 +67,11 @@ type activeCall struct {
 	turn        string
 	changed     bool // by a hook
 
-	children sync.Map // their ids
-	pauses   pauseGroup
+	children sync.Map // the *sendCounter of each, by its id
+	// keySuffix is the sendCounter suffix for the session's own children.
+	keySuffix   string
+	childFailed atomic.Bool
+	pauses      pauseGroup
 
 	mu      sync.RWMutex
 	running bool
@@ -81,9 +88,9 @@ func (c *activeCall) context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, callKey{}, c)
 }
 
-// checkBudget holds a child to the budget of each run above it.
+// checkBudget holds a child to the budget of each run that is waiting for it.
 func (c *activeCall) checkBudget() (failure *Error) {
-	for ; c != nil && c.run != nil && failure == nil; c = c.run.parent {
+	for ; c.isRunning() && failure == nil; c = c.run.parent {
 		c.run.log.view(func(s *state) { failure = c.run.config.Budget.check(s.turn.usage) })
 	}
 	return failure
@@ -204,12 +211,14 @@ const childSeparator = "/"
 // Child returns a session of a that belongs to the tool call of ctx, which tells
 // its children apart by name. A child lives in the parent's store, runs for the
 // parent's caller, counts against the parent's budget, and is deleted with it.
+// Any other session that a tool runs is independent of the tool's own.
 //
 // The same call gets the same children after a crash. What it sends them again,
 // in the same order, is repeated from their logs or goes on where it stopped, so
 // such a tool should be Repeatable. If it is, and returns the [ErrWaiting] of a
 // child, or those of several joined, the parent waits too, and lists their
-// approvals as its own.
+// approvals as its own. If it returns a child's failure to [Session.CallTool], where no
+// model can act on it, the parent's run fails too, and a resume goes on with the child.
 //
 // A name that starts with a slash is the session's rather than the call's, so a
 // later call gets that child too.
@@ -218,15 +227,41 @@ func (a *Agent) Child(ctx context.Context, name string) *Session {
 	if c == nil || c.IdempotencyKey == "" {
 		return &Session{agent: a, err: errNoCall}
 	}
-	owner := c.IdempotencyKey
+	owner, sends := c.IdempotencyKey, new(sendCounter)
 	if strings.HasPrefix(name, "/") {
-		owner = c.Session
+		owner, sends.suffix = c.Session, c.keySuffix
 	}
 	child := c.run.session.sibling("child-" + digest(owner, name)[:20]).As(c.Caller)
-	child.agent, child.parent, child.sends = a, c.Session, new(atomic.Int64)
+	counter, _ := c.children.LoadOrStore(child.key.ID, sends)
+	child.agent, child.parent, child.call, child.sends = a, c.Session, c, counter.(*sendCounter)
 	child.forced = c.run.session.forced || c.run.runner != nil && c.run.runner.Force
-	c.children.Store(child.key.ID, true)
 	return child
+}
+
+// A sendCounter gives a key to each thing that a call sends a child, so that the call
+// repeats nothing when it is made again.
+type sendCounter struct {
+	sent atomic.Int64
+	// suffix tells apart the calls that share a child.
+	suffix string
+}
+
+// nextKey returns no key for a session that is not a child.
+func (c *sendCounter) nextKey() string {
+	if c == nil {
+		return ""
+	}
+	return fmt.Sprint("send-", c.sent.Add(1), c.suffix)
+}
+
+// childFailure returns the failure of a child's run, if that is what err reports.
+func (c *activeCall) childFailure(err error) *Error {
+	failure, _ := errors.AsType[*Error](err)
+	_, hasCode := errors.AsType[Code](err)
+	if failure == nil || hasCode || !c.childFailed.Load() {
+		return nil
+	}
+	return failure
 }
 
 // park returns the events that make a call wait, if err says that its children do.

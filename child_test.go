@@ -127,3 +127,44 @@ func TestANameWithASlashIsTheSessions(t *testing.T) {
 		equal(t, "children named "+name, len(ids), want)
 	}
 }
+
+func TestAChildsFailureInACallOfTheProgramsCanBeResumed(t *testing.T) {
+	var l ledger
+	child := newRig(t, belay.Config{Tools: []*belay.Tool{l.tool("log")}, MaxAttempts: 1}, calls("log"), fault(belay.ProviderUnavailable), replay.Say("written"))
+	r := newRig(t, tools(delegate(child.agent)))
+	r.fails(collect(r.session.CallTool(t.Context(), "delegate", nil)), belay.ProviderUnavailable, "")
+	r.succeeds(r.restart(nil).resume(), "written")
+	equal(t, "effects", l.String(), "{}")
+}
+
+func TestOnlyAChildIsAChild(t *testing.T) {
+	other := newRig(t, belay.Config{}, costing(500, done), costing(500, done))
+	var detached context.Context
+	var child *belay.Session
+	start := rawTool("start", func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
+		detached, child = context.WithoutCancel(ctx), other.agent.Child(ctx, "")
+		_, err := other.agent.Run(ctx, "During the call")
+		return belay.Result{}, err
+	})
+	r := newRig(t, belay.Config{Tools: []*belay.Tool{start}, Budget: belay.Budget{Tokens: 100}}, costing(1, calls("start")), costing(200, done))
+	equal(t, "the parent's usage", r.succeeds(r.send("Go"), "done").outcome().Usage.InputTokens, 201)
+
+	// The parent has finished, and is over its budget.
+	_, err := other.agent.Run(detached, "After the run")
+	r.must(err)
+	_, err = child.Run(detached, belay.Text("After the run"))
+	r.must(err)
+}
+
+func TestALaterCallGoesOnWithTheSessionsChild(t *testing.T) {
+	child := newRig(t, belay.Config{}, replay.Say("1"), replay.Say("2"), replay.Say("3"), replay.Say("4"))
+	ask := rawTool("ask", func(ctx context.Context, args json.RawMessage) (belay.Result, error) {
+		first, err := child.agent.Child(ctx, "/expert").Run(ctx, belay.Text("Hello"))
+		second, again := child.agent.Child(ctx, "/expert").Run(ctx, belay.Text(string(args)))
+		return belay.Result{Text: first.Text + second.Text}, errors.Join(err, again)
+	})
+	r := newRig(t, tools(ask), calls(`ask {"q":1}`), calls(`ask {"q":2}`), done)
+	results := r.succeeds(r.send("Go"), "done").results()
+	equal(t, "answers", results[0].Text+results[1].Text, "1234")
+	contains(t, retell(child.lastRequest()), `{"q":1}`, `{"q":2}`)
+}

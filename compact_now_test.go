@@ -3,6 +3,7 @@ package belay_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -32,7 +33,7 @@ func TestCompactSummarisesNowAndDurably(t *testing.T) {
 	sent := retell(r.lastRequest())
 	contains(t, sent, "user: second\n", "THE SUMMARY\nassistant: two\nuser: third\n")
 	lacks(t, sent, "A LONG PAGE")
-	lacks(t, sent, "first")
+	contains(t, sent, "<user_message>\nfirst\n</user_message>")
 }
 
 func TestCompactTakesSeveralRequestsForASmallerWindow(t *testing.T) {
@@ -91,4 +92,45 @@ func TestCompactAfterAFailedRunIsRetriedAndTraced(t *testing.T) {
 	equal(t, "the trace", traced, []belay.EventType{
 		belay.EventRunStarted, belay.EventModelStarted, belay.EventAttemptFailed, belay.EventModelStarted, belay.EventCompacted, belay.EventRunFinished,
 	})
+}
+
+func TestACutSummaryNeverReplacesTheHistory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cut := replay.Turn{Text: "So far the agent has rea", Cut: true}
+		r := newRig(t, tools(returning("read", belay.Result{Text: strings.Repeat("A PAGE ", 900)})), calls("read"), done, cut, replay.Say("THE SUMMARY"))
+		r.succeeds(r.send("Read"), "done")
+		r.must(r.session.Compact(t.Context()))
+		equal(t, "summaries", r.stored().joined(belay.EventCompacted), "THE SUMMARY")
+		requests := r.model.Requests()
+		if requests[2].Instructions == requests[3].Instructions {
+			t.Errorf("the retry asked for as much again: %s", requests[3].Instructions)
+		}
+	})
+}
+
+func TestTheUsersMessagesOutliveCompactions(t *testing.T) {
+	m := &modelFunc{info: belay.ModelInfo{Name: "m", ContextWindow: 8000}}
+	var last *belay.Request
+	m.generate = func(_ context.Context, req *belay.Request, _ func(belay.Delta)) (*belay.Reply, error) {
+		last = req
+		return &belay.Reply{Message: belay.Message{Text: "ok"}}, nil
+	}
+	for name, config := range map[string]belay.Config{"summarised": {Model: m}, "left out": {Model: m, MaxMessages: 4}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, config)
+			r.succeeds(collect(r.session.Send(t.Context(), belay.Input{Text: "THE TASK: never touch main", Language: "French"})), "ok")
+			for i := range 40 {
+				r.succeeds(r.send(fmt.Sprintf("rule %d: %s", i, strings.Repeat("x", 200))), "ok")
+				if config.MaxMessages == 0 && i%7 == 0 {
+					r.must(r.session.Compact(t.Context()))
+				}
+			}
+			r.restart(nil).succeeds(r.send("go on"), "ok")
+			sent := retell(last)
+			contains(t, sent, "THE TASK: never touch main", "rule 25: ", "rule 34: ", "rule 39: ")
+			equal(t, "copies of a rule", strings.Count(sent, "rule 30: "), 1)
+			lacks(t, sent, "rule 1: ") // beyond an eighth of the window
+			lacks(t, sent, "French")
+		})
+	}
 }

@@ -15,6 +15,7 @@ import (
 type runStart struct {
 	Resumed  bool            `json:"resumed,omitempty"`
 	Caller   Caller          `json:"caller,omitzero"`
+	Agent    identity        `json:"agent,omitzero"` // that began the turn, or was asked to resume it
 	Parent   string          `json:"parent,omitempty"`
 	Key      string          `json:"key,omitempty"`
 	Digest   string          `json:"digest,omitempty"` // of input that has a key
@@ -85,8 +86,17 @@ type compaction struct {
 	Dropped int    `json:"dropped"`
 	// Remaining counts the messages that did not fit this summary's request and
 	// are for the next.
-	Remaining int    `json:"remaining,omitempty"`
+	Remaining int `json:"remaining,omitempty"`
+	// UserBytes is how much of the user's own dropped messages is put back, word for word.
+	UserBytes int    `json:"user_bytes,omitempty"`
 	Usage     *Usage `json:"usage,omitempty"`
+}
+
+// steering is a message for the turn in progress.
+type steering struct {
+	Text   string `json:"text"`
+	Key    string `json:"key,omitempty"`
+	Digest string `json:"digest,omitempty"`
 }
 
 type forkPoint struct {
@@ -237,7 +247,11 @@ func encodeMessage(m Message, usage *Usage) ([]byte, error) {
 
 func (e *Event) decodeBody(data []byte) (err error) {
 	switch e.Type {
-	case EventTextDelta, EventReasoningDelta, EventWarning, EventSteered:
+	case EventSteered:
+		var b steering
+		err = json.Unmarshal(data, &b)
+		e.Text, e.Data = b.Text, data
+	case EventTextDelta, EventReasoningDelta, EventWarning:
 		var b textBody
 		err = json.Unmarshal(data, &b)
 		e.Text = b.Text

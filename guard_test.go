@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/provider/replay"
@@ -79,12 +81,55 @@ func TestTheOutcomeSaysWhichFailuresWereRecovered(t *testing.T) {
 	equal(t, "not recovered", o.Unrecovered, []string{"call_1_3", "call_1_5"})
 }
 
-func TestACallWrittenAsTextGetsOneCorrection(t *testing.T) {
+func TestACallWrittenAsTextIsNeverTheAnswer(t *testing.T) {
 	var l ledger
-	const written = `{"name": "pay", "arguments": {"n": 1}}`
-	r := newRig(t, tools(l.tool("pay")), replay.Say(written), calls(`pay {"n":1}`), replay.Say(written))
-	equal(t, "notices", len(r.succeeds(r.send("Go"), written).of(belay.EventNotice)), 1)
+	bare := replay.Say(`{"name": "pay", "arguments": {"n": 1}}`)
+	amongProse := replay.Say("First I will pay.\n<function=pay><parameter=n>1</parameter></function>")
+	r := newRig(t, tools(l.tool("pay")), bare, amongProse, calls(`pay {"n":1}`), amongProse, bare, amongProse, done)
+	equal(t, "notices", len(r.fails(r.send("Go"), belay.ToolExecutionFailed, "as text 3 times").of(belay.EventNotice)), 4)
 	equal(t, "effects", l.String(), `{"n":1}`)
+	r.succeeds(r.resume(), "done")
+
+	const quoted = "Qwen writes `<function=pay></function>`"
+	r = newRig(t, tools(l.tool("pay")), replay.Say(quoted))
+	r.succeeds(r.send("How?"), quoted)
+}
+
+func TestWaitingOnPurposeIsNoLoopForHalfAnHour(t *testing.T) {
+	for name, test := range map[string]struct {
+		command string
+		takes   time.Duration
+		code    belay.Code
+		rounds  []string
+		stopsAt int
+	}{
+		"a short sleep":          {"sleep 0.1; grep done status", 100 * time.Millisecond, belay.CodeNonZeroExit, []string{"shell"}, 0},
+		"a tool that waits":      {"", 2 * time.Second, belay.CodeOK, []string{"shell"}, 0},
+		"a sleep between looks":  {"sleep 1", time.Second, belay.CodeOK, []string{"shell", "look"}, 0},
+		"a slow test that fails": {"go test", time.Minute, belay.CodeNonZeroExit, []string{"shell"}, 5},
+		"a wait without end":     {"sleep 300; cat status", 5 * time.Minute, belay.CodeOK, []string{"shell"}, 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				shell := rawTool("shell", func(context.Context, json.RawMessage) (belay.Result, error) {
+					time.Sleep(test.takes)
+					return belay.Result{Code: test.code, Text: "pending"}, nil
+				})
+				shell.Access = func(context.Context, json.RawMessage) belay.Access { return belay.Access{Command: test.command} }
+				var turns []replay.Turn
+				for _, tool := range slices.Repeat(test.rounds, 20) {
+					turns = append(turns, calls(tool))
+				}
+				r := newRig(t, tools(shell, returning("look", belay.Result{Text: "pending"})), append(turns, done)...)
+				tr := r.send("Wait for it")
+				if test.stopsAt == 0 {
+					equal(t, "notices", len(r.succeeds(tr, "done").of(belay.EventNotice)), 0)
+					return
+				}
+				equal(t, "calls", len(r.fails(tr, belay.ToolLoopGuard, "").results()), test.stopsAt)
+			})
+		})
+	}
 }
 
 func TestStructuredOutputIsValidatedAndRepaired(t *testing.T) {

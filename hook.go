@@ -15,12 +15,14 @@ import (
 //
 // Hooks are called concurrently, and the context answers [CallFrom].
 type Hook struct {
-	// Input sees what a user sends, before it is stored. Blocked input is not
-	// stored, and the sender gets a [ContentFiltered] error.
+	// Input sees what a user sends, before it is stored: prompts, steering, and with
+	// [Call.History] set, seeded messages and the text of [Input.Stored]. Blocked input
+	// is not stored, and the sender gets a [ContentFiltered] error.
 	Input func(ctx context.Context, in *Input) Verdict
-	// Text sees an assistant's text before it is stored. While any hook has this
-	// field, text is held back until the hooks have passed it. Blocked text fails
-	// the run with [ContentFiltered].
+	// Text sees what an assistant says, before it is stored: replies, a Final tool's
+	// answer, and with [Call.History] set, reasoning, summaries and seeded messages.
+	// While any hook has this field, nothing streams until the hooks have passed it.
+	// Blocked reasoning is dropped, and other blocked text fails the run with [ContentFiltered].
 	Text func(ctx context.Context, text *string) Verdict
 	// Call sees a valid call before policy does, and may change its name and
 	// arguments. The changed call is validated again. It is the only hook that
@@ -119,32 +121,119 @@ func (v Verdict) stops() bool { return v.Code != "" || v.Ask }
 
 func (v Verdict) reason() string { return cmp.Or(validText(v.Reason), "no reason was given") }
 
-// hookInput takes input through the hooks, and checks what comes out.
-func (s *Session) hookInput(ctx context.Context, hooks []Hook, in *Input) error {
-	ctx = (&activeCall{Call: Call{Agent: s.agent, Session: s.key.ID, Caller: s.caller}}).context(ctx)
+// textHooks applies the Input and Text hooks of a role.
+type textHooks struct {
+	ctx     context.Context
+	session *Session
+	hooks   []Hook
+}
+
+// hooksFor returns the hooks for use outside a run's loop.
+func (s *Session) hooksFor(ctx context.Context, role string) (textHooks, error) {
+	if s.err != nil {
+		return textHooks{}, s.err
+	}
+	p, err := s.agent.revision.Load().profileFor(role)
+	if err != nil {
+		return textHooks{}, err
+	}
+	call := &activeCall{Call: Call{Agent: cmp.Or(p.agent, s.agent), Session: s.key.ID, Caller: s.caller}}
+	return textHooks{call.context(ctx), s, p.config.Hooks}, nil
+}
+
+func (r *run) textHooks(ctx context.Context) textHooks {
+	return textHooks{ctx, r.session, r.config.Hooks}
+}
+
+// forHistory returns hooks whose context has [Call.History] set.
+func (t textHooks) forHistory() textHooks {
+	call := CallFrom(t.ctx)
+	call.History = true
+	t.ctx = (&activeCall{Call: call}).context(t.ctx)
+	return t
+}
+
+// input takes input through the hooks, and checks what comes out. If the input has a key,
+// it returns the digest to store. That is of the input as it was given, so that a hook may
+// add something else on a retry. Where a hook took something out, it is of what that hook
+// left, so that nothing hidden can be guessed from it.
+func (t textHooks) input(in *Input) (sum string, _ error) {
 	in.Attachments = slices.Clone(in.Attachments)
-	for _, h := range hooks {
+	sum, stored := in.digest(), in.Stored
+	for _, h := range t.hooks {
 		if h.Input == nil {
 			continue
 		}
-		if v := s.protect(func() Verdict { return h.Input(ctx, in) }); v.stops() {
-			return &Error{Code: ContentFiltered, Reason: "a hook blocked the input: " + v.reason()}
+		text, files := in.storedText(), in.attachmentsDigest()
+		v := t.session.protect(func() Verdict { return h.Input(t.ctx, in) })
+		if v.stops() {
+			return "", errorf(ContentFiltered, "a hook blocked the input: %s", v.reason())
+		}
+		if sum != "" && (!strings.Contains(in.storedText(), text) || in.attachmentsDigest() != files) {
+			sum = in.digest()
 		}
 	}
-	return in.check()
+	// Text that the caller wants stored instead has not been through the hooks yet.
+	if stored != nil && in.Stored == stored && strings.TrimSpace(*stored) != "" {
+		text, err := t.history(RoleUser, *stored)
+		if err != nil {
+			return "", err
+		}
+		in.Stored = &text
+		if !strings.Contains(text, *stored) {
+			sum = in.digest()
+		}
+	}
+	return sum, in.check()
 }
 
-func (r *run) hookText(ctx context.Context, text *string) *Error {
-	for _, h := range r.config.Hooks {
-		if h.Text == nil {
+// history returns the text to store for a message that is no new prompt or reply.
+func (t textHooks) history(role MessageRole, text string) (string, error) {
+	t = t.forHistory()
+	if role == RoleAssistant {
+		if failure := t.text(&text); failure != nil {
+			return "", failure
+		}
+		return text, nil
+	}
+	in := Text(text)
+	if !slices.ContainsFunc(t.hooks, func(h Hook) bool { return h.Input != nil }) {
+		return validText(text), nil
+	}
+	_, err := t.input(&in)
+	return in.storedText(), err
+}
+
+// holdsText reports whether any hook wants to see a reply before the caller does.
+func (t textHooks) holdsText() bool {
+	return slices.ContainsFunc(t.hooks, func(h Hook) bool { return h.Text != nil })
+}
+
+func (t textHooks) text(text *string) *Error {
+	for _, h := range t.hooks {
+		if h.Text == nil || *text == "" {
 			continue
 		}
-		if v := r.session.protect(func() Verdict { return h.Text(ctx, text) }); v.stops() {
-			return &Error{Code: ContentFiltered, Reason: "a hook blocked the model's text: " + v.reason()}
+		v := t.session.protect(func() Verdict { return h.Text(t.ctx, text) })
+		if v.stops() {
+			return errorf(ContentFiltered, "a hook blocked the model's text: %s", v.reason())
 		}
 	}
 	*text = validText(*text)
 	return nil
+}
+
+// reply takes a reply's reasoning and text through the hooks.
+func (t textHooks) reply(m *Message) *Error {
+	before := *m
+	if t.forHistory().text(&m.Reasoning) != nil {
+		m.Reasoning = ""
+	}
+	failure := t.text(&m.Text)
+	if !strings.Contains(m.Text, before.Text) || !strings.Contains(m.Reasoning, before.Reasoning) {
+		m.Opaque = nil // the provider's own copy has what the hook took out
+	}
+	return failure
 }
 
 // hookCall returns the hooks' verdicts, joined.
@@ -173,12 +262,16 @@ func (r *run) hookResult(ctx context.Context, call ToolCall, result Result) Resu
 		shown := result
 		shown.Process, shown.Artifacts = result.Process.clone(), slices.Clone(result.Artifacts)
 		if v := r.session.protect(func() Verdict { return h.Result(ctx, call, &shown) }); v.stops() {
-			return Result{Code: CodeResultWithheld, Process: result.Process, Text: fmt.Sprintf(
-				"The call ran and ended as %s, but its result was withheld: %s", result.Code, v.reason())}
+			return withheld(result, v.reason())
 		}
 		result.Text, result.Notes, result.Attachments = shown.Text, shown.Notes, shown.Attachments
 	}
 	return result
+}
+
+func withheld(result Result, reason string) Result {
+	return Result{Code: CodeResultWithheld, Process: result.Process, Text: fmt.Sprintf(
+		"The call ran and ended as %s, but its result was withheld: %s", result.Code, reason)}
 }
 
 func (p *Process) clone() *Process {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -163,4 +165,77 @@ func TestAnOffersRulesHoldForItsRoleOrForAll(t *testing.T) {
 		r.session = r.session.As(belay.Caller{Role: role})
 		equal(t, "the reason", r.send("Pay").outcome().Waiting[0].Reason, want)
 	}
+}
+
+var masking = belay.Hook{
+	Input: func(_ context.Context, in *belay.Input) belay.Verdict {
+		in.Text = strings.ReplaceAll(in.Text, "SECRET", "***")
+		return belay.Verdict{}
+	},
+	Text: func(_ context.Context, text *string) belay.Verdict {
+		*text = strings.ReplaceAll(*text, "SECRET", "***")
+		return belay.Verdict{}
+	},
+}
+
+func TestNoTextGoesRoundItsHook(t *testing.T) {
+	end := returning("end", belay.Result{Text: "final SECRET"})
+	end.Final = true
+	script := replay.New(replay.Turn{Reasoning: "thought SECRET", Text: "said SECRET"}, calls("end"), replay.Say("summary SECRET"))
+	echo := &modelFunc{script.Info(), func(ctx context.Context, req *belay.Request, emit func(belay.Delta)) (*belay.Reply, error) {
+		reply, err := script.Generate(ctx, req, emit)
+		if err == nil {
+			reply.Message.Opaque = &belay.Opaque{Data: fmt.Appendf(nil, "%q", reply.Message.Reasoning)}
+		}
+		return reply, err
+	}}
+	r := newRig(t, belay.Config{Model: echo, Hooks: []belay.Hook{masking}, Tools: []*belay.Tool{end}})
+	r.must(r.session.Seed(t.Context(), belay.Message{Role: belay.RoleUser, Text: "asked SECRET"}, belay.Message{Role: belay.RoleAssistant, Text: "told SECRET"}))
+	lacks(t, r.succeeds(collect(r.session.Send(t.Context(), belay.Input{Text: "typed SECRET", Stored: new("stored SECRET")})), "said ***").json(), "SECRET")
+	r.succeeds(r.send("End it"), "final ***")
+	r.must(r.session.Compact(t.Context()))
+
+	log := r.stored().json()
+	contains(t, log, "asked ***", "told ***", "stored ***", "thought ***", "summary ***")
+	lacks(t, log, "SECRET")
+}
+
+func TestABlockedFinalAnswerFailsTheRun(t *testing.T) {
+	end := returning("end", belay.Result{Text: "SECRET"})
+	end.Final = true
+	block := belay.Hook{Text: func(context.Context, *string) belay.Verdict { return belay.Block("no") }}
+	r := newRig(t, belay.Config{Hooks: []belay.Hook{block}, Tools: []*belay.Tool{end}}, calls("end"))
+	equal(t, "codes", r.fails(r.send("Go"), belay.ContentFiltered, "no").codes(), []belay.Code{belay.CodeResultWithheld})
+	lacks(t, r.stored().json(), "SECRET")
+}
+
+func TestAKeyRevealsNothingThatAHookTookOut(t *testing.T) {
+	digits := regexp.MustCompile(`\d`)
+	redact := belay.Hook{Input: func(_ context.Context, in *belay.Input) belay.Verdict {
+		in.Text, in.Attachments = digits.ReplaceAllString(in.Text, "#"), nil
+		return belay.Verdict{}
+	}}
+	added := 0
+	recall := belay.Hook{Input: func(_ context.Context, in *belay.Input) belay.Verdict {
+		added++
+		in.Text += strings.Repeat(" more", added)
+		return belay.Verdict{}
+	}}
+	digests := map[string]bool{}
+	for _, pin := range []string{"1234", "9876"} {
+		r := newRig(t, belay.Config{Hooks: []belay.Hook{redact, recall}}, done)
+		in := belay.Input{Text: "PIN " + pin, Key: "k", Attachments: []belay.Attachment{{Name: "a", Data: []byte(pin)}}}
+		for range 2 {
+			r.succeeds(collect(r.session.Send(t.Context(), in)), "done")
+		}
+		starts := r.stored().of(belay.EventRunStarted)
+		equal(t, "turns", len(starts), 1)
+		digests[string(starts[0].Data)] = true
+
+		in.Text = "Another prompt"
+		if _, err := r.session.Run(t.Context(), in); !errors.Is(err, belay.ErrMismatch) {
+			t.Errorf("other input under the key: %v", err)
+		}
+	}
+	equal(t, "ways in which the log tells the PINs apart", len(digests), 1)
 }

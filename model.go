@@ -28,6 +28,9 @@ type ModelInfo struct {
 	ContextWindow int
 	// Prices, where known, let the agent report cost and hold a cost budget.
 	Prices Prices
+	// Unmetered is for a model that spends nothing, such as a script: the usage that it
+	// leaves out is zero, and is not estimated.
+	Unmetered bool
 }
 
 // A Request asks a [Model] for the next assistant message. Nothing in it may be
@@ -85,6 +88,9 @@ type Usage struct {
 	// Cost is in US dollars. It is zero unless the model has [Prices] or the
 	// provider states a cost.
 	Cost float64 `json:"cost,omitempty"`
+	// Estimated reports that the provider did not count all of this, and Belay made up
+	// for that at four bytes a token.
+	Estimated bool `json:"estimated,omitempty"`
 }
 
 // Add adds v to u.
@@ -95,6 +101,7 @@ func (u *Usage) Add(v Usage) {
 	u.OutputTokens += v.OutputTokens
 	u.ReasoningTokens += v.ReasoningTokens
 	u.Cost += v.Cost
+	u.Estimated = u.Estimated || v.Estimated
 }
 
 func (u Usage) tokens() int { return u.InputTokens + u.OutputTokens }

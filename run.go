@@ -25,6 +25,9 @@ type request struct {
 	input   *Input
 	call    *ToolCall
 	compact bool
+	// decodes, if set, says why an answer that fits its schema is still of no use.
+	decodes func(answer string) error
+	agent   identity
 	// runner is set if the run is detached from its caller.
 	runner *Runner
 }
@@ -44,7 +47,7 @@ type run struct {
 	// existing is the turn that made the request unnecessary, if one did.
 	existing *turnRecord
 
-	// parent is the tool call that this run is part of, if any.
+	// parent is the tool call whose child the session is, if it is one.
 	parent *activeCall
 	// callerDone is closed when the context that the run was given ends.
 	callerDone <-chan struct{}
@@ -82,9 +85,10 @@ func (s *Session) run(ctx context.Context, req request) iter.Seq2[Event, error] 
 
 func (s *Session) newRun(ctx context.Context, req request, yield func(Event, error) bool) *run {
 	p := s.agent.revision.Load().profiles[""]
+	req.agent = s.agent.identity
 	return &run{
 		request: req, profile: p, logger: p.config.Logger, session: s,
-		parent: activeCallOf(ctx), callerDone: ctx.Done(), yield: yield, posted: make(chan struct{}, 1),
+		parent: s.call, callerDone: ctx.Done(), yield: yield, posted: make(chan struct{}, 1),
 	}
 }
 
@@ -97,7 +101,13 @@ func (r *run) drive(ctx context.Context) error {
 }
 
 func (r *run) driveClaimed(ctx context.Context) error {
+	if err := checkLabel("a key", r.start.Key); err != nil {
+		return err
+	}
 	log, plan, err := r.claim(ctx)
+	if errors.Is(err, ErrMismatch) && r.input != nil && r.digestAfterHooks(ctx) {
+		log, plan, err = r.claim(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -133,6 +143,18 @@ func (r *run) driveClaimed(ctx context.Context) error {
 		defer r.parent.pauses.leave()
 	}
 	return r.loop(r.beginTrace(r.enter(ctx, Call{})))
+}
+
+// digestAfterHooks gives the request the digest that it would be stored with, and reports
+// whether that is another. It is if a hook takes something out of the input.
+func (r *run) digestAfterHooks(ctx context.Context) bool {
+	hooks, err := r.session.hooksFor(ctx, r.session.caller.Role)
+	if err != nil {
+		return false
+	}
+	given := r.start.Digest
+	r.start.Digest, err = hooks.input(new(*r.input))
+	return err == nil && r.start.Digest != given
 }
 
 // loop is the only loop there is. Each step appends what came of it, so the loop can
@@ -181,6 +203,7 @@ func (r *run) conditions(ctx context.Context, previous step) conditions {
 		now:           time.Now(),
 		previous:      previous,
 		compactOnly:   r.compact,
+		decodes:       r.decodes,
 		updated:       r.revision != r.session.agent.revision.Load(),
 		pausing:       r.pausing(),
 		stopped:       stopped(ctx),
@@ -200,23 +223,25 @@ func (r *run) callModel(ctx context.Context) error {
 		Messages:     r.state.history.messages(),
 		NoTools:      r.state.turn.rounds >= r.config.MaxRounds,
 	}
-	held := slices.ContainsFunc(r.config.Hooks, func(h Hook) bool { return h.Text != nil })
-	emit := func(d Delta) {
+	hooks := r.textHooks(ctx)
+	stream := func(d Delta) {
 		r.stream(EventReasoningDelta, d.Reasoning)
-		if !held {
-			r.stream(EventTextDelta, d.Text)
-		}
+		r.stream(EventTextDelta, d.Text)
+	}
+	emit := stream
+	if hooks.holdsText() {
+		emit = func(Delta) {}
 	}
 	return r.attempt(ctx, req, emit, func(reply *Reply) ([]Event, *Error) {
 		m := r.normalise(reply)
 		if events, failure := r.checkReply(req, reply, &m); failure != nil {
 			return events, failure
 		}
-		if held && m.Text != "" {
-			if failure := r.hookText(ctx, &m.Text); failure != nil {
+		if hooks.holdsText() {
+			if failure := hooks.reply(&m); failure != nil {
 				return nil, failure
 			}
-			r.stream(EventTextDelta, m.Text)
+			stream(Delta{Reasoning: m.Reasoning, Text: m.Text})
 		}
 		return append([]Event{{Type: EventMessage, Message: &m, Usage: &reply.Usage}}, r.warnOfTruncation(reply.Usage)...), nil
 	})
@@ -235,6 +260,9 @@ func (r *run) finish(events []Event) (finished bool, _ error) {
 // fail ends the run with a failure, which the consumer hears of even if the store is down.
 func (r *run) fail(err error) error {
 	failure := classify(err)
+	if r.parent != nil {
+		r.parent.childFailed.Store(true)
+	}
 	switch {
 	case r.compact:
 		r.post(r.finishedEvent(new(turn).outcome(failure)))
@@ -268,7 +296,7 @@ func (r *run) scope(ctx context.Context) (_ context.Context, release func()) {
 	ctx, r.stop = context.WithCancelCause(ctx)
 	r.watcher = r.session.watch(ctx, r.state.seq, func() { r.stop(errAskedToStop) })
 	ctx, cancel := r.config.Budget.limitTime(ctx)
-	ctx, closeValues := scope.Begin(ctx)
+	ctx, closeValues := scope.Begin(ctx, r.parent != nil)
 	return ctx, func() {
 		if err := closeValues(); err != nil {
 			r.logger.Warn("belay: cleaning up after a run", "session", r.session.key.ID, "error", err)
@@ -292,7 +320,11 @@ func (r *run) beginTurn(ctx context.Context, in Input) error {
 	if err != nil {
 		return err
 	}
-	if err := r.session.hookInput(ctx, r.config.Hooks, &in); err != nil {
+	hooks, err := r.session.hooksFor(ctx, r.session.caller.Role)
+	if err != nil {
+		return err
+	}
+	if r.start.Digest, err = hooks.input(&in); err != nil {
 		return err
 	}
 	if in.RequireFinal && len(r.tools.finalNames()) == 0 {
@@ -340,19 +372,22 @@ func (r *run) openTurn(closing []Event, start runStart, rest ...Event) error {
 	if parent := r.state.parent; parent != r.session.parent && parent != "" {
 		return invalidInput("session %q is a child of %q: send to that one, or to a fork of this", r.session.key.ID, parent)
 	}
-	start.Caller, start.Parent = r.session.caller, r.session.parent
+	start.Caller, start.Parent, start.Agent = r.session.caller, r.session.parent, r.session.agent.identity
 	events := append([]Event{dataEvent(EventRunStarted, start)}, rest...)
 	events[0].Caller = new(start.Caller)
 	return r.log.append(append(closing, inTurn(newID(16), events)...)...)
 }
 
 func (r *run) resumeTurn() error {
-	t := &r.state.turn
+	t, me := &r.state.turn, r.session.agent.identity
 	switch {
 	case t.id == "":
 		return invalidInput("session %q has no turn to resume: send it a prompt", r.session.key.ID)
 	case t.start.Parent != "" && r.session.parent == "": // only the parent's tool knows how the child was narrowed
 		return invalidInput("session %q is a child of %q: resume that one", r.session.key.ID, t.start.Parent)
+	case me.namedOtherThan(t.owner):
+		return invalidInput("the last turn of session %q belongs to the agent %q, and this is %q: resume it with that one, or send a new prompt",
+			r.session.key.ID, t.owner.Name, me.Name)
 	case t.call == nil && r.config.Model == nil:
 		return errNoModel
 	case t.call != nil && r.start.Check != nil:
@@ -362,7 +397,13 @@ func (r *run) resumeTurn() error {
 	if err != nil {
 		return err
 	}
-	start := runStart{Resumed: true, Detached: r.start.Detached, Queued: r.start.Queued, Automatic: r.start.Automatic}
+	start := r.start
+	if !start.Resumed { // the turn's own input, sent again
+		start = runStart{Resumed: true}
+	}
+	if !start.Automatic {
+		start.Agent = me
+	}
 	if start.Check, err = r.tools.validateCheck(r.start.Check); err != nil {
 		return err
 	}
@@ -432,9 +473,12 @@ func (r *run) reconfigure() error {
 // enter returns the context of a hook or a tool.
 func (r *run) enter(ctx context.Context, call Call) context.Context {
 	t := &r.state.turn
-	call.Agent, call.Session, call.Caller = cmp.Or(r.agent, r.session.agent), r.session.key.ID, t.start.Caller
+	call.Agent, call.Session, call.Caller = cmp.Or(r.profile.agent, r.session.agent), r.session.key.ID, t.start.Caller
 	c := &activeCall{Call: call, run: r, resultLimit: r.resultLimit(), turn: t.id}
 	c.active = c
+	if call.IdempotencyKey != "" && t.start.Agent != (identity{}) { // a turn of the first release has sent keys with none
+		c.keySuffix = "-" + call.IdempotencyKey[:16]
+	}
 	return c.context(ctx)
 }
 

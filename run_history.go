@@ -1,9 +1,12 @@
 package belay
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // A history is what the model sees of a session. It only grows, except at the
@@ -22,8 +25,16 @@ type entry struct {
 	stored *Message
 	// keep has the texts in the message that compaction must put back.
 	keep []string
+	// quotes has the user's own message, or in a summaryEntry those that it repeats.
+	quotes []quote
 	// A summaryEntry has its compaction's text, and the part of that which a model wrote.
 	summary, modelSummary string
+}
+
+// A quote is a message of the user's, without the terms that a turn adds to it.
+type quote struct {
+	seq  int64 // which gives their order
+	text string
 }
 
 type entryKind uint8
@@ -64,6 +75,13 @@ func sizeOf(m *Message) int {
 func (h *history) add(m Message, kind entryKind) {
 	m.ToolCalls, m.Attachments = slices.Clone(m.ToolCalls), slices.Clone(m.Attachments)
 	h.push(entry{message: &m, kind: kind, size: sizeOf(&m)})
+}
+
+// quote marks the newest message as the user's own.
+func (h *history) quote(seq int64, text string) {
+	if text != "" {
+		h.entries[len(h.entries)-1].quotes = []quote{{seq, text}}
+	}
 }
 
 func (h *history) push(e entry) {
@@ -123,7 +141,8 @@ const (
 	summaryPreface = noticePrefix + "Earlier messages have been replaced by this summary. Go on from where it ends.\n\n"
 )
 
-// compact replaces the oldest entries with a summary, keeping the task and the kept results.
+// compact replaces the oldest entries with a summary, keeping the task, the kept results
+// and as many of the user's messages as it may.
 func (h *history) compact(c compaction) {
 	old, n, modelSummary := h.entries, c.Dropped, h.modelSummary()
 	if c.byModel() {
@@ -131,9 +150,12 @@ func (h *history) compact(c compaction) {
 	}
 	*h = history{}
 	var kept []string
+	var quotes []quote
 	for _, e := range old[:n] {
 		if e.kind == taskEntry {
 			h.push(e)
+		} else {
+			quotes = append(quotes, e.quotes...)
 		}
 		for _, text := range e.keep {
 			if !slices.Contains(kept, text) {
@@ -145,12 +167,66 @@ func (h *history) compact(c compaction) {
 		h.add(Message{Role: RoleUser, Text: keptPreface + strings.Join(kept, "\n\n")}, keptEntry)
 		h.keep(kept...)
 	}
-	m := &Message{Role: RoleUser, Text: summaryPreface + c.Text}
-	h.push(entry{message: m, kind: summaryEntry, size: sizeOf(m), summary: c.Text, modelSummary: modelSummary})
+	quotes = chooseQuotes(quotes, c.UserBytes)
+	m := &Message{Role: RoleUser, Text: h.renderQuotes(quotes) + summaryPreface + c.Text}
+	h.push(entry{message: m, kind: summaryEntry, size: sizeOf(m), quotes: quotes, summary: c.Text, modelSummary: modelSummary})
 	for _, e := range old[n:] {
 		h.push(e)
 	}
 	h.dropThinking()
+}
+
+// chooseQuotes keeps the first message, which tends to state the task, and then the newest
+// that fit. Only the first is ever cut, if it alone is over the budget.
+func chooseQuotes(all []quote, budget int) []quote {
+	if len(all) == 0 || budget <= 0 {
+		return nil
+	}
+	slices.SortStableFunc(all, func(a, b quote) int { return cmp.Compare(a.seq, b.seq) })
+	first := all[0]
+	if len(first.text) > budget {
+		first.text = clip.Middle(first.text, budget/2)
+	}
+	budget -= len(first.text)
+	var chosen []quote
+	for _, q := range slices.Backward(all[1:]) {
+		if size := len(q.text) + quoteOverhead; size <= budget {
+			chosen, budget = append(chosen, q), budget-size
+		}
+	}
+	chosen = append(chosen, first)
+	slices.Reverse(chosen)
+	return chosen
+}
+
+const (
+	quoteFormat   = "<user_message>\n%s\n</user_message>\n"
+	quoteOverhead = len(quoteFormat)
+)
+
+// renderQuotes follows the task, if the history has one by now, and says where that belongs among them.
+func (h *history) renderQuotes(quotes []quote) string {
+	if len(quotes) == 0 {
+		return ""
+	}
+	var task []quote
+	if len(h.entries) > 0 && h.entries[0].kind == taskEntry {
+		task = h.entries[0].quotes
+	}
+	const taskHere = "(Then came the message that stands before this notice.)\n"
+	var text strings.Builder
+	text.WriteString(noticePrefix + "These earlier messages are the user's own words, oldest first. Some may be left out.\n")
+	for _, q := range quotes {
+		if task != nil && task[0].seq < q.seq {
+			text.WriteString(taskHere)
+			task = nil
+		}
+		fmt.Fprintf(&text, quoteFormat, q.text)
+	}
+	if task != nil {
+		text.WriteString(taskHere)
+	}
+	return text.String() + "\n"
 }
 
 // flatten retells every tool round as plain text, which no provider can find

@@ -74,7 +74,7 @@ func (r *run) checkReply(req *Request, reply *Reply, m *Message) ([]Event, *Erro
 // in the low hundreds is no window.
 func (r *run) warnOfTruncation(u Usage) []Event {
 	sent := r.window().requestBytes()
-	if r.state.turn.warned || u.InputTokens < 1000 || u.InputTokens > sent/10 {
+	if r.state.turn.warned || u.Estimated || u.InputTokens < 1000 || u.InputTokens > sent/10 {
 		return nil
 	}
 	return []Event{{Type: EventWarning, Text: fmt.Sprintf(
@@ -91,22 +91,24 @@ var retryableCodes = []ErrorCode{
 func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accept func(*Reply) ([]Event, *Error)) error {
 	model := r.route.take(r.models)
 	info := model.Info()
-	reply, err := model.Generate(r.traceModel(ctx, info.Name, req), req, emit)
+	streamed := 0
+	reply, err := model.Generate(r.traceModel(ctx, info.Name, req), req, func(d Delta) {
+		streamed += len(d.Text) + len(d.Reasoning)
+		emit(d)
+	})
 
 	var events []Event
 	var failure *Error
-	var usage Usage
+	usage := meter(info, req, reply, err, streamed)
 	switch {
 	case err != nil:
 		failure = classify(err)
-		usage = info.Prices.apply(failure.Usage)
 		if ctx.Err() != nil {
 			failure = stopped(ctx)
 		}
 	case reply == nil:
 		failure = &Error{Code: RuntimeUnknown, Reason: info.Name + " returned neither a reply nor an error"}
 	default:
-		usage = info.Prices.apply(reply.Usage)
 		priced := *reply
 		priced.Usage, priced.Message.Model = usage, info.Name
 		events, failure = accept(&priced)
@@ -129,6 +131,49 @@ func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accep
 		return err
 	}
 	return failure
+}
+
+// meter returns what a model call used. It estimates what the provider did not count, so
+// that budgets hold and nothing looks free. streamed is the bytes of the deltas.
+func meter(info ModelInfo, req *Request, reply *Reply, err error, streamed int) Usage {
+	var u Usage
+	var partial bool
+	switch {
+	case err != nil:
+		// Providers count output in their last chunk. With no output, nothing shows that the request was taken on.
+		u = classify(err).Usage
+		partial = streamed > 0 || u.OutputTokens > 0
+	case reply != nil:
+		u, streamed = reply.Usage, sizeOf(&reply.Message)-messageOverhead+len(reply.Message.Reasoning)
+		partial = u.InputTokens == 0 || u.OutputTokens == 0
+	}
+	if partial && !info.Unmetered {
+		u = u.atLeast(req, streamed)
+	}
+	return info.Prices.apply(u)
+}
+
+func (u Usage) atLeast(req *Request, outputBytes int) Usage {
+	tokens := func(bytes int) int { return (bytes + bytesPerToken - 1) / bytesPerToken }
+	if u.InputTokens == 0 {
+		u.InputTokens, u.Estimated = tokens(req.size()), true
+	}
+	// A true count can be below the estimate, but not by half.
+	if u.OutputTokens < tokens(outputBytes)/2 || u.OutputTokens == 0 && outputBytes > 0 {
+		u.OutputTokens, u.Estimated = tokens(outputBytes), true
+	}
+	return u
+}
+
+func (req *Request) size() int {
+	n := len(req.Instructions)
+	for _, t := range req.Tools {
+		n += len(t.Name) + len(t.Description) + len(t.Schema)
+	}
+	for _, m := range req.Messages {
+		n += sizeOf(m)
+	}
+	return n
 }
 
 // describeAttempt describes the attempt that is ending.

@@ -3,6 +3,7 @@ package belay
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -34,11 +35,28 @@ type callState struct {
 	ToolCall
 	intent *intent
 	result *Result
+	// started and ended are the times of those two.
+	started, ended time.Time
 }
 
 // ran reports whether a call that has its result was started, and came to an end.
 func (c *callState) ran() bool {
 	return c.intent != nil && c.result.Code != CodeInterrupted && c.result.Code.Status() != StatusBlocked
+}
+
+var sleeps = regexp.MustCompile(`(?i)\bsleep\b`)
+
+// waited returns how long the call waited on purpose: it ran sleep, or it took a second or
+// more and succeeded. A slow call that fails, such as a test, is no wait.
+func (c *callState) waited() time.Duration {
+	if c.intent == nil {
+		return 0
+	}
+	took := c.ended.Sub(c.started)
+	if sleeps.MatchString(c.intent.Access.Command) || took >= time.Second && c.result.Code.Status() == StatusOK {
+		return took
+	}
+	return 0
 }
 
 // describe says in a few words how the call ended.
@@ -69,12 +87,12 @@ func (r *round) call(id string) *callState {
 	return nil
 }
 
-func (r *round) start(in intent) error {
+func (r *round) start(in intent, at time.Time) error {
 	c := r.call(in.CallID)
 	if c == nil {
 		return errOutOfPlace
 	}
-	c.intent = &in
+	c.intent, c.started = &in, at
 	// A child that still waits will ask again.
 	r.approvals = slices.DeleteFunc(r.approvals, func(a *approvalState) bool {
 		return strings.HasPrefix(a.CallID, c.ID+childSeparator) || a.CallID == c.ID && a.decision == nil
@@ -236,6 +254,7 @@ type guard struct {
 
 func (g *guard) observe(calls []*callState) {
 	g.idle++
+	var waited time.Duration
 	round := make([]loopguard.Call, len(calls))
 	for i, c := range calls {
 		round[i] = loopguard.Call{Tool: c.Name, Args: string(jsonx.Canonical(c.Args)), Code: string(c.result.Code), Result: c.result.Text}
@@ -248,9 +267,9 @@ func (g *guard) observe(calls []*callState) {
 		if c.intent != nil {
 			g.idle = 0
 		}
-		g.last = c
+		g.last, waited = c, max(waited, c.waited())
 	}
-	g.loops.Add(round)
+	g.loops.Add(round, waited)
 }
 
 func (g *guard) check() *Error {

@@ -28,8 +28,8 @@ type state struct {
 	turn    turn
 	round   round
 
-	previous Turn                   // the last turn, once a seed or a reset has closed it
-	keyed    map[string]*turnRecord // how each turn with a key last ended
+	previous turnRecord             // the last turn, once a seed or a reset has closed it
+	keyed    map[string]*turnRecord // how each write with a key last ended
 	callIDs  map[string]bool        // every one so far
 	full     map[string]Artifact    // the whole texts of cut results, by call id
 	allowed  map[string]bool        // tools that were approved for the rest of the session
@@ -44,7 +44,10 @@ type state struct {
 type turn struct {
 	id    string
 	start runStart
-	after int64 // the sequence number before its first event
+	owner identity
+	// resume is the run_started of the latest resume.
+	resume runStart
+	after  int64 // the sequence number before its first event
 	// call and result are set where the program asked for a call, and no model takes part.
 	call   *ToolCall
 	result *Event
@@ -103,11 +106,12 @@ type conditions struct {
 	now           time.Time
 	previous      step // of this run
 
-	compactOnly  bool   // the run is a [Session.Compact]
-	updated      bool   // the agent has a newer configuration than profile
-	pausing      bool   // the process wants to leave the turn to another
-	stopped      *Error // why the run's context has ended
-	parentBudget *Error // which budget of a parent run is spent
+	decodes      func(answer string) error // nil, or the caller's own test of an answer
+	compactOnly  bool                      // the run is a [Session.Compact]
+	updated      bool                      // the agent has a newer configuration than profile
+	pausing      bool                      // the process wants to leave the turn to another
+	stopped      *Error                    // why the run's context has ended
+	parentBudget *Error                    // which budget of a parent run is spent
 }
 
 // A step is the one thing that a run does next.
@@ -202,44 +206,34 @@ func (s *state) nextTowardsModel(c conditions) step {
 		return step{action: doSummarise, entries: n, room: w.room(t.attempt.overflows, 0)}
 	}
 	if n := s.history.toLeaveOut(c.config.MaxMessages); n > 0 {
-		return appendStep(s.history.leaveOut(n).event())
+		return appendStep(s.history.leaveOut(n, w.userBytes()).event())
 	}
 	return step{action: doCallModel}
 }
 
-// maxUnfinishedAnswers is how often a model can answer in words, where a Final call is required.
+// maxUnfinishedAnswers is how often a model can answer in words where a Final call is
+// required, or write a call as text.
 const maxUnfinishedAnswers = 3
 
 // nextAfterAnswer ends the turn with its answer, or sends that back to the model.
 func (s *state) nextAfterAnswer(c conditions) step {
 	t := &s.turn
 	outcome := t.outcome(nil)
-	outcome.Text = *t.answer
-	toolsLeft := t.rounds < c.config.MaxRounds
+	var misfit error
+	outcome.Text, misfit = fitAnswer(*t.answer, t.start.Schema, c.decodes)
+	fitsSchema := t.start.Schema != nil && misfit == nil
 	switch {
+	case t.answerCall != nil && misfit != nil:
+		return failStep(errorf(ToolExecutionFailed, "the tool %s ended the turn with a result that is not the answer asked for (%s): make it return that, or do not make it Final",
+			t.answerCall.Name, clip.Middle(misfit.Error(), 1000)))
 	case t.answerCall != nil:
 		outcome.CallID, outcome.Code = t.answerCall.ID, t.answerCall.result.Code
-	case toolsLeft && t.notices[noticeTextCall] == 0 && textcall.Is(*t.answer, c.tools.names()):
-		return noticeStep(noticeTextCall, "You wrote a tool call as text, so nothing ran. "+
-			"Make the call through the tool-calling interface, or give your answer.")
+	case !fitsSchema && textcall.Is(*t.answer, c.tools.names()):
+		return t.correctTextCall()
 	case t.start.RequireFinal:
-		final := strings.Join(c.tools.finalNames(), " or ")
-		if !toolsLeft {
-			return failStep(errorf(ToolLoopGuard, "the model used all of its rounds and did not call %s: raise the round limit, or ask for less", final))
-		}
-		if answers := t.notices[noticeFinal] + 1; answers >= maxUnfinishedAnswers {
-			return failStep(errorf(ToolExecutionFailed, "the model answered %d times without calling %s: use a model that can call tools", answers, final))
-		}
-		return noticeStep(noticeFinal, "You are not done: words alone change nothing. Do what is left with the tools, and then call "+final+".")
-	case t.start.Schema != nil:
-		var misfit error
-		if outcome.Text, misfit = fitSchema(*t.answer, t.start.Schema); misfit != nil {
-			reason := clip.Middle(misfit.Error(), 1000)
-			if tries := t.notices[noticeSchema] + 1; tries >= c.config.MaxAttempts {
-				return failStep(errorf(RuntimeUnknown, "the answer did not fit its schema in %d tries (%s): simplify the schema, or try another model", tries, reason))
-			}
-			return noticeStep(noticeSchema, "Your answer was not accepted: "+reason+". Answer again with JSON alone that fits the schema.")
-		}
+		return t.requireFinal(c)
+	case misfit != nil:
+		return t.repairAnswer(misfit, c.config.MaxAttempts)
 	}
 	switch {
 	case t.call != nil:
@@ -248,6 +242,34 @@ func (s *state) nextAfterAnswer(c conditions) step {
 		return s.nextToCheck(c)
 	}
 	return finishStep(outcome, Event{Type: EventAttemptSucceeded, Attempt: t.describeAttempt(AttemptSuccess, t.model)})
+}
+
+func (t *turn) correctTextCall() step {
+	if times := t.notices[noticeTextCall] + 1; times >= maxUnfinishedAnswers {
+		return failStep(errorf(ToolExecutionFailed,
+			"the model wrote a tool call as text %d times in a row, so nothing ran: turn on the server's tool-call parser, or use a model that can call tools", times))
+	}
+	return noticeStep(noticeTextCall, "You wrote a tool call as text, so nothing ran. Make the call through the tool-calling interface, "+
+		"or give your answer. To only show a call, put it in a code block after a sentence.")
+}
+
+func (t *turn) requireFinal(c conditions) step {
+	final := strings.Join(c.tools.finalNames(), " or ")
+	if t.rounds >= c.config.MaxRounds {
+		return failStep(errorf(ToolLoopGuard, "the model used all of its rounds and did not call %s: raise the round limit, or ask for less", final))
+	}
+	if answers := t.notices[noticeFinal] + 1; answers >= maxUnfinishedAnswers {
+		return failStep(errorf(ToolExecutionFailed, "the model answered %d times without calling %s: use a model that can call tools", answers, final))
+	}
+	return noticeStep(noticeFinal, "You are not done: words alone change nothing. Do what is left with the tools, and then call "+final+".")
+}
+
+func (t *turn) repairAnswer(misfit error, maxTries int) step {
+	reason := clip.Middle(misfit.Error(), 1000)
+	if tries := t.notices[noticeSchema] + 1; tries >= maxTries {
+		return failStep(errorf(RuntimeUnknown, "the answer did not fit its schema in %d tries (%s): simplify the schema, or try another model", tries, reason))
+	}
+	return noticeStep(noticeSchema, "Your answer was not accepted: "+reason+". Answer again with JSON alone that fits the schema.")
 }
 
 // nextToCheck handles an answer whose check has not passed.
@@ -298,15 +320,11 @@ func (s *state) plan(req request, now time.Time) (plan, error) {
 	if s.seq == 0 && (start.Resumed || req.compact) {
 		return plan{}, ErrNotFound
 	}
-	last := s.record(now)
-	earlier := s.keyed[start.Key]
-	if start.Key != "" && start.Key == t.start.Key {
-		earlier = last
-	}
+	last, earlier := s.record(now), s.withKey(start.Key, now)
 	switch {
 	case earlier != nil && earlier.digest != start.Digest:
-		return plan{}, fmt.Errorf("key %q: %w", start.Key, ErrMismatch)
-	case earlier != nil && (earlier != last || start.Detached):
+		return plan{}, keyMismatch(start.Key)
+	case earlier != nil && (start.Key != t.start.Key || start.Detached):
 		return plan{existing: earlier}, nil
 	case earlier == nil && !start.Resumed && start.Detached && last.Due:
 		return plan{}, ErrBusy
@@ -316,13 +334,16 @@ func (s *state) plan(req request, now time.Time) (plan, error) {
 
 	// What is left goes on with the last turn, if that needs it.
 	var needed bool
-	switch succeeded := t.end != nil && t.end.Outcome.Status == RunSuccess; {
-	case start.Automatic: // a runner that only queues can still end a turn that was asked to stop
-		needed = last.Due && (!req.runner.Queue || t.stopAsked)
+	succeeded := last.Status == RunSuccess
+	switch {
+	case start.Automatic && t.stopAsked: // any runner can end a turn, since that runs nothing
+		needed = last.Due && !req.agent.namedOtherThan(t.owner)
+	case start.Automatic:
+		needed = last.Due && !req.runner.Queue && req.mayTake(t.owner)
 	case start.Detached:
-		needed = !last.Due && !succeeded
+		needed = !succeeded && (!last.Due || !req.agent.owns(t.owner))
 	default:
-		needed = !succeeded || start.Check != nil
+		needed = !succeeded || start.Check != nil || req.decodes != nil && req.decodes(last.Outcome.Text) != nil
 	}
 	if !needed {
 		return plan{existing: last}, nil
@@ -361,9 +382,7 @@ func (s *state) fold(e Event) error {
 	case EventNotice:
 		return withBody(e, func(n notice) error { return s.addNotice(e, n) })
 	case EventSteered:
-		if e.Text != "" {
-			t.steering = append(t.steering, e.Text)
-		}
+		return withBody(e, s.steer)
 	case EventWarning:
 		t.warned = true
 	case EventCallRequested:
@@ -374,7 +393,7 @@ func (s *state) fold(e Event) error {
 			s.openRound(directRound, *e.Call)
 		}
 	case EventToolStarted:
-		return withBody(e, s.round.start)
+		return withBody(e, func(in intent) error { return s.round.start(in, e.Time) })
 	case EventToolResult:
 		return s.addResult(e)
 	case EventApprovalRequested:
@@ -399,9 +418,13 @@ func (s *state) fold(e Event) error {
 		if t.start.Key != "" {
 			s.keyed[t.start.Key] = s.record(e.Time)
 		}
+		if t.resume.Key != "" {
+			s.keyed[t.resume.Key] = s.record(e.Time)
+			s.keyed[t.resume.Key].digest = t.resume.Digest
+		}
 	case EventForked:
 		clear(s.keyed)
-		s.parent, t.start.Key = "", ""
+		s.parent, t.start.Key, t.resume.Key = "", "", ""
 	case EventReset:
 		s.replaceTurn(turn{}, e.Time)
 		s.history, s.turn, s.round, s.count, s.statedWindow = history{}, turn{}, round{}, tokenCount{}, 0
@@ -429,11 +452,15 @@ func (s *state) startRun(e Event, start runStart) {
 	}
 	s.redacted = start.Redacted
 	if !start.Resumed {
-		s.replaceTurn(turn{id: e.Turn, start: start, after: s.seq - 1, detached: start.Detached, queued: start.Queued}, e.Time)
+		s.replaceTurn(turn{id: e.Turn, start: start, owner: start.Agent, after: s.seq - 1, detached: start.Detached, queued: start.Queued}, e.Time)
 		s.owner, s.parent = cmp.Or(s.owner, start.Caller.User), start.Parent
 		return
 	}
 	t := &s.turn
+	t.owner = cmp.Or(start.Agent, t.owner)
+	if !start.Automatic || t.end != nil { // or this run only goes on with the one that was asked for
+		t.resume = start
+	}
 	t.attempt.streak = 0 // each run has all of its attempts
 	// Whoever resumes a turn that has failed wants it tried afresh.
 	if t.end != nil && t.end.Outcome.Status == RunFailed {
@@ -441,6 +468,7 @@ func (s *state) startRun(e Event, start runStart) {
 		delete(t.notices, noticeLoop)
 		delete(t.notices, noticeSchema)
 		delete(t.notices, noticeFinal)
+		delete(t.notices, noticeTextCall)
 	}
 	if start.Check != nil {
 		t.start.Check, t.checked, t.failedChecks = start.Check, nil, 0
@@ -466,13 +494,24 @@ func (s *state) replaceTurn(next turn, now time.Time) {
 		}
 	}
 	if next.id == "" && t.id != "" {
-		s.previous = s.record(now).Turn
+		s.previous = *s.record(now)
 	}
 	for _, text := range t.steering {
 		s.history.add(Message{Role: RoleUser, Text: text}, plainEntry)
+		s.history.quote(s.seq, text)
 	}
 	s.history.retireTask()
 	s.turn = next
+}
+
+func (s *state) steer(m steering) error {
+	if m.Text != "" {
+		s.turn.steering = append(s.turn.steering, m.Text)
+	}
+	if m.Key != "" {
+		s.keyed[m.Key] = &turnRecord{digest: m.Digest}
+	}
+	return nil
 }
 
 func (s *state) configure(next setup) error {
@@ -505,14 +544,19 @@ func (s *state) addMessage(e Event) error {
 	default:
 		sent := s.history.bytes
 		s.history.add(m, plainEntry)
-		if e.Usage != nil {
+		if e.Usage != nil && !e.Usage.Estimated {
 			s.count = tokenCount{usage: *e.Usage, sent: sent, counted: s.history.bytes}
 		}
 		t.model, t.attempt.streak, t.attempt.overflows, t.attempt.fault = m.Model, 0, 0, ""
 		if len(m.ToolCalls) == 0 {
 			t.answer, t.answerCall = &m.Text, nil
+		} else {
+			delete(t.notices, noticeTextCall) // the model can make calls after all
 		}
 		s.openRound(modelRound, m.ToolCalls...)
+	}
+	if m.Role == RoleUser {
+		s.history.quote(s.seq, e.Message.Text)
 	}
 	return nil
 }
@@ -550,13 +594,16 @@ func (s *state) addResult(e Event) error {
 	if c == nil || c.result != nil {
 		return errOutOfPlace
 	}
-	c.result = result
+	c.result, c.ended = result, e.Time
 	if result.Full != nil {
 		s.full[c.ID] = *result.Full
 	}
 	switch s.round.kind {
 	case checkRound:
 		t.checked = c
+		if result.Code == CodeOK {
+			t.failures.observe(c)
+		}
 		if c.ran() && result.Code != CodeOK {
 			t.failedChecks++
 		}

@@ -92,7 +92,7 @@ func TestNext(t *testing.T) {
 		return append([]Event{said("done"), callEvent(call(id, "read"), true)}, ran(call(id, "read"), code)...)
 	}
 
-	read, steered := call("c1", "read"), Event{Type: EventSteered, Text: "also"}
+	read, steered := call("c1", "read"), dataEvent(EventSteered, steering{Text: "also"})
 	fresh := prompted(runStart{})
 	calling := fresh.then(said("", read))
 	asking := calling.then(Event{Type: EventApprovalRequested, Approval: &Approval{CallID: "c1", Digest: "d", Expires: noon.Add(time.Hour)}})

@@ -199,6 +199,10 @@ func (r *run) execute(ctx context.Context, call *activeCall) callEnd {
 		}
 		end.err = errors.New("its child needs an approval, which only a Repeatable tool can wait for")
 	}
+	failure := call.childFailure(end.err)
+	if failure != nil && end.ctxErr == nil && call.Direct && call.Tool.Repeatable {
+		return callEnd{err: failure} // which leaves the call open, for a resume
+	}
 	result := end.classify()
 	switch {
 	case !returned && ctx.Err() != nil:
@@ -343,6 +347,13 @@ func (r *run) storeResult(ctx context.Context, call *activeCall, result Result) 
 	ctx = call.context(context.WithoutCancel(ctx))
 	result = r.hookResult(ctx, call.ToolCall, result)
 	result.Text = validText(result.Text)
+	var blocked *Error
+	if call.Tool.Final && !call.Direct && result.Code == CodeOK { // so its text is the turn's answer
+		blocked = r.textHooks(ctx).text(&result.Text)
+	}
+	if blocked != nil {
+		result = withheld(result, blocked.Reason)
+	}
 	if call.changed {
 		result.Notes = append(result.Notes, changedNote)
 	}
@@ -361,7 +372,11 @@ func (r *run) storeResult(ctx context.Context, call *activeCall, result Result) 
 	for i, note := range result.Notes {
 		result.Notes[i] = clip.Chars(validText(note), maxNoteChars)
 	}
-	return r.record(resultEvent(call.ToolCall, result))
+	err := r.record(resultEvent(call.ToolCall, result))
+	if err == nil && blocked != nil {
+		return blocked
+	}
+	return err
 }
 
 // callTools takes the open calls through the gate in order. Neighbours that may
@@ -487,7 +502,7 @@ func (b *batch) waitFor(n int) {
 	}
 }
 
-// fail stops the batch if err, which is the store's, is not nil.
+// fail stops the batch if err, which ends the run, is not nil.
 func (b *batch) fail(err error) bool {
 	if err != nil && b.err == nil {
 		b.err = err

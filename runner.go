@@ -19,6 +19,9 @@ type Runner struct {
 	Queue bool
 	// Force takes a session from a driver that still has its claim, and fences that driver.
 	Force bool
+	// Assigned says that a scheduler chose this process for the session. Work then leaves
+	// a turn only if its agent and this one have different names.
+	Assigned bool
 	// Pause, once closed, makes runs stop between two steps and leave their turns due.
 	Pause <-chan struct{}
 	// OnEvent, if set, gets each event of a run. A request that leaves nothing to do,
@@ -32,16 +35,16 @@ func (rn Runner) Send(ctx context.Context, s *Session, in Input) (Turn, error) {
 }
 
 // CallTool starts a turn of one call, as [Session.CallTool] does.
-func (rn Runner) CallTool(ctx context.Context, s *Session, tool string, args json.RawMessage) (Turn, error) {
-	return rn.run(ctx, s, callRequest("", tool, args))
+func (rn Runner) CallTool(ctx context.Context, s *Session, tool string, args json.RawMessage, options ...Option) (Turn, error) {
+	return rn.run(ctx, s, callRequest(keyOf(options), tool, args))
 }
 
-// Resume goes on with the last turn, unless that has succeeded or is due already.
-func (rn Runner) Resume(ctx context.Context, s *Session) (Turn, error) {
-	return rn.run(ctx, s, request{start: runStart{Resumed: true}})
+// Resume goes on with the last turn, unless that has succeeded or is due for this agent already.
+func (rn Runner) Resume(ctx context.Context, s *Session, options ...Option) (Turn, error) {
+	return rn.run(ctx, s, resumeRequest(keyOf(options)))
 }
 
-// Work runs the last turn if it is due.
+// Work runs the last turn if it is due, and not [Turn.Foreign].
 func (rn Runner) Work(ctx context.Context, s *Session) (Turn, error) {
 	return rn.run(ctx, s, request{start: runStart{Resumed: true, Automatic: true}})
 }
@@ -58,9 +61,14 @@ func (rn Runner) run(ctx context.Context, s *Session, req request) (Turn, error)
 		return Turn{}, err
 	}
 	if r.existing != nil {
-		return r.existing.Turn, nil
+		return r.existing.seenBy(s.agent), nil
 	}
-	return r.state.record(time.Now()).Turn, nil
+	return r.state.record(time.Now()).seenBy(s.agent), nil
+}
+
+// mayTake reports whether a runner may go on with a turn of owner's unasked.
+func (req request) mayTake(owner identity) bool {
+	return req.agent.owns(owner) || req.runner.Assigned && !req.agent.namedOtherThan(owner)
 }
 
 // claim takes the session for a run, and decides how the run begins.
@@ -93,7 +101,7 @@ func (r *run) claimDetached(ctx context.Context) (*journal, plan, error) {
 		}
 		p, err := log.state.plan(r.request, time.Now())
 		// A detached driver is fenced even after its turn's end, or one that hangs there would block the next turn.
-		fence := rn.Force && log.state.turn.detached
+		fence := rn.Force && log.state.turn.detached && r.mayTake(log.state.turn.owner)
 		switch {
 		case fence:
 		case err != nil:

@@ -9,7 +9,6 @@ import (
 	"iter"
 	"maps"
 	"strings"
-	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -31,7 +30,8 @@ type Session struct {
 
 	// These are set in a child.
 	parent string
-	sends  *atomic.Int64
+	call   *activeCall // that made the handle
+	sends  *sendCounter
 	forced bool // the parent was taken by force, so its old driver may hold the child too
 }
 
@@ -78,7 +78,7 @@ func (s *Session) ID() string { return s.key.ID }
 // turn that can be resumed. Sending while a turn is unfinished closes its calls
 // without running them, unless one waits for approval: that is [ErrWaiting].
 func (s *Session) Send(ctx context.Context, in Input) iter.Seq2[Event, error] {
-	in.Key = cmp.Or(in.Key, s.nextKey())
+	in.Key = cmp.Or(in.Key, s.sends.nextKey())
 	return s.run(ctx, sendRequest(in))
 }
 
@@ -89,8 +89,31 @@ func sendRequest(in Input) request {
 // Resume goes on with the last turn after a crash, an interrupt, a failure or an
 // approval, with the agent's present instructions and tools. It yields as Send
 // does. A turn that has succeeded only repeats its outcome.
-func (s *Session) Resume(ctx context.Context) iter.Seq2[Event, error] {
-	return s.run(ctx, request{start: runStart{Resumed: true}})
+func (s *Session) Resume(ctx context.Context, options ...Option) iter.Seq2[Event, error] {
+	return s.run(ctx, resumeRequest(keyOf(options)))
+}
+
+func resumeRequest(key string) request {
+	req := request{start: runStart{Resumed: true}}
+	if key != "" {
+		req.start.Key, req.start.Digest = key, digest("resume")
+	}
+	return req
+}
+
+// An Option qualifies a write to a session.
+type Option struct{ key string }
+
+// WithKey makes a write idempotent, as [Input.Key] does a prompt: repeated under the same
+// key, it happens once. A session's keys are one set, so any other write under that key
+// is [ErrMismatch]. An empty key is none.
+func WithKey(key string) Option { return Option{key} }
+
+func keyOf(options []Option) (key string) {
+	for _, o := range options {
+		key = cmp.Or(o.key, key)
+	}
+	return key
 }
 
 // ResumeWith is [Session.Resume] with a check in the place of any that the turn had.
@@ -106,17 +129,17 @@ func (s *Session) LastTurn(ctx context.Context) (Turn, error) {
 		return Turn{}, err
 	}
 	if j.state.turn.id == "" {
-		return j.state.previous, nil
+		return j.state.previous.seenBy(s.agent), nil
 	}
-	return j.state.record(time.Now()).Turn, nil
+	return j.state.record(time.Now()).seenBy(s.agent), nil
 }
 
 // CallTool starts a turn in which the host calls one tool, with no model. The call
 // passes the same gate as a model's, so it can be blocked, wait for approval and
 // be resumed. It yields as Send does. Its result is whole, and no model sees it.
 // The turn succeeds once the call has a result: look at that for its status.
-func (s *Session) CallTool(ctx context.Context, tool string, args json.RawMessage) iter.Seq2[Event, error] {
-	return s.run(ctx, callRequest(s.nextKey(), tool, args))
+func (s *Session) CallTool(ctx context.Context, tool string, args json.RawMessage, options ...Option) iter.Seq2[Event, error] {
+	return s.run(ctx, callRequest(cmp.Or(keyOf(options), s.sends.nextKey()), tool, args))
 }
 
 func callRequest(key, tool string, args json.RawMessage) request {
@@ -128,14 +151,6 @@ func callRequest(key, tool string, args json.RawMessage) request {
 		req.start = runStart{Key: key, Digest: digest(tool, string(jsonx.Canonical(args)))}
 	}
 	return req
-}
-
-// nextKey numbers what a child is sent, so that sending it again repeats nothing.
-func (s *Session) nextKey() string {
-	if s.sends == nil {
-		return ""
-	}
-	return fmt.Sprint("send-", s.sends.Add(1))
 }
 
 // Run is [Finish] of [Session.Send].
@@ -251,25 +266,38 @@ func (c Caller) check() error {
 // Steer queues a message for the turn in progress, from any process. The model
 // reads it before its next round, and the turn does not succeed until it has.
 // With no turn in progress, Steer fails with [ErrIdle]: use [Session.Send].
-func (s *Session) Steer(ctx context.Context, text string) error {
+func (s *Session) Steer(ctx context.Context, text string, options ...Option) error {
 	j, err := s.readExisting(ctx)
 	if err != nil {
 		return err
 	}
-	p, err := s.agent.revision.Load().profileFor(j.state.turn.start.Caller.Role)
+	hooks, err := s.hooksFor(ctx, j.state.turn.start.Caller.Role)
 	if err != nil {
 		return err
 	}
-	in := Text(text)
-	if err := s.hookInput(ctx, p.config.Hooks, &in); err != nil {
+	in := Input{Text: text, Key: keyOf(options)}
+	sum, err := hooks.input(&in)
+	if err != nil {
 		return err
 	}
+	body := steering{Text: in.storedText()}
+	if sum != "" {
+		body.Key, body.Digest = in.Key, digest("steer", sum)
+	}
+	e := dataEvent(EventSteered, body)
+	e.Text = body.Text
 	for {
-		t := &j.state.turn
-		if !t.unfinished() || t.call != nil {
+		t, earlier := &j.state.turn, j.state.withKey(body.Key, time.Now())
+		switch {
+		case earlier != nil && earlier.digest == body.Digest:
+			return nil
+		case earlier != nil:
+			return s.wrap(keyMismatch(body.Key))
+		case !t.unfinished() || t.call != nil:
 			return s.wrap(ErrIdle)
 		}
-		stored, err := j.appendIfCurrent(Event{Type: EventSteered, Turn: t.id, Text: in.storedText()})
+		e.Turn = t.id
+		stored, err := j.appendIfCurrent(e)
 		if stored || err != nil {
 			return err
 		}
@@ -277,14 +305,23 @@ func (s *Session) Steer(ctx context.Context, text string) error {
 }
 
 // Seed adds plain user and assistant messages to the history, as if they had
-// been said, without calling the model. Only their Role and Text are read.
+// been said, without calling the model. Only their Role and Text are read. The
+// Input and Text hooks see them, and if one is blocked, none is stored.
 func (s *Session) Seed(ctx context.Context, messages ...Message) error {
+	hooks, err := s.hooksFor(ctx, s.caller.Role)
+	if err != nil {
+		return err
+	}
 	events := make([]Event, len(messages))
 	for i, m := range messages {
 		if m.Role != RoleUser && m.Role != RoleAssistant || m.Text == "" || len(m.Text) > maxPromptSize {
 			return invalidInput("message %d must be a user's or an assistant's, with from 1 byte to %d MiB of text", i, maxPromptSize>>20)
 		}
-		events[i] = Event{Type: EventMessage, Message: &Message{Role: m.Role, Text: validText(m.Text)}}
+		text, err := hooks.history(m.Role, m.Text)
+		if err != nil {
+			return err
+		}
+		events[i] = Event{Type: EventMessage, Message: &Message{Role: m.Role, Text: text}}
 	}
 	if len(events) == 0 {
 		return nil

@@ -232,3 +232,35 @@ func TestAForkHasTheBlobsOfAToolsOwnEvents(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestEveryWriteWithAKeyHappensOnce(t *testing.T) {
+	var l ledger
+	r := newRig(t, belay.Config{Tools: []*belay.Tool{l.tool("pay")}, MaxAttempts: 1}, fault(belay.ProviderTemporary), fault(belay.ProviderTemporary), done)
+	ctx := t.Context()
+	pay := func(args string) error {
+		_, err := belay.Finish(r.session.CallTool(ctx, "pay", []byte(args), belay.WithKey("pay")))
+		return err
+	}
+	r.must(pay(`{"n":1}`))
+	r.must(pay(`{ "n": 1 }`))
+
+	for range r.session.Send(ctx, belay.Text("Go")) {
+		r.must(r.session.Steer(ctx, "Be brief", belay.WithKey("steer")))
+	}
+	equal(t, "steering", len(r.stored().of(belay.EventSteered)), 1)
+
+	before := len(r.stored().of(belay.EventRunStarted))
+	first := collect(r.session.Resume(ctx, belay.WithKey("resume"))).outcome()
+	equal(t, "the repeated outcome", collect(r.session.Resume(ctx, belay.WithKey("resume"))).outcome().Reason, first.Reason)
+	equal(t, "resumes", len(r.stored().of(belay.EventRunStarted))-before, 1)
+
+	r.must(pay(`{"n":1}`))
+	equal(t, "payments", l.String(), `{"n":1}`)
+	for _, err := range []error{
+		pay(`{"n":2}`), r.session.Steer(ctx, "Be long", belay.WithKey("steer")), r.session.Steer(ctx, "Be brief", belay.WithKey("pay")),
+	} {
+		if !errors.Is(err, belay.ErrMismatch) {
+			t.Errorf("another write under a key: %v", err)
+		}
+	}
+}

@@ -86,7 +86,8 @@ type stateSlot[T any] struct {
 func (s *stateSlot[T]) generation() (*generation[T], error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch stuck := int(s.stuck.Load()); {
+	stuck := int(s.stuck.Load())
+	switch {
 	case s.ended:
 		return nil, errNoCall
 	case s.present != nil && !s.present.isRetired():
@@ -202,7 +203,8 @@ func (g *generation[T]) serve(job stateJob[T]) {
 		job.ended <- end
 	}()
 	end.result, end.err = g.run(job)
-	sound = job.ctx.Err() == nil && end.result.Code != CodeToolUnavailable && end.result.Code != CodeToolTimeout
+	result, _ := withCode(end.result, end.err)
+	sound = job.ctx.Err() == nil && result.Code != CodeToolUnavailable && result.Code != CodeToolTimeout
 }
 
 func (g *generation[T]) run(job stateJob[T]) (result Result, err error) {
@@ -218,7 +220,8 @@ func (g *generation[T]) run(job stateJob[T]) (result Result, err error) {
 		return Result{}, err
 	}
 	fresh := g.slot.lost.Swap(false)
-	if result, err = job.call(job.ctx, g.state); fresh {
+	result, err = job.call(job.ctx, g.state)
+	if fresh {
 		result.Notes = append(result.Notes, "This call had a fresh state: what earlier calls had built up was lost when one of them failed.")
 	}
 	return result, err

@@ -2,6 +2,7 @@ package belay_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime"
@@ -222,4 +223,19 @@ func ExampleStateful() {
 	// [1]
 	// [1 2]
 	// <nil>
+}
+
+func TestAnErrorWithACodeRetiresTheStateToo(t *testing.T) {
+	for code, want := range map[belay.Code]int{belay.CodeToolUnavailable: 2, belay.CodeToolTimeout: 2, belay.CodeArgumentError: 1} {
+		opened := 0
+		state := &belay.Stateful[int]{Open: func(context.Context) (int, error) { opened++; return opened, nil }}
+		use := rawTool("use", func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
+			return state.Do(ctx, func(context.Context, int) (belay.Result, error) {
+				return belay.Result{}, fmt.Errorf("the page: %w", code.Errorf("it has gone"))
+			})
+		})
+		r := newRig(t, tools(use), calls("use"), calls("use"), done)
+		r.succeeds(r.send("Go"), "done")
+		equal(t, "states after "+string(code), opened, want)
+	}
 }

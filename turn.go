@@ -112,6 +112,18 @@ func (in *Input) digest() string {
 	return digest(parts...)
 }
 
+// attachmentsDigest shows whether a hook has changed the attachments of keyed input.
+func (in *Input) attachmentsDigest() string {
+	if in.Key == "" {
+		return ""
+	}
+	var parts []string
+	for _, a := range in.Attachments {
+		parts = append(parts, string(a.Data))
+	}
+	return digest(parts...)
+}
+
 func (in *Input) storedText() string {
 	if in.Stored != nil {
 		return validText(*in.Stored)
@@ -140,7 +152,8 @@ func title(prompt string) string {
 }
 
 // RunAs is [Session.Run] for an answer of type T, whose schema is derived as for
-// [NewTool] unless the input has one.
+// [NewTool] unless the input has one. An answer that does not decode goes back to the
+// model for repair, as one that does not fit the schema does.
 func RunAs[T any](ctx context.Context, s *Session, in Input) (T, error) {
 	var answer T
 	if in.Schema == nil {
@@ -149,7 +162,10 @@ func RunAs[T any](ctx context.Context, s *Session, in Input) (T, error) {
 			return answer, invalidInput("no schema can be derived from %T: %v", answer, err)
 		}
 	}
-	outcome, err := s.Run(ctx, in)
+	in.Key = cmp.Or(in.Key, s.sends.nextKey())
+	req := sendRequest(in)
+	req.decodes = func(text string) error { return schema.Decode([]byte(text), new(T)) }
+	outcome, err := Finish(s.run(ctx, req))
 	if err != nil {
 		return answer, err
 	}
@@ -157,6 +173,18 @@ func RunAs[T any](ctx context.Context, s *Session, in Input) (T, error) {
 		return answer, fmt.Errorf("the answer fits the schema but not %T: %w", answer, err)
 	}
 	return answer, nil
+}
+
+// fitAnswer returns the answer to report, or why it is not what was asked for.
+func fitAnswer(answer string, schema json.RawMessage, decodes func(string) error) (string, error) {
+	if schema == nil {
+		return answer, nil
+	}
+	answer, err := fitSchema(answer, schema)
+	if err == nil && decodes != nil {
+		err = decodes(answer)
+	}
+	return answer, err
 }
 
 // fitSchema returns the JSON of an answer, which models like to put in a code fence.
@@ -204,6 +232,8 @@ type Turn struct {
 	// Expires is when the last of the waiting calls times out, if they all do.
 	Expires time.Time
 
+	// Foreign reports that the turn is another agent's: see [Config.Name].
+	Foreign bool
 	// Detached reports that the latest run was a [Runner]'s.
 	Detached bool
 	// Due reports that a detached turn has work that nobody need ask for: it was queued,
@@ -214,14 +244,22 @@ type Turn struct {
 // A turnRecord is a Turn with what it takes to answer a repeated request.
 type turnRecord struct {
 	Turn
+	owner       identity
 	digest      string
 	result, end *Event
+}
+
+// seenBy returns the turn as it stands for an agent.
+func (r *turnRecord) seenBy(a *Agent) Turn {
+	t := r.Turn
+	t.Foreign = !a.identity.owns(r.owner)
+	return t
 }
 
 // record describes the present turn.
 func (s *state) record(now time.Time) *turnRecord {
 	t := &s.turn
-	r := &turnRecord{digest: t.start.Digest, result: t.result, end: t.end}
+	r := &turnRecord{owner: t.owner, digest: t.start.Digest, result: t.result, end: t.end}
 	if t.id == "" {
 		return r
 	}
@@ -244,6 +282,16 @@ func (s *state) record(now time.Time) *turnRecord {
 	r.Due = t.detached && (t.end == nil || t.settled || t.stopAsked || r.Status == RunWaiting && len(r.Waiting) == 0)
 	return r
 }
+
+// withKey returns the write that a key was used for, or nil.
+func (s *state) withKey(key string, now time.Time) *turnRecord {
+	if key != "" && key == s.turn.start.Key {
+		return s.record(now)
+	}
+	return s.keyed[key]
+}
+
+func keyMismatch(key string) error { return fmt.Errorf("key %q: %w", key, ErrMismatch) }
 
 func (t *turn) unfinished() bool {
 	return t.id != "" && (t.end == nil || t.end.Outcome.Status == RunWaiting)

@@ -332,7 +332,7 @@ func TestOthersTurnsAreLeftAlone(t *testing.T) {
 
 func TestATurnThatCannotGoOnFails(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.config.Roles = map[string]belay.Offer{"clerk": {}}
+		w.config.Name, w.config.Roles = "payer", map[string]belay.Offer{"clerk": {}}
 		queue := w.host(host.Config{Schedule: func(context.Context, belay.SessionKey) error { return nil }})
 		_, err := queue.Send(w.Context(), belay.Caller{Role: "clerk"}, "s", belay.Text("pay"))
 		w.check(err)
@@ -340,4 +340,46 @@ func TestATurnThatCannotGoOnFails(t *testing.T) {
 		go w.host(host.Config{}).Recover(w.Context())
 		w.expect(time.Hour, "failed", 0, 0)
 	})
+}
+
+func TestOnlyItsOwnAgentTakesATurnUp(t *testing.T) {
+	for name, test := range map[string]struct {
+		first, second string
+		instructions  string
+		queues, takes bool
+	}{
+		"the same, unnamed":          {takes: true},
+		"another, unnamed":           {instructions: "Be the other agent."},
+		"another, with a scheduler":  {instructions: "Be the other agent.", queues: true},
+		"another name":               {first: "payer", second: "auditor"},
+		"the same name, redeployed":  {first: "payer", second: "payer", instructions: "Be newer.", takes: true},
+		"the same, named since then": {second: "payer", takes: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.askFirst()
+				w.config.Name = test.first
+				own := w.host(host.Config{})
+				w.send(own, "s")
+				w.expect(time.Hour, "waiting", 0, 0)
+
+				w.config.Name, w.config.Instructions = test.second, test.instructions
+				var config host.Config
+				if test.queues {
+					config.Schedule = func(context.Context, belay.SessionKey) error {
+						w.Error("the turn was given to the other agent's workers")
+						return nil
+					}
+				}
+				other := w.host(config)
+				go other.Recover(w.Context())
+				w.check(other.Settle(w.Context(), ann, "s", w.approval("s")))
+				if !test.takes {
+					w.expect(time.Hour, "unfinished", 0, 0)
+					go own.Recover(w.Context())
+				}
+				w.expect(time.Hour, "success", 2, 2)
+			})
+		})
+	}
 }

@@ -12,8 +12,8 @@ import (
 // approvals have expired. It looks now and then every SweepEvery, until ctx ends or
 // the host drains, and logs what goes wrong. Any number of processes may call it.
 //
-// It takes only turns that a host started, so a store can be shared with the
-// command line or with a program that calls [belay.Session.Send].
+// It takes only turns that a host of the same agent started (see [belay.Config.Name]), so a
+// store can be shared with other agents, the command line, or a program that calls [belay.Session.Send].
 func (h *Host) Recover(ctx context.Context) {
 	tick := time.NewTicker(h.config.SweepEvery)
 	defer tick.Stop()
@@ -93,6 +93,12 @@ func (h *Host) isDue(ctx context.Context, key belay.SessionKey) (due bool, until
 		h.report(key, err)
 		return false, time.Now()
 	case !turn.Detached:
+		return false, time.Time{}
+	case turn.Due && turn.Foreign && h.config.ForTenant == nil: // or the tenant's agent may own it
+		if h.config.Agent.Config().Name == "" {
+			h.logger.Warn("belay: a turn that is due is another agent's. If an earlier version of this one began it, resume it, and set Config.Name",
+				"tenant", key.Tenant, "session", key.ID)
+		}
 		return false, time.Time{}
 	}
 	return turn.Due, turn.Expires

@@ -38,16 +38,18 @@ func (h *Host) Send(ctx context.Context, caller belay.Caller, id string, in bela
 }
 
 // CallTool is [Host.Send] for [belay.Session.CallTool].
-func (h *Host) CallTool(ctx context.Context, caller belay.Caller, id, tool string, args json.RawMessage) (Started, error) {
+func (h *Host) CallTool(ctx context.Context, caller belay.Caller, id, tool string, args json.RawMessage, options ...belay.Option) (Started, error) {
 	return h.start(ctx, caller, id, func(r belay.Runner, ctx context.Context, s *belay.Session) (belay.Turn, error) {
-		return r.CallTool(ctx, s, tool, args)
+		return r.CallTool(ctx, s, tool, args, options...)
 	})
 }
 
 // Resume is [Host.Send] for [belay.Session.Resume]. Only a turn that failed or
-// was interrupted needs it.
-func (h *Host) Resume(ctx context.Context, caller belay.Caller, id string) (Started, error) {
-	return h.start(ctx, caller, id, belay.Runner.Resume)
+// was interrupted needs it, or one that an earlier version of an unnamed agent began.
+func (h *Host) Resume(ctx context.Context, caller belay.Caller, id string, options ...belay.Option) (Started, error) {
+	return h.start(ctx, caller, id, func(r belay.Runner, ctx context.Context, s *belay.Session) (belay.Turn, error) {
+		return r.Resume(ctx, s, options...)
+	})
 }
 
 func (h *Host) start(ctx context.Context, caller belay.Caller, id string, req request) (Started, error) {
@@ -79,7 +81,9 @@ func (h *Host) start(ctx context.Context, caller belay.Caller, id string, req re
 			h.report(key, err)
 		}
 		// Wake here, since the caller may have left. A busy session can be one that only needs waking.
-		if began && queue || !began && turn.Due || errors.Is(err, belay.ErrBusy) {
+		if began && queue {
+			h.schedule(ctx, key)
+		} else if !began && turn.Due || errors.Is(err, belay.ErrBusy) {
 			h.wake(ctx, key)
 		}
 		ended <- ending{turn, err}

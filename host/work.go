@@ -20,7 +20,7 @@ func (h *Host) Work(ctx context.Context, key belay.SessionKey, force bool) (bela
 		return belay.RunUnfinished, err
 	}
 	defer h.runs.leave(key)
-	return h.work(ctx, key, belay.Runner{Force: force})
+	return h.work(ctx, key, belay.Runner{Force: force, Assigned: true})
 }
 
 func (h *Host) work(ctx context.Context, key belay.SessionKey, runner belay.Runner) (belay.RunStatus, error) {
@@ -28,11 +28,13 @@ func (h *Host) work(ctx context.Context, key belay.SessionKey, runner belay.Runn
 	if err != nil {
 		return belay.RunUnfinished, err
 	}
+	began := false
+	runner.OnEvent = func(belay.Event) { began = true }
 	turn, err := h.drive(ctx, key, s, runner, belay.Runner.Work)
 	switch {
-	case err != nil || turn.Due:
+	case err != nil || turn.Due && (began || !turn.Foreign):
 		return belay.RunUnfinished, err
-	case turn.Outcome == nil: // the turn is no host's, so no worker should come back for it
+	case turn.Due || turn.Outcome == nil: // the turn is not this host's, so no worker should come back for it
 		return belay.RunInterrupted, nil
 	}
 	return turn.Status, nil
@@ -48,6 +50,17 @@ func (h *Host) wake(ctx context.Context, key belay.SessionKey) bool {
 		h.runs.await(key)
 		return true
 	}
+	// A worker runs what it is given, so another agent's turn must not reach this scheduler.
+	s, err := h.Session(ctx, belay.Caller{Tenant: key.Tenant}, key.ID)
+	var turn belay.Turn
+	if err == nil {
+		turn, err = s.LastTurn(context.WithoutCancel(ctx))
+	}
+	h.report(key, err)
+	return err != nil || turn.Foreign || h.schedule(ctx, key)
+}
+
+func (h *Host) schedule(ctx context.Context, key belay.SessionKey) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), scheduleTime)
 	defer cancel()
 	h.report(key, h.config.Schedule(ctx, key))

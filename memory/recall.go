@@ -15,6 +15,9 @@ const maxRecalled = 4
 func (w *Wiki) Recall() belay.Hook {
 	return belay.Hook{Input: func(ctx context.Context, in *belay.Input) belay.Verdict {
 		call := belay.CallFrom(ctx)
+		if call.History {
+			return belay.Verdict{}
+		}
 		hits, err := w.Search(ctx, call.Caller, in.Text, maxRecalled)
 		if err != nil {
 			slog.Warn("memory: nothing was recalled", "session", call.Session, "error", err)

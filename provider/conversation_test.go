@@ -49,7 +49,7 @@ type talk struct {
 }
 
 func newTalk(t testing.TB, tools ...string) *talk {
-	ctx, end := scope.Begin(t.Context())
+	ctx, end := scope.Begin(t.Context(), false)
 	t.Cleanup(func() { check(t, end()) })
 	k := &talk{t: t, ctx: ctx, Request: belay.Request{Session: "s1", Instructions: "Be brief."}}
 	for _, name := range tools {

@@ -38,9 +38,10 @@ func (p *pacer) pause(n int) {
 		return
 	}
 	p.small++
-	if p.small == 1 {
+	switch p.small {
+	case 1:
 		p.start = time.Now()
-	} else if p.small == floodReads {
+	case floodReads:
 		p.small = 0
 		if time.Since(p.start) < floodSpan {
 			p.before = n

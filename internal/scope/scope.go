@@ -31,10 +31,12 @@ type entry struct {
 type scopeKey struct{}
 
 // Begin opens a scope. The function that it returns closes the scope's values,
-// newest first.
-func Begin(ctx context.Context) (context.Context, func() error) {
+// newest first. Only a child's scope has an [Outer] one.
+func Begin(ctx context.Context, child bool) (context.Context, func() error) {
 	s := &scope{values: map[any]*entry{}}
-	s.outer, _ = ctx.Value(scopeKey{}).(*scope)
+	if child {
+		s.outer, _ = ctx.Value(scopeKey{}).(*scope)
+	}
 	return context.WithValue(ctx, scopeKey{}, s), s.end
 }
 

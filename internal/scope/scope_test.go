@@ -12,7 +12,7 @@ func (c closer) Close() error { return c() }
 
 func TestValuesAreMadeOnceAndClosedNewestFirst(t *testing.T) {
 	var log []string
-	ctx, end := Begin(t.Context())
+	ctx, end := Begin(t.Context(), false)
 	get := func(key string) error {
 		_, err := Value(ctx, key, func() (closer, error) {
 			log = append(log, "open "+key)

@@ -1,4 +1,4 @@
-// Package textcall recognises an answer that is nothing but a tool call written
+// Package textcall recognises a tool call that is written
 // as text, as local models write one when their server does not parse it.
 package textcall
 
@@ -8,28 +8,28 @@ import (
 	"strings"
 )
 
-// markup opens a call in the chat templates of common models. Full-width bars are written
-// as "|".
-var markup = []string{
-	"<tool_call>", "<tool_calls>", "<function_call>", "<function_calls>", "<function=", "<invoke ",
-	"<|tool_call", "<|tool▁call", "<|python_tag|>", "<|DSML|", "[TOOL_CALLS]", "[TOOL_REQUEST]",
-}
-
-// Is reports whether text is only a call to one of the named tools. Prose that
-// mentions or quotes a call is an answer like any other.
+// Is reports whether text makes a call to one of the named tools, alone or among prose.
+// Prose that mentions or quotes a call is an answer like any other.
 func Is(text string, tools []string) bool {
 	text = unfence(strings.TrimSpace(text))
-	head := strings.ReplaceAll(text[:min(len(text), 64)], "｜", "|")
-	if slices.ContainsFunc(markup, func(open string) bool { return strings.HasPrefix(head, open) }) {
-		return strings.ContainsAny(text[len(text)-1:], ">]})") &&
-			slices.ContainsFunc(tools, func(tool string) bool { return strings.Contains(text, tool) })
+	if isJSONCall([]byte(text), tools, 0) {
+		return true
 	}
-	return isJSONCall([]byte(text), tools, 0)
+	// A call that comes first can have anything in its arguments, such as a code block.
+	if at := opener.FindStringIndex(text); at != nil && at[0] == 0 && hasMarkup(text, tools) {
+		return true
+	}
+	text = strings.TrimSpace(quotation.ReplaceAllString(text, " … "))
+	if i := strings.Index(text, "\n{"); i >= 0 && isJSONCall([]byte(text[i+1:]), tools, 0) {
+		return true
+	}
+	return hasMarkup(text, tools)
 }
 
+// unfence returns the inside of text that is one code block.
 func unfence(text string) string {
 	inner, ok := strings.CutPrefix(text, "```")
-	if !ok || !strings.HasSuffix(inner, "```") {
+	if !ok || !strings.HasSuffix(inner, "```") || strings.Count(inner, "\n```") > 1 {
 		return text
 	}
 	_, inner, _ = strings.Cut(strings.TrimSuffix(inner, "```"), "\n")

@@ -1,6 +1,9 @@
 package textcall
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 var cases = map[string]bool{
 	`{"name": "shell", "arguments": {"command": "ls"}}`:                     true,
@@ -12,10 +15,30 @@ var cases = map[string]bool{
 	`<｜DSML｜function_calls><｜DSML｜invoke name="shell"></｜DSML｜invoke>`:      true,
 	`[TOOL_CALLS]shell{"command": "ls"}`:                                    true,
 
-	`{"name": "shell", "price": 3}`:                                 false,
-	`{"name": "Oslo", "arguments": ["cold", "wet"]}`:                false,
-	`The API has tool_calls, such as {"name":"shell","args":{}}.`:   false,
-	"<tool_call> is the tag that Qwen uses to call shell, I think.": false,
+	"First I will look at the file.\n\n<function=read>\n<parameter=path>a.go</parameter>\n</function>":           true,
+	"First I will look at the file.<function=read><parameter=path>a.go</parameter></function>":                   true,
+	"Let me check <tool_call>{\"arguments\": {}, \"name\": \"read\"}</tool_call>":                                true,
+	"I'll run `ls` now:\n<tool_call>\n{\"name\": \"shell\"}\n</tool_call>\nThen I will report back.":             true,
+	"Looking.\n<tool_call>read\n<arg_key>path</arg_key>\n<arg_value>a</arg_value>\n</tool_call>":                 true,
+	"Looking.\n<function_calls>\n<invoke name=\"read\">\n</invoke>\n</function_calls>":                           true,
+	"Looking. [TOOL_CALLS]read[ARGS]{\"path\": \"a\"}":                                                           true,
+	"Looking.<|tool_calls_section_begin|><|tool_call_begin|>functions.read:0<|tool_call_end|>":                   true,
+	"Looking.<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>read<｜tool▁sep｜>{}<｜tool▁call▁end｜>":                         true,
+	"<|channel|>commentary to=functions.read <|constrain|>json<|message|>{}":                                     true,
+	"I will look.\n{\"name\": \"read\", \"arguments\": {\"path\": \"a\"}}":                                       true,
+	"Writing it.\n<function=shell>\n<parameter=command>cat >a.md <<E\n```go\nx\n```\nE</parameter>\n</function>": true,
+
+	"Qwen writes:\n```xml\n<function=read>\n</function>\n```":            false,
+	"Qwen writes `<function=read></function>`":                           false,
+	"The log has:\n> <tool_call>{\"name\": \"read\"}</tool_call>":        false,
+	"The parser fails on \"<function=read></function>\"":                 false,
+	"It emits <function=read></function> where it should call the tool.": false,
+	"Use <tool_call> tags to call read (see the docs)":                   false,
+	"Done.\n<function=other></function>":                                 false,
+	`{"name": "shell", "price": 3}`:                                      false,
+	`{"name": "Oslo", "arguments": ["cold", "wet"]}`:                     false,
+	`The API has tool_calls, such as {"name":"shell","args":{}}.`:        false,
+	"<tool_call> is the tag that Qwen uses to call shell, I think.":      false,
 	"```": false,
 	"":    false,
 }
@@ -33,8 +56,8 @@ func FuzzIs(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if Is(text, nil) || Is("I would write: "+text, []string{"shell"}) {
-			t.Fatalf("%q is taken for a call with no tool, or after prose", text)
+		if Is(text, nil) || !strings.Contains(text, "```") && Is("I would write:\n```\n"+text+"\n```", []string{"shell"}) {
+			t.Fatalf("%q is taken for a call with no tool, or in a code block", text)
 		}
 	})
 }
