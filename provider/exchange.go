@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	maxErrorBody = 1 << 20
 	// A rate limit pauses all callers for as long as it says, within these bounds.
 	defaultPause = time.Second
 	maxPause     = time.Minute
@@ -144,7 +143,7 @@ func (x *exchange) send(ctx context.Context, pieces [][]byte, tail []byte, b *wi
 // refusal classifies a response that has an error status.
 func refusal(resp *http.Response, dog *watchdog) *fault.Failure {
 	dog.timeout = min(dog.timeout, trailerTimeout)
-	body, _ := io.ReadAll(io.LimitReader(dog, maxErrorBody)) // the status says enough without it
+	body, _ := io.ReadAll(io.LimitReader(dog, fault.MaxBody)) // the status says enough without it
 	f := fault.Classify(resp.StatusCode, resp.Header, body)
 	if to, err := resp.Location(); err == nil && resp.StatusCode/100 == 3 {
 		f.Summary = "a redirect to " + to.Scheme + "://" + to.Host + to.Path + " was not followed. If you trust that address, make it the base URL."

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -30,16 +31,17 @@ func (x *exchange) receive(body *watchdog, b *wire.Builder) *fault.Failure {
 	default:
 		f = x.readStream(r, body, decoder, b)
 	}
-	if f != nil {
+	if f := cmp.Or(b.Exceeded(), f); f != nil {
 		return f
 	}
 	body.drain()
-	return decoder.Finish()
+	f = decoder.Finish()
+	return cmp.Or(b.Exceeded(), f)
 }
 
 func (x *exchange) readStream(r *sse.Reader, body *watchdog, decoder wire.Decoder, b *wire.Builder) *fault.Failure {
 	s := new(rawjson.Scanner)
-	for b.Progress() != wire.Closed {
+	for b.Progress() != wire.Closed && b.Exceeded() == nil {
 		event, err := r.Next()
 		switch {
 		case err != nil:
@@ -117,11 +119,11 @@ func broken(err error) *fault.Failure {
 }
 
 func malformed(data []byte) *fault.Failure {
-	return &fault.Failure{Code: belay.ProviderTemporary, Summary: "the response holds JSON that is cut or not valid", Body: bytes.Clone(data)}
+	return &fault.Failure{Code: belay.ProviderTemporary, Summary: "the response holds JSON that is cut or not valid", Body: fault.Excerpt(data)}
 }
 
 // notAnAPI returns the failure for a response that is not in the wire's format, such as a
 // web page.
 func notAnAPI(data []byte) *fault.Failure {
-	return &fault.Failure{Code: belay.InputInvalid, Status: http.StatusOK, Summary: "the response is not a model's reply", Body: bytes.Clone(data)}
+	return &fault.Failure{Code: belay.InputInvalid, Status: http.StatusOK, Summary: "the response is not a model's reply", Body: fault.Excerpt(data)}
 }

@@ -2,7 +2,6 @@ package anthropic
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/belay/belay/provider/internal/fault"
 	"github.com/belay/belay/provider/internal/rawjson"
@@ -11,7 +10,8 @@ import (
 
 type decoder struct {
 	b           *wire.Builder
-	blocks      []block
+	blocks      []*block
+	latest      map[int]*block // by index
 	stop        string
 	explanation string // of a refusal
 	uncached    int    // input tokens, as this wire counts them
@@ -19,7 +19,6 @@ type decoder struct {
 
 // A block is one element of a message's content.
 type block struct {
-	index          int
 	kind, id, name string
 	size           int // of its text
 	thinking       []byte
@@ -35,7 +34,7 @@ type piece struct {
 }
 
 // Decoder implements [wire.Format].
-func (Format) Decoder(b *wire.Builder) wire.Decoder { return &decoder{b: b} }
+func (Format) Decoder(b *wire.Builder) wire.Decoder { return &decoder{b: b, latest: map[int]*block{}} }
 
 // Event relies on no order of members: gateways sort them.
 func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
@@ -64,7 +63,10 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 	case "content_block_start":
 		d.begin(index, &p)
 	case "content_block_delta":
-		d.extend(d.find(index), &p)
+		if d.latest[index] == nil { // a block that was never begun is text
+			d.begin(index, &piece{kind: []byte("text")})
+		}
+		d.extend(index, &p)
 	case "message_start":
 		d.b.Advance(wire.Started)
 	case "message_stop":
@@ -74,7 +76,7 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 }
 
 func (d *decoder) Document(s *rawjson.Scanner) *fault.Failure {
-	if fault.Present(rawjson.ParseObject(s.Input()).Get("error")) {
+	if fault.Present(rawjson.Get(s.Input(), "error")) {
 		return fault.InStream(s.Input())
 	}
 	if d.readMessage(s) {
@@ -112,7 +114,7 @@ func (d *decoder) readPiece(s *rawjson.Scanner, p *piece) {
 		case "usage":
 			d.readUsage(s)
 		case "stop_details":
-			d.explanation = rawjson.ParseObject(s.Raw()).Str("explanation")
+			d.explanation = rawjson.Str(s.Raw(), "explanation")
 		case "stop_reason":
 			if reason := s.Str(); reason != "" {
 				d.stop = reason
@@ -131,6 +133,9 @@ func (d *decoder) readMessage(s *rawjson.Scanner) bool {
 		var p piece
 		d.readPiece(content, &p)
 		d.begin(i, &p)
+		if d.b.Exceeded() != nil {
+			break
+		}
 	}
 	return string(message.kind) == "message"
 }
@@ -150,7 +155,7 @@ func (d *decoder) readUsage(s *rawjson.Scanner) {
 		case "output_tokens":
 			total = &u.OutputTokens
 		case "output_tokens_details":
-			u.ReasoningTokens = rawjson.Scan(rawjson.ParseObject(s.Raw()).Get("thinking_tokens")).Count()
+			u.ReasoningTokens = rawjson.Scan(rawjson.Get(s.Raw(), "thinking_tokens")).Count()
 			continue
 		default:
 			continue
@@ -164,32 +169,33 @@ func (d *decoder) readUsage(s *rawjson.Scanner) {
 
 func (d *decoder) begin(index int, p *piece) {
 	d.b.Advance(wire.Started)
-	d.blocks = append(d.blocks, block{
-		index: index, kind: string(p.kind), id: string(p.id), name: string(p.name),
-		redacted: bytes.Clone(p.data), input: bytes.Clone(p.input),
-	})
-	d.extend(&d.blocks[len(d.blocks)-1], p)
-}
-
-// find returns the latest block of an index. One that was never begun is text.
-func (d *decoder) find(index int) *block {
-	for i := range slices.Backward(d.blocks) {
-		if d.blocks[i].index == index {
-			return &d.blocks[i]
-		}
+	if string(p.kind) == "tool_use" {
+		d.b.CountCall()
 	}
-	d.begin(index, &piece{kind: []byte("text")})
-	return &d.blocks[len(d.blocks)-1]
+	if !d.b.CheckArgs(len(p.input)) || !d.b.HoldPart(len(p.kind)+len(p.id)+len(p.name)+len(p.data)+len(p.input)) {
+		return
+	}
+	blk := &block{
+		kind: string(p.kind), id: string(p.id), name: string(p.name),
+		redacted: bytes.Clone(p.data), input: bytes.Clone(p.input),
+	}
+	d.blocks, d.latest[index] = append(d.blocks, blk), blk
+	d.extend(index, p)
 }
 
-func (d *decoder) extend(blk *block, p *piece) {
+// extend adds to the latest block of an index.
+func (d *decoder) extend(index int, p *piece) {
+	blk := d.latest[index]
+	if !d.b.Hold(len(p.thinking)+len(p.signature)+len(p.partialJSON)) || !d.b.CheckArgs(len(blk.streamedInput)+len(p.partialJSON)) {
+		return
+	}
 	before := d.b.TextSize()
 	d.b.Reasoning(p.thinking)
 	d.b.Text(p.text)
 	blk.size += d.b.TextSize() - before
-	blk.thinking = append(blk.thinking, p.thinking...)
-	blk.signature = append(blk.signature, p.signature...)
-	blk.streamedInput = append(blk.streamedInput, p.partialJSON...)
+	blk.thinking = wire.Append(blk.thinking, p.thinking)
+	blk.signature = wire.Append(blk.signature, p.signature)
+	blk.streamedInput = wire.Append(blk.streamedInput, p.partialJSON)
 }
 
 func (d *decoder) Finish() *fault.Failure {

@@ -7,6 +7,7 @@ import (
 	"github.com/go-faster/jx"
 
 	"github.com/belay/belay/provider/internal/rawjson"
+	"github.com/belay/belay/provider/internal/wire"
 )
 
 const noIndex = -1
@@ -45,8 +46,9 @@ func readFragment(s *rawjson.Scanner) fragment {
 
 type call struct {
 	index       int
-	id, name    string
-	args, extra []byte
+	id          string
+	name, extra []byte
+	args        arguments
 	// announced reports that the name came again after whole arguments. If more
 	// arguments follow, that was the start of another call.
 	announced bool
@@ -57,40 +59,50 @@ type call struct {
 type calls []call
 
 // add takes in f, which may follow another fragment in the same delta.
-func (cs *calls) add(f fragment, follows bool) {
+func (cs *calls) add(f fragment, follows bool, m *wire.Meter) {
 	c := cs.owner(f)
 	if follows && len(f.name) > 0 && len(f.id) == 0 && f.index == noIndex {
 		c = nil // a second name in one delta is a second call
 	}
-	if c != nil && startsObject(f.args) && c.whole() {
+	if c != nil && startsObject(f.args) && c.args.whole() {
 		switch {
 		case c.announced && len(f.name) == 0:
-			f.name, c = []byte(c.name), nil
-		case string(c.args) == "{}" && len(f.name) == 0: // a placeholder came first
-			c.args = nil
-		case bytes.Equal(c.args, f.args) && c.id != "" && (len(f.name) == 0 || string(f.name) == c.name):
+			f.name, c = c.name, nil
+		case string(c.args.data) == "{}" && len(f.name) == 0: // a placeholder came first
+			c.args = arguments{}
+		case bytes.Equal(c.args.data, f.args) && c.id != "" && (len(f.name) == 0 || bytes.Equal(f.name, c.name)):
 			f.args = nil // the last chunk repeats the call
 		case len(f.name) > 0:
 			c = nil
 		}
 	}
-	if c == nil || len(f.name) > 0 && c.name != "" && string(f.name) != c.name && c.whole() {
+	if c == nil || len(f.name) > 0 && len(c.name) > 0 && !bytes.Equal(f.name, c.name) && c.args.whole() {
+		if !m.CountCall() {
+			return
+		}
 		*cs = append(*cs, call{index: f.index})
 		c = &(*cs)[len(*cs)-1]
 	}
+	if !m.CheckArgs(len(c.args.data) + len(f.args)) {
+		return
+	}
+	before := c.size()
 	if c.id == "" {
 		c.id = string(f.id)
 	}
-	if len(f.name) > 0 && string(f.name) != c.name {
-		c.name += string(f.name)
+	if len(f.name) > 0 && !bytes.Equal(f.name, c.name) {
+		c.name = append(c.name, f.name...)
 	} else if len(f.name) > 0 && len(f.args) == 0 {
-		c.announced = c.whole()
+		c.announced = c.args.whole()
 	}
-	c.args = append(c.args, f.args...)
+	c.args.data = wire.Append(c.args.data, f.args)
 	if f.extra != nil {
 		c.extra = rawjson.Object{{Key: "extra_content", Value: f.extra}}.JSON()
 	}
+	m.Hold(c.size() - before)
 }
+
+func (c *call) size() int { return len(c.id) + len(c.name) + len(c.args.data) + len(c.extra) }
 
 // owner returns the call that f's index and id point to, or nil for a new one.
 func (cs calls) owner(f fragment) *call {
@@ -110,17 +122,12 @@ func (cs calls) owner(f fragment) *call {
 	// A new id opens a new call, unless it only brings what the latest one lacks.
 	switch {
 	case latest == nil:
-	case latest.id == "" && (latest.name == "" || len(f.name) == 0):
+	case latest.id == "" && (len(latest.name) == 0 || len(f.name) == 0):
 		return latest
-	case len(f.name) == 0 && len(f.args) > 0 && !latest.whole():
+	case len(f.name) == 0 && len(f.args) > 0 && !latest.args.whole():
 		return latest
 	}
 	return nil
-}
-
-// whole reports whether c's arguments need nothing more.
-func (c *call) whole() bool {
-	return bytes.HasSuffix(bytes.TrimSpace(c.args), []byte("}")) && rawjson.IsObject(c.args)
 }
 
 func startsObject(args []byte) bool { return len(args) > 0 && args[0] == '{' }

@@ -103,17 +103,25 @@ func (d *decoder) delta(s *rawjson.Scanner) {
 		case "reasoning":
 			short = s.Text()
 		case "reasoning_details":
-			detailed = d.reasoning.readDetails(s)
+			detailed = d.reasoning.readDetails(s, &d.b.Meter)
 		case "refusal":
-			d.refusal = append(d.refusal, s.Text()...)
+			if refusal := s.Text(); d.b.Hold(len(refusal)) {
+				d.refusal = wire.Append(d.refusal, refusal)
+			}
 		case "tool_calls":
 			for i := range s.Elements {
-				d.calls.add(readFragment(s), i > 0)
+				if d.b.Exceeded() != nil {
+					return
+				}
+				d.calls.add(readFragment(s), i > 0, &d.b.Meter)
 			}
 		}
 	}
-	d.reasoning.content = append(d.reasoning.content, content...)
-	d.reasoning.short = append(d.reasoning.short, short...)
+	if !d.b.Hold(len(content) + len(short)) {
+		return
+	}
+	d.reasoning.content = wire.Append(d.reasoning.content, content)
+	d.reasoning.short = wire.Append(d.reasoning.short, short)
 	// A server that fills several of these says the same in each.
 	for _, r := range [...][]byte{content, short, detailed, thought} {
 		if len(r) > 0 {
@@ -135,12 +143,26 @@ func readContent(s *rawjson.Scanner) (text, thought []byte) {
 			case "text":
 				text = append(text, s.Text()...)
 			case "thinking":
-				inner, _ := readContent(s)
-				thought = append(thought, inner...)
+				thought = appendThinking(thought, s)
 			}
 		}
 	}
 	return text, thought
+}
+
+// appendThinking reads a string, or a list of text parts.
+func appendThinking(thought []byte, s *rawjson.Scanner) []byte {
+	if s.Peek() != jx.Array {
+		return append(thought, s.Text()...)
+	}
+	for range s.Elements {
+		for key := range s.Members {
+			if string(key) == "text" {
+				thought = append(thought, s.Text()...)
+			}
+		}
+	}
+	return thought
 }
 
 func (d *decoder) usage(s *rawjson.Scanner) {
@@ -194,8 +216,8 @@ func (d *decoder) Finish() *fault.Failure {
 		d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.DataPart, Data: data})
 	}
 	for _, c := range d.calls {
-		if c.name != "" || c.id != "" || len(c.args) > 0 {
-			d.b.Call(c.id, c.name, c.args, c.extra)
+		if len(c.name) > 0 || c.id != "" || len(c.args.data) > 0 {
+			d.b.Call(c.id, string(c.name), c.args.data, c.extra)
 		}
 	}
 	return nil

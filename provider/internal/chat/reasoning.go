@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/belay/belay/provider/internal/rawjson"
+	"github.com/belay/belay/provider/internal/wire"
 )
 
 // reasoning gathers what must go back with a message, under the name that the
@@ -22,8 +23,11 @@ type detail struct {
 	text    []byte
 }
 
+// maxDetailMembers bounds the search for a member, which is made for each piece.
+const maxDetailMembers = 64
+
 // readDetails reads a delta's reasoning_details, and returns their readable text.
-func (r *reasoning) readDetails(s *rawjson.Scanner) (readable []byte) {
+func (r *reasoning) readDetails(s *rawjson.Scanner, m *wire.Meter) (readable []byte) {
 	var buf [8]pair
 	for range s.Elements {
 		var field string
@@ -36,15 +40,18 @@ func (r *reasoning) readDetails(s *rawjson.Scanner) (readable []byte) {
 			case "summary":
 				field, text = "summary", s.Text()
 			default:
-				if value := s.Raw(); value != nil && string(value) != `""` {
+				if value := s.Raw(); value != nil && string(value) != `""` && len(pairs) <= maxDetailMembers {
 					pairs = append(pairs, pair{key, value})
 				}
 			}
 		}
 		if n := len(r.details); n == 0 || !r.details[n-1].continuedBy(pairs, len(text) > 0) {
+			m.HoldPart(0)
 			r.details = append(r.details, detail{})
 		}
-		r.details[len(r.details)-1].add(pairs, field, text)
+		if !r.details[len(r.details)-1].add(pairs, field, text, m) {
+			return nil
+		}
 		if readable == nil {
 			readable = text
 		} else {
@@ -66,15 +73,17 @@ func (d *detail) continuedBy(pairs []pair, hasText bool) bool {
 	return d.field != "" && (!hasText || d.members.Get("signature") == nil)
 }
 
-func (d *detail) add(pairs []pair, field string, text []byte) {
+func (d *detail) add(pairs []pair, field string, text []byte, m *wire.Meter) bool {
 	for _, p := range pairs {
 		if d.members.Get(string(p.key)) == nil {
+			m.Hold(len(p.key) + len(p.value))
 			d.members.Set(string(p.key), bytes.Clone(p.value))
 		}
 	}
 	if field != "" {
-		d.field, d.text = field, append(d.text, text...)
+		d.field, d.text = field, wire.Append(d.text, text)
 	}
+	return m.Hold(len(text)) && m.Limit(len(d.members), maxDetailMembers, "a block of the model's reasoning has more members than the limit of %d")
 }
 
 // members returns the reasoning as members of an assistant message, or nil.

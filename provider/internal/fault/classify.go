@@ -12,8 +12,14 @@ import (
 	"github.com/belay/belay"
 )
 
+// MaxBody is how much of an error's text is read.
+const MaxBody = 1 << 20
+
+// Excerpt returns a copy of as much of a response as a [Failure] keeps.
+func Excerpt(body []byte) []byte { return slices.Clone(body[:min(len(body), MaxBody)]) }
+
 // InStream classifies an error that came inside a response with status 200.
-func InStream(body []byte) *Failure { return Classify(0, nil, slices.Clone(body)) }
+func InStream(body []byte) *Failure { return Classify(0, nil, Excerpt(body)) }
 
 // Classify classifies an error response. A provider's own code decides first,
 // then the status. The message only tells apart what those leave alike, so that

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // A Failure is a classified failure whose text may still hold secrets.
@@ -32,12 +33,12 @@ func New(code belay.ErrorCode, format string, args ...any) *Failure {
 
 // Filtered returns the failure for a reply that the model or a filter withheld.
 func Filtered(why string) *Failure {
-	return New(belay.ContentFiltered, "the provider withheld the reply (%s)", why)
+	return New(belay.ContentFiltered, "the provider withheld the reply (%s)", clip.Head(why, MaxBody))
 }
 
 // Unfinished returns the failure for a reply that the provider gave up on.
 func Unfinished(why string) *Failure {
-	return New(belay.ProviderTemporary, "the provider ended the reply unfinished (%s)", why)
+	return New(belay.ProviderTemporary, "the provider ended the reply unfinished (%s)", clip.Head(why, MaxBody))
 }
 
 // WindowFull returns the failure for a reply that ran into the context window.

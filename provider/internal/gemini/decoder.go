@@ -34,7 +34,7 @@ func (d *decoder) Event(s *rawjson.Scanner) (f *fault.Failure) {
 		case "usageMetadata":
 			d.usage(s)
 		case "promptFeedback":
-			if reason := rawjson.ParseObject(s.Raw()).Str("blockReason"); reason != "" {
+			if reason := rawjson.Str(s.Raw(), "blockReason"); reason != "" {
 				d.blocked = reason
 				d.b.Advance(wire.Closed)
 			}
@@ -70,7 +70,9 @@ func (d *decoder) candidate(s *rawjson.Scanner) {
 			for key := range s.Members {
 				if string(key) == "parts" {
 					for range s.Elements {
-						d.part(s)
+						if d.b.Exceeded() == nil {
+							d.part(s)
+						}
 					}
 				}
 			}
@@ -107,17 +109,19 @@ func (d *decoder) part(s *rawjson.Scanner) {
 	}
 	switch {
 	case call != nil:
-		o := rawjson.ParseObject(call)
-		if o.Str("id") != "" {
-			marks.Set("id", o.Get("id"))
+		if rawjson.Str(call, "id") != "" {
+			marks.Set("id", rawjson.Get(call, "id"))
 		}
-		d.b.Call(o.Str("id"), o.Str("name"), bytes.Clone(rawjson.Scan(o.Get("args")).TextOrRaw()), encode(marks))
+		args, data := rawjson.Scan(rawjson.Get(call, "args")).TextOrRaw(), encode(marks)
+		if d.b.CountCall() && d.b.CheckArgs(len(args)) && d.b.Hold(len(call)+len(data)) {
+			d.b.Call(rawjson.Str(call, "id"), rawjson.Str(call, "name"), bytes.Clone(args), data)
+		}
 	case thought:
 		d.b.Reasoning(text)
 		if marks != nil {
 			marks.Set("thought", []byte("true"))
 			marks.Set("text", rawjson.Quote(string(text)))
-			d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.DataPart, Data: marks.JSON()})
+			d.keep(wire.Part{Kind: wire.DataPart, Data: marks.JSON()})
 		}
 	default:
 		before := d.b.TextSize()
@@ -126,8 +130,14 @@ func (d *decoder) part(s *rawjson.Scanner) {
 		if n := len(parts); marks == nil && n > 0 && parts[n-1].Kind == wire.TextPart && parts[n-1].Data == nil {
 			parts[n-1].Size += size
 		} else if size > 0 || marks != nil {
-			d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.TextPart, Size: size, Data: encode(marks)})
+			d.keep(wire.Part{Kind: wire.TextPart, Size: size, Data: encode(marks)})
 		}
+	}
+}
+
+func (d *decoder) keep(p wire.Part) {
+	if d.b.HoldPart(len(p.Data)) {
+		d.b.Parts = append(d.b.Parts, p)
 	}
 }
 

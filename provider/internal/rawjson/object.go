@@ -26,6 +26,20 @@ func ParseObject(data []byte) Object {
 	return o
 }
 
+// Get returns the value of key in a valid object, or nil. It does not hold the other members.
+func Get(data []byte, key string) []byte {
+	s := Scan(data)
+	for name := range s.Members {
+		if string(name) == key {
+			return s.Raw()
+		}
+	}
+	return nil
+}
+
+// Str is [Get] for a string.
+func Str(data []byte, key string) string { return Scan(Get(data, key)).Str() }
+
 // ParseArray splits a valid array, less its nulls. Any other value has no elements.
 func ParseArray(data []byte) [][]byte {
 	var values [][]byte

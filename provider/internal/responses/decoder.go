@@ -10,7 +10,11 @@ import (
 	"github.com/belay/belay/provider/internal/wire"
 )
 
-const noIndex = -1
+const (
+	noIndex = -1
+	// maxItems bounds the search for an event's item. Each call may have reasoning and text beside it.
+	maxItems = 4 * wire.MaxCalls
+)
 
 // A decoder passes deltas on as they come, but builds the reply from the finished items.
 type decoder struct {
@@ -65,15 +69,17 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 			d.b.Reasoning([]byte("\n\n"))
 		}
 	case "response.refusal.delta":
-		d.refusal = append(d.refusal, delta...)
+		if d.b.Hold(len(delta)) {
+			d.refusal = wire.Append(d.refusal, delta)
+		}
 	case "response.function_call_arguments.delta":
-		if it := d.find(index, itemID); it != nil && !it.done {
-			it.args = append(it.args, delta...)
+		if it := d.find(index, itemID); it != nil && !it.done && d.b.CheckArgs(len(it.args)+len(delta)) && d.b.Hold(len(delta)) {
+			it.args = wire.Append(it.args, delta)
 		}
 	case "response.output_item.added":
 		it := readItem(rawItem)
 		it.index = index
-		d.items = append(d.items, it)
+		d.replace(d.newItem(), it)
 	case "response.output_item.done":
 		d.finishItem(index, readItem(rawItem))
 	case "response.completed", "response.incomplete", "response.failed":
@@ -90,7 +96,7 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 }
 
 func (d *decoder) Document(s *rawjson.Scanner) *fault.Failure {
-	if rawjson.ParseObject(s.Input()).Get("output") != nil {
+	if rawjson.Get(s.Input(), "output") != nil {
 		d.b.Advance(wire.Closed)
 	}
 	return d.readResponse(s)
@@ -124,15 +130,29 @@ func (d *decoder) finishItem(index int, finished item) {
 		}); i >= 0 {
 			it = &d.items[i]
 		} else {
-			d.items = append(d.items, item{})
-			it = &d.items[len(d.items)-1]
+			it = d.newItem()
 		}
 	}
 	if len(finished.args) == 0 {
 		finished.args = it.args
 	}
 	finished.index, finished.done = index, true
-	*it = finished
+	d.replace(it, finished)
+}
+
+func (d *decoder) newItem() *item {
+	d.items = append(d.items, item{})
+	d.b.Limit(len(d.items), maxItems, "the model's reply has more items than the limit of %d")
+	return &d.items[len(d.items)-1]
+}
+
+func (d *decoder) replace(old *item, it item) {
+	if it.kind == "function_call" && old.kind != it.kind {
+		d.b.CountCall()
+	}
+	if d.b.CheckArgs(len(it.args)) && d.b.Hold(it.size()-old.size()) {
+		*old = it
+	}
 }
 
 func (d *decoder) readResponse(s *rawjson.Scanner) (f *fault.Failure) {
@@ -141,7 +161,7 @@ func (d *decoder) readResponse(s *rawjson.Scanner) (f *fault.Failure) {
 		case "status":
 			d.status = cmp.Or(s.Str(), d.status)
 		case "incomplete_details":
-			d.incomplete = rawjson.ParseObject(s.Raw()).Str("reason")
+			d.incomplete = rawjson.Str(s.Raw(), "reason")
 		case "usage":
 			readUsage(s, &d.b.Usage)
 		case "error":
@@ -157,15 +177,18 @@ func (d *decoder) readResponse(s *rawjson.Scanner) (f *fault.Failure) {
 
 // readOutput takes from the whole response the items that no event has finished.
 func (d *decoder) readOutput(s *rawjson.Scanner) {
-	output := rawjson.ParseArray(s.Raw())
 	finished := map[string]int{}
 	for _, it := range d.items {
 		if it.done {
 			finished[it.kind]++
 		}
 	}
-	for i, raw := range output {
-		kind := rawjson.ParseObject(raw).Str("type")
+	for i := range s.Elements {
+		raw := s.Raw()
+		if raw == nil || d.b.Exceeded() != nil {
+			continue
+		}
+		kind := rawjson.Str(raw, "type")
 		finished[kind]--
 		if finished[kind] < 0 {
 			d.finishItem(i, readItem(raw))

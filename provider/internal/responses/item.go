@@ -18,6 +18,11 @@ type item struct {
 	summary, content, encrypted []byte
 }
 
+func (it *item) size() int {
+	return len(it.kind) + len(it.id) + len(it.callID) + len(it.name) + len(it.phase) +
+		len(it.args) + len(it.text) + len(it.refusal) + len(it.summary) + len(it.content) + len(it.encrypted)
+}
+
 func readItem(data []byte) item {
 	var it item
 	s := rawjson.Scan(data)

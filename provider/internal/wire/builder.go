@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/belay/belay"
@@ -19,6 +20,7 @@ const (
 
 // A Builder assembles a reply, and passes on its deltas.
 type Builder struct {
+	Meter
 	Emit func(belay.Delta)
 	// OutputLimit is the one that the request had, if any.
 	OutputLimit int
@@ -45,11 +47,18 @@ func (b *Builder) Progress() Progress { return b.progress }
 
 // Text adds to the answer. A leading <think> element becomes reasoning.
 func (b *Builder) Text(text []byte) {
+	if !b.holdText(len(text)) {
+		return
+	}
 	if b.think.state != answering {
 		var reasoning []byte
 		reasoning, text = b.think.split(text)
-		b.Reasoning(reasoning)
+		b.addReasoning(reasoning)
 	}
+	b.addText(text)
+}
+
+func (b *Builder) addText(text []byte) {
 	if len(text) > 0 {
 		b.Emit(belay.Delta{Text: grow(&b.text, text)})
 	}
@@ -60,6 +69,7 @@ func (b *Builder) ReplaceText(text []byte) {
 	whole := Builder{Emit: func(belay.Delta) {}}
 	whole.Text(text)
 	whole.flush()
+	b.exceeded = cmp.Or(b.exceeded, whole.exceeded)
 	b.text.Reset()
 	b.text.WriteString(whole.text.String())
 	b.think = whole.think
@@ -67,6 +77,12 @@ func (b *Builder) ReplaceText(text []byte) {
 
 // Reasoning adds to the reasoning that people can read.
 func (b *Builder) Reasoning(text []byte) {
+	if b.holdText(len(text)) {
+		b.addReasoning(text)
+	}
+}
+
+func (b *Builder) addReasoning(text []byte) {
 	if len(text) > 0 {
 		b.Emit(belay.Delta{Reasoning: grow(&b.reasoning, text)})
 	}
@@ -77,6 +93,15 @@ func grow(all *strings.Builder, text []byte) string {
 	all.Grow(len(text)) // doubles, where Write would add a quarter
 	all.Write(text)
 	return all.String()[all.Len()-len(text):]
+}
+
+// Append is append for what comes in many pieces. It doubles, where append would add a
+// quarter and so allocate five times the final size.
+func Append(all, piece []byte) []byte {
+	if len(piece) > cap(all)-len(all) {
+		all = append(make([]byte, 0, 2*len(all)+len(piece)), all...)
+	}
+	return append(all, piece...)
 }
 
 // TextSize returns the length of the answer so far.
@@ -93,8 +118,8 @@ func (b *Builder) Call(id, name string, args, data []byte) {
 
 func (b *Builder) flush() {
 	reasoning, text := b.think.flush()
-	b.Reasoning(reasoning)
-	b.Text(text)
+	b.addReasoning(reasoning)
+	b.addText(text)
 }
 
 // Reply returns the finished reply.
