@@ -9,6 +9,7 @@ package changes
 import (
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/bytelock"
+	"github.com/belay/belay/internal/sqlitefile"
 )
 
 // An Archive is the folder that holds the snapshots:
@@ -125,7 +127,12 @@ func (s shelf) forget(ctx context.Context, key belay.SessionKey) error {
 	if !slices.ContainsFunc(entries, other) {
 		return os.RemoveAll(string(s))
 	}
-	if err := s.transact(ctx, func(db *database) error { return db.forget(key.ID) }); err != nil {
+	forget := func(db *database) error { return db.forget(key.ID) }
+	err = s.transact(ctx, forget)
+	if sqlitefile.IsFull(err) {
+		err = sqlitefile.Rewrite(ctx, s.path(), func(pool *sql.DB) error { return s.transactIn(ctx, pool, forget) })
+	}
+	if err != nil {
 		return err
 	}
 	return os.Remove(s.mark(key))

@@ -8,13 +8,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"modernc.org/sqlite"
+	lib "modernc.org/sqlite/lib"
+
+	"github.com/belay/belay/internal/sqlitefile"
 )
 
 // formatVersion is raised by any change to schema or to the meaning of its
@@ -47,34 +47,61 @@ func (s shelf) use(ctx context.Context, f func(*database) error) error {
 	return s.locked(ctx, func() error { return s.transact(ctx, f) })
 }
 
+// view is use for what also works in an archive that is read-only, and has no lock to take.
+func (s shelf) view(ctx context.Context, f func(*database) error) error {
+	called := false
+	err := s.locked(ctx, func() error {
+		called = true
+		return s.transact(ctx, f)
+	})
+	if !called && sqlitefile.IsReadOnly(err) {
+		return s.transact(ctx, f)
+	}
+	return err
+}
+
 // transact keeps all that f writes, or nothing. The caller holds the lock.
 func (s shelf) transact(ctx context.Context, f func(*database) error) error {
-	path := filepath.Join(string(s), "changes.db")
+	err := s.tryTransact(ctx, f)
+	if sqlitefile.Code(err) != lib.SQLITE_NOTADB {
+		return err
+	}
+	if err := sqlitefile.FinishRewrite(s.path()); err != nil {
+		return fmt.Errorf("%s: %w", s.path(), err)
+	}
+	return s.tryTransact(ctx, f)
+}
+
+func (s shelf) path() string { return filepath.Join(string(s), "changes.db") }
+
+func (s shelf) tryTransact(ctx context.Context, f func(*database) error) error {
 	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return err
 	}
 	// SQLite would make it readable by all.
-	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+	if file, err := os.OpenFile(s.path(), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		file.Close()
 	}
-	query := url.Values{"_pragma": {"secure_delete(ON)"}}
-	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		query.Add("_pragma", "auto_vacuum(FULL)") // which is a write, and lasts
+	pragmas := []string{"secure_delete(ON)"}
+	if info, err := os.Stat(s.path()); err == nil && info.Size() == 0 {
+		pragmas = append(pragmas, "auto_vacuum(FULL)") // which is a write, and lasts
 	}
-	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query.Encode()}
-	connector, err := sqlite.NewConnector(address.String())
+	pool, err := sqlitefile.Open(s.path(), pragmas...)
 	if err != nil {
 		return err
 	}
-	pool := sql.OpenDB(connector)
 	defer pool.Close()
+	return s.transactIn(ctx, pool, f)
+}
+
+func (s shelf) transactIn(ctx context.Context, pool *sql.DB, f func(*database) error) (err error) {
 	db := &database{prepared: map[string]*sql.Stmt{}}
 	if db.tx, err = pool.BeginTx(context.WithoutCancel(ctx), nil); err == nil {
 		defer func() { _ = db.tx.Rollback() }()
 		err = db.prepareFormat()
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", s.path(), err)
 	}
 	if err := f(db); err != nil {
 		return err
@@ -107,8 +134,8 @@ func (db *database) exec(statement string, args ...any) (err error) {
 }
 
 // each scans every row of a query into fields, and then calls f.
-func (db *database) each(query string, arg any, fields []any, f func()) error {
-	rows, err := db.tx.Query(query, arg)
+func (db *database) each(query string, args, fields []any, f func()) error {
+	rows, err := db.tx.Query(query, args...)
 	if err != nil {
 		return err
 	}
@@ -151,7 +178,7 @@ func (db *database) tree(span int64) (tree, error) {
 	var path string
 	var e entry
 	t := tree{}
-	return t, db.each(`SELECT path, kind, perm, sum, stamp FROM entry WHERE span = ?`, span,
+	return t, db.each(`SELECT path, kind, perm, sum, stamp FROM entry WHERE span = ?`, []any{span},
 		[]any{&path, &e.kind, &e.perm, &e.sum, &e.stamp}, func() { t[path] = e })
 }
 
@@ -199,7 +226,7 @@ func (db *database) updateSpan(s *span) error {
 func (db *database) spans(session string) (spans []*span, _ error) {
 	var s span
 	var began int64
-	err := db.each(`SELECT id, call, workspace, began, state, problem FROM span WHERE session = ? ORDER BY id`, session,
+	err := db.each(`SELECT id, call, workspace, began, state, problem FROM span WHERE session = ? ORDER BY id`, []any{session},
 		[]any{&s.id, &s.call, &s.workspace, &began, &s.state, &s.problem},
 		func() { s.began = time.Unix(0, began); spans = append(spans, new(s)) })
 	return spans, err
@@ -207,13 +234,16 @@ func (db *database) spans(session string) (spans []*span, _ error) {
 
 func (db *database) loadChanges(s *span) error {
 	var c change
-	return db.each(`SELECT path, old_kind, old_perm, old_sum, new_kind, new_perm, new_sum, doubtful FROM change WHERE span = ?`, s.id,
+	return db.each(`SELECT path, old_kind, old_perm, old_sum, new_kind, new_perm, new_sum, doubtful FROM change WHERE span = ?`, []any{s.id},
 		[]any{&c.path, &c.old.kind, &c.old.perm, &c.old.sum, &c.new.kind, &c.new.perm, &c.new.sum, &c.doubtful},
 		func() { s.changes = append(s.changes, c) })
 }
 
 func (db *database) forget(session string) error {
 	return cmp.Or(
+		// What the session wrote goes too. The next look reads those files again.
+		db.exec(`DELETE FROM entry WHERE span = 0 AND sum IN (
+			SELECT new_sum FROM change WHERE span IN (SELECT id FROM span WHERE session = ?))`, session),
 		db.exec(`DELETE FROM entry WHERE span IN (SELECT id FROM span WHERE session = ?)`, session),
 		db.exec(`DELETE FROM change WHERE span IN (SELECT id FROM span WHERE session = ?)`, session),
 		db.exec(`DELETE FROM span WHERE session = ?`, session),

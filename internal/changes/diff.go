@@ -35,7 +35,7 @@ func (a Archive) Diff(ctx context.Context, session *belay.Session) (Diff, error)
 	shelves, err := a.shelves(h.key)
 	d := new(differ)
 	if err == nil && len(shelves) > 0 {
-		err = shelves[0].use(ctx, func(db *database) error { d.db = db; return d.write(ctx, h, shelves[0]) })
+		err = shelves[0].view(ctx, func(db *database) error { d.db = db; return d.write(ctx, h, shelves[0]) })
 	}
 	if err != nil {
 		return Diff{}, err

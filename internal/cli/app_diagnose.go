@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/mcp"
 	"github.com/belay/belay/review"
+	"github.com/belay/belay/store/sqlite"
 )
 
 // A finding is what doctor has to say of one part.
@@ -42,13 +43,28 @@ func examineSandbox(ctx context.Context, s *config.Settings) finding {
 	return f
 }
 
-func (p process) examineStore(ctx context.Context, s *config.Settings) finding {
-	var list []belay.SessionInfo
-	err := p.withSessions(func(a *belay.Agent) (err error) {
-		list, err = a.Sessions(ctx, belay.Filter{AllTenants: true})
-		return err
-	})
-	return found("store", fmt.Sprintf("%s (sessions: %d)", storeName(s.Home), len(list)), err)
+func examineStore(ctx context.Context, s *config.Settings) finding {
+	sessions, err := checkStore(ctx, s.Home)
+	err = errors.Join(err, archive(s.Home).Check(ctx))
+	return found("store", fmt.Sprintf("%s (sessions: %d)", storeName(s.Home), sessions), err)
+}
+
+func checkStore(ctx context.Context, home config.Home) (sessions int, _ error) {
+	if err := home.Make(); err != nil {
+		return 0, err
+	}
+	store, err := openStore(ctx, home)
+	if err != nil {
+		return 0, err
+	}
+	defer store.Close()
+	if file, ok := store.(*sqlite.Store); ok { // PostgreSQL looks after its own pages
+		if err := file.Check(ctx); err != nil {
+			return 0, err
+		}
+	}
+	list, err := store.List(ctx, belay.Filter{AllTenants: true})
+	return len(list), err
 }
 
 func examinePolicy(s *config.Settings) finding {

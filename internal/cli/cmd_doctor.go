@@ -31,7 +31,7 @@ func (o *options) doctor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	findings := []finding{examineSandbox(ctx, s), o.examineStore(ctx, s), examinePolicy(s), examineModels(s)}
+	findings := []finding{examineSandbox(ctx, s), examineStore(ctx, s), examinePolicy(s), examineModels(s)}
 	findings = slices.Concat(findings, examineSkills(ctx, s), examineMCP(ctx, s), examineFeatures(ctx, s))
 	if o.json {
 		err = o.printJSON(struct {

@@ -13,7 +13,7 @@ import (
 // other writer waits for long. The session refers to the blob from its first chunk
 // on, so what a crash leaves is deleted with the session.
 func (s *Store) PutBlob(ctx context.Context, key belay.SessionKey, r io.Reader) (belay.Artifact, error) {
-	u := &upload{w: s.writer, key: key}
+	u := &upload{store: s, key: key}
 	blob, err := chunked.Split(r, func(start int64, chunk []byte, sum string) error {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -27,15 +27,15 @@ func (s *Store) PutBlob(ctx context.Context, key belay.SessionKey, r io.Reader) 
 }
 
 type upload struct {
-	w    *writer
-	key  belay.SessionKey
-	blob int64 // once a chunk is stored
+	store *Store
+	key   belay.SessionKey
+	blob  int64 // once a chunk is stored
 }
 
 // add stores a chunk. The last one comes with the hash of the whole.
 func (u *upload) add(start int64, chunk []byte, sum string) error {
-	w, blob := u.w, u.blob
-	err := w.do(func() error {
+	blob := u.blob
+	err := u.store.write(func(w *writer) error {
 		h, err := scanHead(w.row(headQuery, u.key.Tenant, u.key.ID))
 		if err == nil && blob != 0 { // the session may have been deleted and made anew
 			err = w.row(`SELECT id FROM blobs WHERE id = ?`, blob).scan(&blob)
@@ -75,7 +75,7 @@ func (u *upload) add(start int64, chunk []byte, sum string) error {
 // abandon gives the space back at once, if it can.
 func (u *upload) abandon() {
 	if u.blob != 0 {
-		_ = u.w.do(func() error { return u.w.exec(`DELETE FROM blobs WHERE id = ? AND sha256 IS NULL`, u.blob) })
+		_ = u.store.write(func(w *writer) error { return w.exec(`DELETE FROM blobs WHERE id = ? AND sha256 IS NULL`, u.blob) })
 	}
 }
 
@@ -85,14 +85,18 @@ func (s *Store) OpenBlob(ctx context.Context, key belay.SessionKey, sum string) 
 		return nil, err
 	}
 	var id, size int64
-	err := s.reader.row(`SELECT b.id, b.size FROM sessions s JOIN blobs b ON b.tenant = s.tenant
-		JOIN blob_refs r ON r.session = s.id AND r.blob = b.id WHERE s.tenant = ? AND s.name = ? AND b.sha256 = ?`,
-		key.Tenant, key.ID, sum).scan(&id, &size)
+	err := s.read(func(r *reader) error {
+		return r.row(`SELECT b.id, b.size FROM sessions s JOIN blobs b ON b.tenant = s.tenant
+			JOIN blob_refs r ON r.session = s.id AND r.blob = b.id WHERE s.tenant = ? AND s.name = ? AND b.sha256 = ?`,
+			key.Tenant, key.ID, sum).scan(&id, &size)
+	})
 	if err != nil {
 		return nil, s.explain(err)
 	}
 	return chunked.Join(size, func(offset int64) (start int64, chunk []byte, err error) {
-		err = s.reader.row(`SELECT start, data FROM chunks WHERE blob = ? AND start <= ? ORDER BY start DESC LIMIT 1`, id, offset).scan(&start, &chunk)
+		err = s.read(func(r *reader) error {
+			return r.row(`SELECT start, data FROM chunks WHERE blob = ? AND start <= ? ORDER BY start DESC LIMIT 1`, id, offset).scan(&start, &chunk)
+		})
 		return start, chunk, s.explain(err)
 	}), nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/bytelock"
+	"github.com/belay/belay/internal/sqlitefile"
 )
 
 // Claim implements [belay.Store].
@@ -15,17 +16,27 @@ func (s *Store) Claim(ctx context.Context, key belay.SessionKey, force bool) (be
 	if err := ctx.Err(); err != nil {
 		return belay.Claim{}, err
 	}
+	if s.readOnly != nil {
+		return belay.Claim{}, s.explain(s.readOnly)
+	}
 	release, err := s.claims.Take(key, force)
 	if err != nil {
 		return belay.Claim{}, s.explain(err)
 	}
 	// The clock keeps epochs rising where a session is deleted and made anew.
 	var epoch int64
-	err = s.writer.do(func() error {
-		return s.writer.row(`INSERT INTO sessions (tenant, name, epoch) VALUES (?, ?, ?)
+	err = s.write(func(w *writer) error {
+		return w.row(`INSERT INTO sessions (tenant, name, epoch) VALUES (?, ?, ?)
 			ON CONFLICT DO UPDATE SET epoch = max(epoch + 1, excluded.epoch) RETURNING epoch`,
 			key.Tenant, key.ID, time.Now().UnixNano()).scan(&epoch)
 	})
+	// Deleting takes a claim, so a full disk must not refuse one. The lock keeps
+	// others out, and the first append records the epoch.
+	if sqlitefile.IsFull(err) && !force {
+		if h, headErr := s.head(key); headErr == nil {
+			epoch, err = max(h.epoch+1, time.Now().UnixNano()), nil
+		}
+	}
 	if err != nil {
 		release()
 		return belay.Claim{}, s.explain(err)
@@ -45,7 +56,8 @@ func (f lockFile) Try(offset int64) (bool, error) { return bytelock.Try(f.File, 
 
 func (f lockFile) Unlock(offset int64) { _ = bytelock.Release(f.File, offset) } // fails only once it is closed
 
-// openingByte is locked while a process opens the store. Sessions' bytes start at 1.
+// openingByte is locked while a process connects to the store or rewrites it.
+// Sessions' bytes start at 1.
 const openingByte = 0
 
 func (f lockFile) lockOpening() error {
@@ -53,7 +65,7 @@ func (f lockFile) lockOpening() error {
 	defer cancel()
 	err := bytelock.Wait(ctx, f.File, openingByte)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("another process has been opening it for too long")
+		return errors.New("another process has been opening or shrinking it for too long")
 	}
 	return err
 }

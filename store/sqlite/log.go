@@ -24,21 +24,33 @@ func scanHead(r row) (h head, err error) {
 	return h, err
 }
 
+func (s *Store) head(key belay.SessionKey) (h head, _ error) {
+	err := s.read(func(r *reader) (err error) {
+		h, err = scanHead(r.row(headQuery, key.Tenant, key.ID))
+		return err
+	})
+	return h, err
+}
+
 // Append implements [belay.Store].
 func (s *Store) Append(ctx context.Context, key belay.SessionKey, batch belay.Batch) (last int64, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	w := s.writer
-	err = w.do(func() error {
+	err = s.write(func(w *writer) error {
 		h, err := scanHead(w.row(headQuery, key.Tenant, key.ID))
 		switch first := batch.Records[0].Seq; {
 		case err != nil:
 			return err
-		case batch.Epoch != 0 && batch.Epoch != h.epoch:
+		case batch.Epoch != 0 && batch.Epoch < h.epoch:
 			return belay.ErrFenced
 		case first != 0 && first != h.last+1:
 			return belay.ErrConflict
+		}
+		if batch.Epoch > h.epoch { // the claim found no room to record itself
+			if err := w.exec(`UPDATE sessions SET epoch = ? WHERE id = ?`, batch.Epoch, h.id); err != nil {
+				return err
+			}
 		}
 		last = h.last
 		for _, r := range batch.Records {
@@ -49,7 +61,7 @@ func (s *Store) Append(ctx context.Context, key belay.SessionKey, batch belay.Ba
 				return err
 			}
 		}
-		return s.summarise(h, batch)
+		return summarise(w, h, batch)
 	})
 	if err != nil {
 		return 0, s.explain(err)
@@ -58,12 +70,12 @@ func (s *Store) Append(ctx context.Context, key belay.SessionKey, batch belay.Ba
 	return last, nil
 }
 
-func (s *Store) summarise(h head, batch belay.Batch) error {
+func summarise(w *writer, h head, batch belay.Batch) error {
 	sum := batch.Summary
 	if h.last > 0 && sum == (belay.Summary{}) {
 		return nil
 	}
-	return s.writer.exec(`UPDATE sessions SET created = coalesce(created, ?),
+	return w.exec(`UPDATE sessions SET created = coalesce(created, ?),
 		user = coalesce(nullif(?, ''), user), parent = coalesce(nullif(?, ''), parent),
 		title = coalesce(nullif(?, ''), title), status = coalesce(nullif(?, ''), status) WHERE id = ?`,
 		batch.Records[len(batch.Records)-1].Time.UnixMicro(), sum.User, sum.Parent, sum.Title, string(sum.Status), h.id)
@@ -79,7 +91,10 @@ func (s *Store) Read(ctx context.Context, key belay.SessionKey, after int64) ite
 			var page []belay.Record
 			err := ctx.Err()
 			if err == nil {
-				page, more, err = s.page(key, after)
+				err = s.read(func(r *reader) (err error) {
+					page, more, err = r.page(key, after)
+					return err
+				})
 			}
 			if err != nil {
 				yield(belay.Record{}, s.explain(err))
@@ -95,9 +110,9 @@ func (s *Store) Read(ctx context.Context, key belay.SessionKey, after int64) ite
 	}
 }
 
-func (s *Store) page(key belay.SessionKey, after int64) (page []belay.Record, more bool, err error) {
+func (r *reader) page(key belay.SessionKey, after int64) (page []belay.Record, more bool, err error) {
 	size := 0
-	err = s.reader.each(readQuery, []any{min(after, 1<<32), key.Tenant, key.ID}, func(rows *sql.Rows) (bool, error) {
+	err = r.each(readQuery, []any{min(after, 1<<32), key.Tenant, key.ID}, func(rows *sql.Rows) (bool, error) {
 		var r belay.Record
 		var micros int64
 		err := rows.Scan(&r.Seq, &micros, (*string)(&r.Type), &r.Turn, &r.Append, (*[]byte)(&r.Data))

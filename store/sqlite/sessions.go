@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"time"
 
 	"github.com/belay/belay"
@@ -36,7 +35,7 @@ func (s *Store) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, 
 	query += " ORDER BY s.created DESC, s.tenant DESC, s.name DESC"
 
 	var list []belay.SessionInfo
-	err := s.reader.each(query, args, func(rows *sql.Rows) (bool, error) {
+	add := func(rows *sql.Rows) (bool, error) {
 		var i belay.SessionInfo
 		var created, updated int64
 		err := rows.Scan(&i.Tenant, &i.ID, &i.User, &i.Parent, &i.Title, (*string)(&i.Status), &created, &updated, &i.Events)
@@ -44,36 +43,10 @@ func (s *Store) List(ctx context.Context, f belay.Filter) ([]belay.SessionInfo, 
 		i.Claimed = s.isClaimed(i.SessionKey)
 		list = append(list, i)
 		return len(list) != f.Limit, err
-	})
+	}
+	err := s.read(func(r *reader) error { return r.each(query, args, add) })
 	if err != nil {
 		return nil, s.explain(err)
 	}
 	return list, nil
-}
-
-// Delete implements [belay.Store].
-func (s *Store) Delete(ctx context.Context, key belay.SessionKey) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	w := s.writer
-	err := w.do(func() error {
-		h, err := scanHead(w.row(headQuery, key.Tenant, key.ID))
-		for _, query := range []string{
-			`DELETE FROM blobs WHERE id IN (SELECT blob FROM blob_refs WHERE session = ?1)
-				AND NOT EXISTS (SELECT 1 FROM blob_refs WHERE blob = blobs.id AND session <> ?1)`,
-			`DELETE FROM events WHERE id BETWEEN ?1 << 32 AND (?1 << 32) + 0xffffffff`,
-			`DELETE FROM sessions WHERE id = ?1`,
-		} {
-			if err == nil {
-				err = w.exec(query, h.id)
-			}
-		}
-		return err
-	})
-	s.followers.Wake(key)
-	if errors.Is(err, belay.ErrNotFound) {
-		return nil
-	}
-	return s.explain(err)
 }

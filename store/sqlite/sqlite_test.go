@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -119,6 +121,63 @@ func TestDeleteLeavesNoRow(t *testing.T) {
 			t.Errorf("%s still has %d rows", table, n)
 		}
 	}
+}
+
+func TestDeleteGivesTheSpaceBack(t *testing.T) {
+	for _, autoVacuum := range []bool{true, false} {
+		ctx, path := t.Context(), filepath.Join(t.TempDir(), "belay.db")
+		if !autoVacuum {
+			createWithoutAutoVacuum(t, path)
+		}
+		s, other := mustOpen(t, path), mustOpen(t, path)
+		check(t, errors.Join(addSession(ctx, s, "large", 1<<20), addSession(ctx, s, "small", 10)))
+		check(t, s.Delete(ctx, belay.SessionKey{ID: "large"}))
+		if size := fileSize(t, path) + fileSize(t, path+"-wal"); size > 100<<10 || countRecords(t, other, "small") != 1 {
+			t.Errorf("auto-vacuum %v: the small session is lost, or takes %d bytes", autoVacuum, size)
+		}
+		check(t, other.Check(ctx))
+	}
+}
+
+// createWithoutAutoVacuum makes a store as the first release did.
+func createWithoutAutoVacuum(t *testing.T, path string) {
+	db, err := sql.Open("sqlite", path)
+	check(t, err)
+	_, err = db.Exec(fmt.Sprintf("PRAGMA journal_mode = WAL; %s PRAGMA application_id = %d; PRAGMA user_version = 1", schema, applicationID))
+	check(t, errors.Join(err, db.Close()))
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func fileSize(t *testing.T, path string) int64 {
+	info, err := os.Stat(path)
+	check(t, err)
+	return info.Size()
+}
+
+func countRecords(t *testing.T, s *Store, id string) (n int) {
+	for _, err := range s.Read(t.Context(), belay.SessionKey{ID: id}, 0) {
+		if err != nil {
+			t.Error(err)
+		}
+		n++
+	}
+	return n
+}
+
+// addSession stores a record and a blob, each of about size bytes.
+func addSession(ctx context.Context, s *Store, id string, size int) error {
+	key := belay.SessionKey{ID: id}
+	if err := appendOne(ctx, s, key, size); err != nil {
+		return err
+	}
+	_, err := s.PutBlob(ctx, key, strings.NewReader(id+strings.Repeat("b", size)))
+	return err
 }
 
 // appendOne claims a session and adds a record of about size bytes.
