@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/belay/belay"
@@ -22,10 +21,7 @@ const sessionHeader = "Belay-Session"
 // complete answers a chat completion with one turn, in a session of its own: a
 // front end sends the whole history each time, and may have edited any of it.
 func (x *exchange) complete() error {
-	body, err := x.readBody()
-	if err != nil {
-		return err
-	}
+	body := x.takeBody()
 	c, err := parseChat(body)
 	if err != nil {
 		return err
@@ -66,15 +62,13 @@ func (x *exchange) complete() error {
 	return reply.fail(err)
 }
 
-// seeding keeps a repeated request from storing its history beside the first's.
-type seeding [64]sync.Mutex
-
 func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
-	if c.input.Key != "" {
-		mu := &x.seeding[int(sha256.Sum256([]byte(id))[0])%len(x.seeding)]
-		mu.Lock()
-		defer mu.Unlock()
+	// This also keeps a repeated request from storing its history beside the first's.
+	isNew, release, err := x.reserve(id)
+	if err != nil {
+		return host.Started{}, err
 	}
+	defer release()
 	agent, err := x.config.Host.Agent(x.ctx, x.caller.Tenant)
 	if err != nil {
 		return host.Started{}, err
@@ -84,8 +78,6 @@ func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
 		c.quoteHistory()
 	}
 	s := agent.Session(id).As(x.caller)
-	_, err = x.info(id)
-	isNew := errors.Is(err, belay.ErrNotFound)
 	if isNew {
 		err = s.Seed(x.ctx, c.history...)
 	}

@@ -27,6 +27,7 @@ type exchange struct {
 	ctx    context.Context
 	kind   routeKind
 	caller belay.Caller
+	body   []byte
 }
 
 func (x *exchange) id() string { return x.r.PathValue("id") }
@@ -57,6 +58,13 @@ func (x *exchange) readBody() ([]byte, error) {
 	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
 }
 
+// takeBody returns the body once, so that a long response does not keep it in memory.
+func (x *exchange) takeBody() []byte {
+	body := x.body
+	x.body = nil
+	return body
+}
+
 func (x *exchange) tooLarge() error {
 	x.w.Header().Set("Connection", "close") // rather than wait for the rest
 	return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", x.config.MaxBody)
@@ -65,9 +73,9 @@ func (x *exchange) tooLarge() error {
 // decode reads the body into a struct. No body is an empty object. A field that
 // the struct lacks is refused, since it is more likely a slip than meant to do nothing.
 func (x *exchange) decode(into any) error {
-	data, err := x.readBody()
-	if err != nil || len(bytes.TrimSpace(data)) == 0 {
-		return err
+	data := x.takeBody()
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil
 	}
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()

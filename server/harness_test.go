@@ -58,7 +58,7 @@ func newBed(t *testing.T, changes ...func(*setup)) *bed {
 	logger := slog.New(slog.NewTextHandler(&b.log, nil))
 	s := setup{
 		agent:  belay.Config{Model: b.model, Tools: []*belay.Tool{save, deploy}, Logger: logger},
-		server: Config{Authenticate: b.authenticate, Logger: logger, Skills: skillsOf(skill.Cache{Dir: t.TempDir()})},
+		server: Config{Authenticate: b.authenticate, AllowOthers: isBoss, Logger: logger, Skills: skillsOf(skill.Cache{Dir: t.TempDir()})},
 		tune:   func(*Handler) {},
 	}
 	for _, change := range changes {
@@ -99,6 +99,8 @@ func (b *bed) authenticate(r *http.Request) (belay.Caller, error) {
 	}
 	return belay.Caller{Tenant: tenant, User: user, Role: "staff"}, nil
 }
+
+func isBoss(_ *http.Request, caller belay.Caller) bool { return caller.User == "boss" }
 
 // A puppet goes by the first line of the last prompt: "call TOOL", "hold" (in the
 // middle of its reply), "fail CODE", "stumble" (once), "flood", or "say TEXT".

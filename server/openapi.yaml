@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >-
     Sessions of an agent, their turns, events, approvals and artifacts. The tenant, user and role come from the
-    token. Later releases add fields, event types and error codes, so skip those that you do not know.
+    token. A user reaches their own sessions, and others' only by a grant: the rest are a 404, and in no list.
+    Later releases add fields, event types and error codes, so skip those that you do not know.
 servers:
   - url: .
 security:
@@ -42,7 +43,7 @@ paths:
   /v1/sessions:
     get:
       operationId: listSessions
-      summary: The tenant's sessions, newest first
+      summary: The sessions that the caller reaches, newest first
       parameters:
         - {name: status, in: query, schema: {$ref: "#/components/schemas/Status"}}
         - {name: user, in: query, schema: &string {type: string}}
@@ -168,7 +169,7 @@ paths:
   /v1/approvals:
     get:
       operationId: listAllApprovals
-      summary: The calls that wait in the tenant's sessions, the newest session's first
+      summary: The calls that wait in the sessions that the caller reaches, the newest session's first
       description: A session's calls stay together, so a page can be longer than limit. It can also be short or empty, and not the last.
       parameters: [*limit, *cursor]
       responses:

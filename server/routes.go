@@ -21,9 +21,10 @@ type route struct {
 type routeKind int
 
 const (
-	native routeKind = iota
-	public           // holds no data, and needs no caller
-	openAI           // has errors in OpenAI's shape
+	native   routeKind = iota
+	public             // holds no data, and needs no caller
+	creating           // makes its session if that is new, and so does its own check of it
+	openAI             // has errors in OpenAI's shape
 )
 
 func routes() []route {
@@ -36,7 +37,7 @@ func routes() []route {
 		{"GET /v1/sessions/{id}", (*exchange).getSession, native},
 		{"DELETE /v1/sessions/{id}", (*exchange).deleteSession, native},
 		{"POST /v1/sessions/{id}/fork", (*exchange).fork, native},
-		{"POST /v1/sessions/{id}/turns", (*exchange).send, native},
+		{"POST /v1/sessions/{id}/turns", (*exchange).send, creating},
 		{"POST /v1/sessions/{id}/resume", (*exchange).resume, native},
 		{"POST /v1/sessions/{id}/interrupt", (*exchange).interrupt, native},
 		{"POST /v1/sessions/{id}/steer", (*exchange).steer, native},
@@ -92,7 +93,7 @@ func (h *Handler) handle(route route) http.HandlerFunc {
 	}
 }
 
-// admit finds the caller, and refuses what can be refused with the body unread.
+// admit finds the caller, reads the body, and checks the session that the path names.
 func (x *exchange) admit() (err error) {
 	if x.r.ContentLength != 0 {
 		x.awaitBody(bodyTimeout)
@@ -112,8 +113,14 @@ func (x *exchange) admit() (err error) {
 	if err := x.rates.take(x.caller, x.config.MaxRate); err != nil {
 		return err
 	}
-	if x.id() != "" && x.r.Method != http.MethodGet && x.r.Method != http.MethodHead {
-		return x.checkWritable()
+	// The body comes first: while it arrives, an id can pass to another user.
+	if x.r.Method == http.MethodPost {
+		if x.body, err = x.readBody(); err != nil {
+			return err
+		}
+	}
+	if x.id() != "" && x.kind != creating {
+		return x.checkSession()
 	}
 	return nil
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/belay/belay"
 )
 
-// TestEveryRouteKeepsToItsTenant makes each route's request with no token, with
-// another tenant's, and then with the owner's, which shows that it was a good one.
-func TestEveryRouteKeepsToItsTenant(t *testing.T) {
+// TestEveryRouteKeepsToItsCaller makes each route's request with no token, with another
+// tenant's, with another user's, and then with the owner's, which shows that it was a good one.
+func TestEveryRouteKeepsToItsCaller(t *testing.T) {
 	t.Parallel()
 	// What the stranger and the owner get. A stranger's success is in its own tenant.
 	cases := map[string]struct {
@@ -83,6 +83,19 @@ func TestEveryRouteKeepsToItsTenant(t *testing.T) {
 					}
 					break
 				}
+			}
+			// The tenant's other users, one of whom has no name.
+			for _, c := range []client{b.as("secret.peer"), b.as("secret."), b.as("secret.peer").with("Accept", eventStream)} {
+				status := want.owner
+				if strings.Contains(route.pattern, "{id}") {
+					status = http.StatusNotFound
+				}
+				if got := c.expect(request, body, status).body; strings.Contains(got, `"session":"s"`) || strings.Contains(got, call) {
+					t.Errorf("%s got %s", c.token, got)
+				}
+			}
+			if strings.HasPrefix(request, "GET") && request != "GET /v1/me" {
+				b.as("secret.boss").expect(request, body, want.owner, want.shows)
 			}
 			if after := owner.do("GET /v1/sessions", "").body; after != before || b.deploys.Load() != 0 {
 				t.Errorf("the owner's sessions went from %s to %s", before, after)

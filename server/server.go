@@ -24,14 +24,17 @@ import (
 type Config struct {
 	// Host runs the sessions, and limits how many run at once.
 	Host *host.Host
-	// Authenticate says whom a request is from. The caller reaches every session
-	// of its tenant, and no other. An error is a 401 whose text goes to the client,
+	// Authenticate says whom a request is from. The caller reaches the sessions that
+	// its User made in its Tenant. An error is a 401 whose text goes to the client,
 	// but see [ErrForbidden] and [ErrUnavailable].
 	//
 	// The request's Pattern names its route, such as "POST /v1/sessions/{id}/turns".
 	// Authenticate is asked again every 5 s while a response streams, and an error
 	// then ends the stream. It must not read the body.
 	Authenticate func(*http.Request) (belay.Caller, error)
+	// AllowOthers, if set, says whether a request also reaches the sessions of the
+	// tenant's other users. It is asked whenever Authenticate is, and maybe more often.
+	AllowOthers func(*http.Request, belay.Caller) bool
 
 	// Skills, if set, returns the skills to list for a tenant.
 	Skills func(ctx context.Context, tenant string) (skill.Set, error)
@@ -64,12 +67,12 @@ var (
 
 // A Handler serves the API and the console.
 type Handler struct {
-	config  Config
-	mux     *http.ServeMux
-	origins *origins
-	rates   rates
-	streams streams
-	seeding seeding
+	config   Config
+	mux      *http.ServeMux
+	origins  *origins
+	rates    rates
+	streams  streams
+	creating sessionLocks
 
 	// heartbeat is the time between a stream's checks of its caller and its client.
 	heartbeat time.Duration

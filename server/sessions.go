@@ -1,8 +1,11 @@
 package server
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/belay/belay"
@@ -39,16 +42,6 @@ func (x *exchange) listSessions() error {
 	return x.reply(http.StatusOK, p)
 }
 
-// sessions lists those of the caller's tenant.
-func (x *exchange) sessions(f belay.Filter) ([]belay.SessionInfo, error) {
-	agent, err := x.config.Host.Agent(x.ctx, x.caller.Tenant)
-	if err != nil {
-		return nil, err
-	}
-	f.Tenant = x.caller.Tenant
-	return agent.Sessions(x.ctx, f)
-}
-
 // info returns what a list shows of a session.
 func (x *exchange) info(id string) (belay.SessionInfo, error) {
 	s, err := x.session(id)
@@ -56,28 +49,6 @@ func (x *exchange) info(id string) (belay.SessionInfo, error) {
 		return belay.SessionInfo{}, err
 	}
 	return s.Info(x.ctx)
-}
-
-// checkID refuses the ids that clients would take out of a URL.
-func checkID(id string) error {
-	if id == "." || id == ".." {
-		return invalid("no URL could name a session with the id %q", id)
-	}
-	return nil
-}
-
-// checkWritable refuses a child session, which only its parent's tool call drives. The parent
-// would miss a decision made in the child, and would do a deleted child's work again.
-func (x *exchange) checkWritable() error {
-	info, err := x.info(x.id())
-	switch {
-	case errors.Is(err, belay.ErrNotFound):
-		return checkID(x.id())
-	case err == nil && info.Parent != "":
-		return refuse(http.StatusConflict, "child", "session %q is a child, and can only be read: send this to its parent, %q", info.ID, info.Parent)
-	default:
-		return err
-	}
 }
 
 func (x *exchange) replyInfo(status int, id string) error {
@@ -115,12 +86,15 @@ func (x *exchange) fork() error {
 	if err := x.decode(&body); err != nil {
 		return err
 	}
-	if err := checkID(body.ID); err != nil {
+	id := cmp.Or(body.ID, strings.ToLower(rand.Text()[:12]))
+	_, release, err := x.reserve(id)
+	if err != nil {
 		return err
 	}
+	defer release()
 	s, err := x.session(x.id())
 	if err == nil {
-		s, err = s.Fork(x.ctx, body.ID)
+		s, err = s.Fork(x.ctx, id)
 	}
 	if err != nil {
 		return err

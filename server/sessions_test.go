@@ -69,12 +69,12 @@ func TestAnApprovalIsSettledOnceByItsCaller(t *testing.T) {
 	path, decision := "POST /v1/sessions/"+a.Session+"/approvals", `{"call_id":%q,"digest":%q,"approved":true}`
 	c.expect(path, fmt.Sprintf(decision, a.CallID, "stale"), http.StatusConflict, "look at it again")
 	b.as("a.guest").expect(path, fmt.Sprintf(decision, a.CallID, a.Digest), http.StatusForbidden)
-	b.as("a.second").expect(path, fmt.Sprintf(decision, a.CallID, a.Digest), http.StatusNoContent)
+	b.as("a.boss").expect(path, fmt.Sprintf(decision, a.CallID, a.Digest), http.StatusNoContent)
 	c.expect(path, fmt.Sprintf(decision, a.CallID, a.Digest), http.StatusConflict, `"settled"`)
 	if o := c.outcome("s", after); o.Text != "Result: deploy 1" {
 		t.Errorf("got %+v", o)
 	}
-	c.expect("GET /v1/sessions/s/events", "", http.StatusOK, `"by":"second"`)
+	c.expect("GET /v1/sessions/s/events", "", http.StatusOK, `"by":"boss"`)
 	c.expect("GET /v1/approvals", "", http.StatusOK, `{"data":[]}`)
 }
 
@@ -145,15 +145,14 @@ func TestAChildCanOnlyBeRead(t *testing.T) {
 	c := b.as("a.u")
 	asked := c.run("parent", "Delegate").Waiting[0]
 	child := url.PathEscape(asked.Child)
-	decision := func(callID string) string { return fmt.Sprintf(`{"call_id":%q,"approved":true}`, callID) }
-	own := get[page[belay.Approval]](c, "/v1/sessions/"+child+"/approvals").Data[0]
+	c.expect("GET /v1/sessions/"+child+"/approvals", "", http.StatusOK, "it goes live")
 	for _, r := range routes() {
 		if strings.Contains(r.pattern, "{id}") && !strings.HasPrefix(r.pattern, "GET") {
-			c.expect(strings.Replace(r.pattern, "{id}", child, 1), decision(own.CallID), http.StatusConflict, `"child"`, `its parent, \"parent\"`)
+			c.expect(strings.Replace(r.pattern, "{id}", child, 1), "", http.StatusConflict, `"child"`, `its parent, \"parent\"`)
 		}
 	}
 	after := get[belay.SessionInfo](c, "/v1/sessions/parent").Events
-	c.expect("POST /v1/sessions/parent/approvals", decision(asked.CallID), http.StatusNoContent)
+	c.expect("POST /v1/sessions/parent/approvals", fmt.Sprintf(`{"call_id":%q,"approved":true}`, asked.CallID), http.StatusNoContent)
 	if o := c.outcome("parent", after); o.Text != "It is live." || b.deploys.Load() != 1 {
 		t.Errorf("got %+v, after %d deploys", o, b.deploys.Load())
 	}

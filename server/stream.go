@@ -50,7 +50,7 @@ func (s *stream) close() {
 // The heartbeat runs only meanwhile, so afterwards nothing else writes to the response.
 func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
 	return func(yield func(belay.Event, error) bool) {
-		defer s.startHeartbeat()()
+		defer s.startHeartbeat(id)()
 		x := s.x
 		for e, err := range x.config.Host.Follow(s.ctx, x.caller, id, after) {
 			if s.ctx.Err() != nil {
@@ -82,7 +82,7 @@ func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
 
 // startHeartbeat has the caller checked again from time to time, and keeps proxies
 // from closing a quiet stream. It costs a timer, not a goroutine.
-func (s *stream) startHeartbeat() (stop func()) {
+func (s *stream) startHeartbeat(id string) (stop func()) {
 	var mu sync.Mutex // held through a beat, so that stop waits for one in progress
 	var timer *time.Timer
 	mu.Lock()
@@ -93,7 +93,7 @@ func (s *stream) startHeartbeat() (stop func()) {
 		if timer == nil {
 			return
 		}
-		if _, err := s.x.authenticate(); err != nil {
+		if err := s.readmit(id); err != nil {
 			s.end(err)
 			return
 		}
@@ -108,6 +108,19 @@ func (s *stream) startHeartbeat() (stop func()) {
 		timer.Stop()
 		timer = nil
 	}
+}
+
+// readmit fails once the caller has lost its token, its grant or the session.
+func (s *stream) readmit(id string) error {
+	caller, err := s.x.authenticate()
+	if err != nil {
+		return err
+	}
+	// A store that is down for a moment ends no stream.
+	if _, err := s.x.find(caller, id); errors.Is(err, belay.ErrNotFound) {
+		return err
+	}
+	return nil
 }
 
 func (s *stream) comment() { s.write([]byte(":\n\n")) }

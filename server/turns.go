@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 
@@ -34,7 +35,13 @@ func (x *exchange) send() error {
 	for _, a := range body.Attachments {
 		in.Attachments = append(in.Attachments, belay.Attachment{Name: a.Name, Data: a.Data})
 	}
-	return x.accepted(x.config.Host.Send(x.ctx, x.caller, x.id(), in))
+	_, release, err := x.reserve(x.id())
+	if err != nil {
+		return err
+	}
+	defer release()
+	// A client that hangs up must not end the reservation before the turn is stored.
+	return x.accepted(x.config.Host.Send(context.WithoutCancel(x.ctx), x.caller, x.id(), in))
 }
 
 func (x *exchange) resume() error {

@@ -95,6 +95,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 		return err
 	}
 	o.server.Host, o.server.Authenticate, o.server.MaxBody = runs, withStoredTrace(auth.authenticate), maxBody
+	o.server.AllowOthers = allowOthers
 	o.server.Skills = func(ctx context.Context, tenant string) (skill.Set, error) {
 		if _, err := runs.Agent(ctx, tenant); err != nil {
 			return skill.Set{}, err

@@ -16,11 +16,11 @@ import (
 	"github.com/belay/belay/server"
 )
 
-// The roles of tokens. Each can do all that the one before it can.
+// The roles of tokens.
 const (
-	roleViewer   = "viewer"   // reads
-	roleMember   = "member"   // starts, steers, stops and forks
-	roleOperator = "operator" // settles approvals, and deletes
+	roleViewer   = "viewer"   // reads everyone's sessions
+	roleMember   = "member"   // reads, starts, steers, stops and forks its own
+	roleOperator = "operator" // does all that to anyone's, settles approvals, and deletes
 )
 
 func roleAllows(role string, r *http.Request) bool {
@@ -31,6 +31,10 @@ func roleAllows(role string, r *http.Request) bool {
 		return role == roleOperator || role == roleMember
 	}
 	return true
+}
+
+func allowOthers(_ *http.Request, caller belay.Caller) bool {
+	return caller.Role == roleOperator || caller.Role == roleViewer
 }
 
 // An authenticator admits the server's owner, and the holders of stored tokens.

@@ -60,9 +60,9 @@ func createTokenCommand(p process) *cobra.Command {
 		Short: "Make a token, and print it. Only its hash is kept.",
 		Long: `Make a token, and print it. Only its hash is kept.
 
-The users of a tenant share its sessions and its workspace. Without --tenant, that is
-the server's own workspace. A viewer reads; a member also starts, steers, stops and
-forks; an operator also settles approvals and deletes.`,
+The users of a tenant share its workspace. Without --tenant, that is the server's own.
+A member reads, starts, steers, stops and forks its own sessions. A viewer reads everyone's.
+An operator does all that to anyone's, and also settles approvals and deletes.`,
 		Example: "  belay tokens create --tenant support --user helpdesk --role member --expires 90d",
 		Args:    arguments(0, 0),
 	}

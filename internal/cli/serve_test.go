@@ -265,6 +265,8 @@ func TestTokensWorkAndEndInRunningServers(t *testing.T) {
 		s.expect("POST /v1/sessions/s/approvals", decision, http.StatusForbidden)
 		s.expect("DELETE /v1/sessions/s", "", http.StatusForbidden)
 	}
+	peer := one.as(d.newToken("--tokens", shared, "--tenant", "acme", "--user", "peer", "--role", "member"))
+	peer.expect("GET /v1/sessions/s", "", http.StatusNotFound)
 	one.expect("GET /v1/sessions/s", "", http.StatusNotFound) // not even to the owner
 	operator.expect("POST /v1/sessions/s/approvals", decision, http.StatusNoContent)
 
