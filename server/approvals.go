@@ -82,19 +82,16 @@ func (x *exchange) unsuccessful(after *belay.SessionInfo, limit int) ([]belay.Se
 
 func (x *exchange) settle() error {
 	// Who decides comes from the caller, so the body has no field for it.
-	var body struct {
-		CallID   string `json:"call_id"`
-		Digest   string `json:"digest"`
-		Approved *bool  `json:"approved"`
-		Always   bool   `json:"always"`
-		Reason   string `json:"reason"`
-	}
-	if err := x.decode(&body); err != nil {
+	var d belay.Decision
+	var approved *bool
+	if err := x.decode(fields{
+		{"call_id", &d.CallID}, {"digest", &d.Digest}, {"approved", &approved}, {"always", &d.Always}, {"reason", (*longText)(&d.Reason)},
+	}); err != nil {
 		return err
 	}
-	if body.CallID == "" || body.Approved == nil {
+	if d.CallID == "" || approved == nil {
 		return invalid("call_id and approved are needed")
 	}
-	d := belay.Decision{CallID: body.CallID, Digest: body.Digest, Approved: *body.Approved, Always: body.Always, Reason: body.Reason}
+	d.Approved = *approved
 	return x.done(x.config.Host.Settle(x.ctx, x.caller, x.id(), d))
 }

@@ -75,7 +75,9 @@ func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
 	}
 	// Hooks see no seeded message, so a client could pass them by calling its text history.
 	if slices.ContainsFunc(agent.Config().Hooks, func(h belay.Hook) bool { return h.Input != nil }) {
-		c.quoteHistory()
+		if err := c.quoteHistory(); err != nil {
+			return host.Started{}, err
+		}
 	}
 	s := agent.Session(id).As(x.caller)
 	if isNew {

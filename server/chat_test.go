@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -94,6 +95,50 @@ func TestAFrontEndsHistoryReachesTheModel(t *testing.T) {
 	b.as("a.u").expect("GET /v1/sessions/"+r.header.Get(sessionHeader), "", http.StatusOK, `"user":"u"`)
 }
 
+func TestWhatFrontEndsSendIsTaken(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	const instructed = "\n\nThe application gives these instructions for the whole conversation:\n"
+	png := pngData(t)
+	m := func(role, content string) string { return fmt.Sprintf(`{"role":%q,"content":%s}`, role, content) }
+	hi, half := m("user", `"hi"`), m("assistant", `"Once upon"`)
+	seen := []string{"[attachment 1] +image/png"}
+	for name, c := range map[string]struct{ messages, want []string }{
+		"a Continue button":         {[]string{hi, half}, []string{"hi", "Once upon", continuePrompt}},
+		"an empty message to go on": {[]string{hi, half, m("user", `""`)}, []string{"hi", "Once upon", continuePrompt}},
+		"a nudge from the system":   {[]string{hi, half, m("system", `"Go on."`)}, []string{"hi", "Once upon", "Go on."}},
+		"a place for the reply":     {[]string{hi, m("assistant", `""`)}, []string{"hi"}},
+		"only instructions":         {[]string{m("system", `"Greet me."`), m("developer", `"Be brief."`)}, []string{"Greet me.\n\nBe brief."}},
+		"instructions last":         {[]string{hi, m("System", `"Be brief."`)}, []string{"hi" + instructed + "Be brief."}},
+		"only a greeting":           {[]string{m("system", `"Be brief."`), half}, []string{"[The chat begins.]" + instructed + "Be brief.", "Once upon", continuePrompt}},
+		"reasoning": {[]string{hi, m("assistant", `[{"type":"thinking","thinking":"hm","signature":"x"},{"type":"redacted_thinking","data":"x"},
+			{"type":"thinking","thinking":[{"type":"text","text":"hm"}]},{"type":"reasoning","text":"hm"},{"type":"text","text":"Yes"}]`), hi}, []string{"hi", "Yes", "hi"}},
+		"other forms of text":   {[]string{m("user", `["a",null,{"text":"b"},{"type":"input_text","text":"c"}]`), m("user", `{"type":"text","text":"d"}`)}, []string{"a\n\nb\nc", "d"}},
+		"image_url as a string": {[]string{m("user", `[{"type":"image_url","image_url":"data:image/png;base64,`+png+`"}]`)}, seen},
+		"input_image":           {[]string{m("user", `[{"type":"input_image","image_url":"`+strings.ReplaceAll(png, "/", `\/`)+`"}]`)}, seen},
+		"an image's source":     {[]string{m("user", `[{"type":"image","source":{"type":"base64","data":"`+png+`"}}]`)}, seen},
+		"a tool's result": {[]string{hi, m("assistant", `[{"type":"tool_use","id":"1","input":{}}]`), m("user", `[{"type":"tool_result","content":[{"type":"text","text":"grey"}]}]`)},
+			[]string{"hi", toolHeading + "\ngrey"}},
+		"what another model answered": {[]string{m("user", `[{"type":"input_audio"},{"type":"image_url","image_url":{"url":"/files/1.png"}}]`), half, hi},
+			[]string{"[A part of type \"input_audio\" is left out.]\n[A part of type \"image_url\" is left out.]", "Once upon", "hi"}},
+	} {
+		body := `{"n":null,"stream":null,"response_format":null,"tool_choice":{"type":"auto"},"messages":[` + strings.Join(c.messages, ",") + `]}`
+		resp := b.as("a.u").open(completions, strings.NewReader(body))
+		answer := must(io.ReadAll(resp.Body))(t)
+		resp.Body.Close()
+		var got []string
+		for _, m := range b.model.last.Load().Messages {
+			for _, a := range m.Attachments {
+				m = &belay.Message{Text: m.Text + " +" + a.MediaType}
+			}
+			got = append(got, m.Text)
+		}
+		if diff := cmp.Diff(c.want, got); diff != "" || resp.StatusCode != http.StatusOK {
+			t.Errorf("%s: %s\n%s", name, answer, diff)
+		}
+	}
+}
+
 func TestInputHooksSeeAllThatAClientSends(t *testing.T) {
 	t.Parallel()
 	b := newBed(t, func(s *setup) {
@@ -122,11 +167,10 @@ func TestAChatThatCannotBeHonouredIsRefused(t *testing.T) {
 	b := newBed(t)
 	part := func(p string) string { return `{"messages":[{"role":"user","content":[` + p + `]}]}` }
 	for body, says := range map[string]string{
-		`{}`:         "must end with a user's message",
-		ask(" ", ""): "must end with a user's message",
-		`{"messages":[{"role":"user","content":"a"},{"role":"assistant","content":"b"}]}`: "must end with a user's message",
-		`{"messages":[{"role":"robot","content":"a"}]}`:                                   "messages[0].role",
-		`{"messages":[{"role":"user","content":7}]}`:                                      "cannot be a JSON number",
+		`{}`:         "not empty",
+		ask(" ", ""): "not empty",
+		`{"messages":[{"role":"robot","content":"a"}]}`: "messages[0].role",
+		`{"messages":[{"role":"user","content":7}]}`:    "cannot be a JSON number",
 		ask("a", `,"n":2`):                                                       "n must be 1",
 		ask("a", `,"tool_choice":"required"`):                                    "its own tools",
 		ask("a", `,"response_format":{"type":"xml"}`):                            "response_format.type",
@@ -229,7 +273,7 @@ func FuzzParseChat(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if strings.TrimSpace(c.input.Text) == "" || len(c.input.Attachments) > maxChatFiles || len(c.history) > 0 && c.history[0].Role != belay.RoleUser {
+		if strings.TrimSpace(c.input.Text) == "" || len(c.input.Attachments) > maxAttachments || len(c.history) > 0 && c.history[0].Role != belay.RoleUser {
 			t.Errorf("got %+v", c)
 		}
 		if err := must(belay.New(belay.Config{}))(t).Session("s").Seed(t.Context(), c.history...); err != nil {

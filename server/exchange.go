@@ -1,19 +1,13 @@
 package server
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
-	"reflect"
-	"strings"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/jsonx"
-	"github.com/belay/belay/internal/text/clip"
 )
 
 // bodyTimeout is how long a client may take to send a request's body.
@@ -44,62 +38,6 @@ func (x *exchange) awaitBody(d time.Duration) {
 		deadline = time.Now().Add(d)
 	}
 	_ = http.NewResponseController(x.w).SetReadDeadline(deadline) // a user's middleware may hide it
-}
-
-func (x *exchange) readBody() ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(x.r.Body, x.config.MaxBody+1))
-	switch {
-	case err != nil:
-		return nil, invalid("the body could not be read: %v", err)
-	case int64(len(data)) > x.config.MaxBody:
-		return nil, x.tooLarge()
-	}
-	x.awaitBody(0)
-	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
-}
-
-// takeBody returns the body once, so that a long response does not keep it in memory.
-func (x *exchange) takeBody() []byte {
-	body := x.body
-	x.body = nil
-	return body
-}
-
-func (x *exchange) tooLarge() error {
-	x.w.Header().Set("Connection", "close") // rather than wait for the rest
-	return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", x.config.MaxBody)
-}
-
-// decode reads the body into a struct. No body is an empty object. A field that
-// the struct lacks is refused, since it is more likely a slip than meant to do nothing.
-func (x *exchange) decode(into any) error {
-	data := x.takeBody()
-	if len(bytes.TrimSpace(data)) == 0 {
-		return nil
-	}
-	dec := json.NewDecoder(bytes.NewReader(data))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(into); err != nil {
-		return badJSON(err)
-	}
-	if len(bytes.TrimSpace(data[dec.InputOffset():])) > 0 {
-		return invalid("the body has more after its JSON object")
-	}
-	return nil
-}
-
-// badJSON says what is wrong in the terms of the API, not those of its structs.
-func badJSON(err error) error {
-	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
-	switch {
-	case !ok:
-		return invalid("the body is not the JSON that /openapi.json describes: %s", clip.Line(strings.TrimPrefix(err.Error(), "json: "), 200))
-	case wrong.Field == "":
-		return invalid("the body must be a JSON object")
-	case wrong.Type == reflect.TypeFor[[]byte]():
-		return invalid("%s must be a string of base64", wrong.Field)
-	}
-	return invalid("%s cannot be a JSON %s: see /openapi.json", wrong.Field, clip.Line(wrong.Value, 40))
 }
 
 func (x *exchange) reply(status int, body any) error {

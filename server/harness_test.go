@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -157,7 +158,7 @@ func (p *puppet) Generate(ctx context.Context, req *belay.Request, emit func(bel
 	case "flood":
 		say(strings.Repeat("x", 4<<20))
 	default:
-		for _, word := range strings.SplitAfter(rest, " ") {
+		for _, word := range strings.SplitAfter(cmp.Or(rest, "Yes."), " ") {
 			say(word)
 		}
 	}

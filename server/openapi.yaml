@@ -378,7 +378,7 @@ components:
               name: *string
               data: {type: string, contentEncoding: base64, description: "A PNG, JPEG, GIF, WebP, PDF or text file of 20 MiB at most."}
         language: {type: string, description: "The language of the reply, such as French."}
-        schema: {type: object, description: A JSON Schema that the answer must fit.}
+        schema: {type: object, description: "A JSON Schema that the answer must fit, of 1 MiB at most."}
         check:
           type: object
           description: A tool call that must end ok for the turn to succeed. It is made after each answer, under the caller's policy.
@@ -463,7 +463,7 @@ components:
             required: [role]
             properties:
               role: {enum: [system, developer, user, assistant, tool, function]}
-              content: {type: [string, array, "null"], description: "Text, or parts of type text, image_url and file, with their bytes in data URLs."}
+              content: {type: [string, array, object, "null"], description: "Text, or parts of type text, image_url and file, with their bytes in data URLs."}
         stream: *boolean
         stream_options: {type: object, properties: {include_usage: *boolean}}
         response_format:

@@ -119,7 +119,7 @@ func TestBadRequestsSayWhatIsWrong(t *testing.T) {
 		{turns, `{"text":`, 400, "not the JSON"},
 		{turns, `[]`, 400, "must be a JSON object"},
 		{turns, `{"text":1}`, 400, "text cannot be a JSON number"},
-		{turns, `{"text":"a"} {}`, 400, "more after"},
+		{turns, `{"text":"a"} {}`, 400, "after top-level value"},
 		{turns, `{"prompt":"a"}`, 400, `unknown field \"prompt\"`},
 		{turns, `{"text":"a","tenant":"b"}`, 400, `unknown field \"tenant\"`},
 		{turns, `{"text":"a","schema":{"type":7}}`, 400, "schema cannot be used"},

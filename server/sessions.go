@@ -80,13 +80,11 @@ func (x *exchange) deleteSession() error {
 }
 
 func (x *exchange) fork() error {
-	var body struct {
-		ID string `json:"id"`
-	}
-	if err := x.decode(&body); err != nil {
+	var id string
+	if err := x.decode(fields{{"id", &id}}); err != nil {
 		return err
 	}
-	id := cmp.Or(body.ID, strings.ToLower(rand.Text()[:12]))
+	id = cmp.Or(id, strings.ToLower(rand.Text()[:12]))
 	_, release, err := x.reserve(id)
 	if err != nil {
 		return err

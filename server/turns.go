@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 
 	"github.com/belay/belay"
@@ -11,29 +10,47 @@ import (
 
 const keyHeader = "Idempotency-Key"
 
-func (x *exchange) send() error {
-	var body struct {
-		Text        string `json:"text"`
-		Attachments []struct {
-			Name string `json:"name"`
-			Data []byte `json:"data"`
-		} `json:"attachments"`
-		Language string           `json:"language"`
-		Schema   *json.RawMessage `json:"schema"`
-		Check    *belay.Check     `json:"check"`
+// maxAttachments is the most that one turn takes.
+const maxAttachments = 32
+
+func (x *exchange) readInput() (in belay.Input, _ error) {
+	var attachments, check value
+	if err := x.decode(fields{
+		{"text", (*longText)(&in.Text)}, {"attachments", &attachments}, {"language", &in.Language}, {"schema", &in.Schema}, {"check", &check},
+	}); err != nil {
+		return in, err
 	}
-	if err := x.decode(&body); err != nil {
+	if len(in.Text) > maxText {
+		return in, textTooLong("text")
+	}
+	if check != nil {
+		in.Check = new(belay.Check)
+		if err := (fields{{"tool", &in.Check.Tool}, {"args", &in.Check.Args}, {"tries", &in.Check.Tries}}).readExactly("check.", check); err != nil {
+			return in, err
+		}
+	}
+	items, err := attachments.items("attachments", maxAttachments)
+	if err != nil {
+		return in, err
+	}
+	for _, item := range items {
+		var a belay.Attachment
+		if err := (fields{{"name", &a.Name}, {"data", &a.Data}}).readExactly("attachments.", item); err != nil {
+			return in, err
+		}
+		in.Attachments = append(in.Attachments, a)
+	}
+	return in, nil
+}
+
+func (x *exchange) send() error {
+	in, err := x.readInput()
+	if err != nil {
 		return err
 	}
-	in := belay.Input{Text: body.Text, Language: body.Language, Check: body.Check, Key: x.r.Header.Get(keyHeader)}
+	in.Key = x.r.Header.Get(keyHeader)
 	if !isLine(in.Key) {
 		return invalid("%s must be one line of UTF-8 text", keyHeader)
-	}
-	if body.Schema != nil {
-		in.Schema = *body.Schema
-	}
-	for _, a := range body.Attachments {
-		in.Attachments = append(in.Attachments, belay.Attachment{Name: a.Name, Data: a.Data})
 	}
 	_, release, err := x.reserve(x.id())
 	if err != nil {
@@ -60,15 +77,13 @@ func (x *exchange) interrupt() error {
 }
 
 func (x *exchange) steer() error {
-	var body struct {
-		Text string `json:"text"`
-	}
-	if err := x.decode(&body); err != nil {
+	var text longText
+	if err := x.decode(fields{{"text", &text}}); err != nil {
 		return err
 	}
 	s, err := x.session(x.id())
 	if err != nil {
 		return err
 	}
-	return x.done(s.Steer(x.ctx, body.Text))
+	return x.done(s.Steer(x.ctx, string(text)))
 }
