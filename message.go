@@ -213,10 +213,11 @@ func isName(s string) bool {
 }
 
 // digest names a list of strings with 128 bits.
-func digest(parts ...string) string {
+func digest[Part string | []byte](parts ...Part) string {
 	h := sha256.New()
 	for _, part := range parts {
-		fmt.Fprintf(h, "%d:%s", len(part), part)
+		fmt.Fprintf(h, "%d:", len(part))
+		h.Write([]byte(part))
 	}
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }

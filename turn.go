@@ -99,15 +99,15 @@ func (in *Input) digest() string {
 	if in.Key == "" {
 		return ""
 	}
-	parts := []string{in.storedText(), in.Language, string(in.Schema)}
+	parts := [][]byte{[]byte(in.storedText()), []byte(in.Language), in.Schema}
 	for _, a := range in.Attachments {
-		parts = append(parts, string(a.Data))
+		parts = append(parts, a.Data)
 	}
 	if in.Check != nil {
-		parts = append(parts, "check", in.Check.Tool, string(jsonx.Canonical(in.Check.Args)), strconv.Itoa(in.Check.Tries))
+		parts = append(parts, []byte("check"), []byte(in.Check.Tool), jsonx.Canonical(in.Check.Args), []byte(strconv.Itoa(in.Check.Tries)))
 	}
 	if in.RequireFinal {
-		parts = append(parts, "final")
+		parts = append(parts, []byte("final"))
 	}
 	return digest(parts...)
 }
@@ -117,9 +117,9 @@ func (in *Input) attachmentsDigest() string {
 	if in.Key == "" {
 		return ""
 	}
-	var parts []string
+	var parts [][]byte
 	for _, a := range in.Attachments {
-		parts = append(parts, string(a.Data))
+		parts = append(parts, a.Data)
 	}
 	return digest(parts...)
 }

@@ -93,5 +93,18 @@ func (x *exchange) settle() error {
 		return invalid("call_id and approved are needed")
 	}
 	d.Approved = *approved
-	return x.done(x.config.Host.Settle(x.ctx, x.caller, x.id(), d))
+	err := x.config.Host.Settle(x.ctx, x.caller, x.id(), d)
+	if x.key == "" || !errors.Is(err, belay.ErrSettled) {
+		return x.done(err)
+	}
+	// A call is settled once whatever the key, which only has a repeat answered as the first was.
+	earlier, readErr := x.lastEvent(x.id(), func(e belay.Event) bool {
+		was := e.Decision
+		return was != nil && was.CallID == d.CallID && was.By == x.caller.User && was.Approved == d.Approved && was.Always == d.Always &&
+			(d.Digest == "" || was.Digest == d.Digest)
+	})
+	if earlier == nil {
+		return cmp.Or(readErr, err)
+	}
+	return x.done(nil)
 }

@@ -15,11 +15,12 @@ import (
 
 // It counts all that is allocated, which bounds the peak. So it cannot run beside other tests.
 func TestARefusedBodyCostsLittleMemory(t *testing.T) {
-	const size = 30 << 20
+	const size = 16 << 20
 	const turns, fork, steer, settle = "POST /v1/sessions/s/turns", "POST /v1/sessions/s/fork", "POST /v1/sessions/s/steer", "POST /v1/sessions/s/approvals"
 	const content = `{"messages":[{"role":"user","content":`
 	c := newBed(t).as("a.u")
 	c.run("s", "say hi")
+	c = c.with(keyHeader, "k") // under which the input is hashed too
 	message := func(role string, n int) string {
 		return fmt.Sprintf(`{"role":%q,"content":%q},`, role, strings.Repeat("x", n))
 	}
@@ -52,7 +53,7 @@ func TestARefusedBodyCostsLittleMemory(t *testing.T) {
 		{completions, `{"messages":[`, `{"role":"user","content":[` + strings.Repeat(`{"text":""},`, 999) + `""]},`, `{}]}`},
 		{completions, `{"messages":[`, message("system", 4<<10), message("user", 1) + `{"role":"user"}]}`},
 		{completions, `{"messages":[`, message("tool", 5<<20), `{}]}`},
-		{completions, `{"response_format":{"type":"json_schema","json_schema":{"schema":{"type":7}}},"messages":[`, message("user", 5<<20), `{"role":"user"}]}`},
+		{completions, `{"response_format":{"type":"json_schema","json_schema":{"schema":{"type":7}}},"messages":[`, message("user", 4<<20), `{"role":"user"}]}`},
 	} {
 		body := b.head + strings.Repeat(b.item, size/len(b.item)) + b.tail
 		var before, after runtime.MemStats

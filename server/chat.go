@@ -32,10 +32,18 @@ func (x *exchange) complete() error {
 	}
 	defer s.close()
 
-	id, key := "chatcmpl-"+strings.ToLower(rand.Text()), x.r.Header.Get(keyHeader)
-	if key != "" {
-		id = fmt.Sprintf("chatcmpl-%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %x", x.caller.User, key, sha256.Sum256(body))))
+	id := "chatcmpl-" + strings.ToLower(rand.Text())
+	var run *chatRun
+	if x.key != "" {
+		id = fmt.Sprintf("chatcmpl-%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %x", x.caller.User, x.key, sha256.Sum256(body))))
 		c.input.Key = id
+	} else if run, err = x.joinChat(body); err != nil {
+		return err
+	}
+	var awaitRetry func()
+	if run != nil {
+		id, c.input.Key = run.id, run.id
+		defer func() { x.retries.leave(run, awaitRetry) }()
 	}
 	// With its answer's form fixed, a client cannot use the text of earlier rounds.
 	reply := &chatReply{stream: s, id: id, created: time.Now().Unix(), live: c.stream && c.input.Schema == nil, includeUsage: c.includeUsage}
@@ -51,15 +59,22 @@ func (x *exchange) complete() error {
 		return reply.finish(outcome)
 	case err == nil:
 		err = runFailure(id, outcome)
-	case errors.Is(err, host.ErrDraining) && key == "":
+	case errors.Is(err, host.ErrDraining) && x.key == "":
 		err = refuse(http.StatusServiceUnavailable, "draining", "the server is shutting down: the run goes on later, in session %s", id)
-	case key == "":
+	case run != nil && !s.begun && x.ctx.Err() != nil:
+		// A timeout and a stop button look the same, until a retry comes or does not.
+		awaitRetry = func() { x.stopChat(id) }
+	case x.key == "":
 		// Hanging up is how a front end's stop button works, and without a key nobody can come back for the answer.
-		if err := x.config.Host.Interrupt(context.WithoutCancel(x.ctx), x.caller, id); err != nil && !errors.Is(err, belay.ErrIdle) {
-			x.config.Logger.Warn("a run that lost its client could not be stopped", "session", id, "error", err)
-		}
+		x.stopChat(id)
 	}
 	return reply.fail(err)
+}
+
+func (x *exchange) stopChat(id string) {
+	if err := x.config.Host.Interrupt(context.WithoutCancel(x.ctx), x.caller, id); err != nil && !errors.Is(err, belay.ErrIdle) {
+		x.config.Logger.Warn("a run that lost its client could not be stopped", "session", id, "error", err)
+	}
 }
 
 func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
@@ -73,7 +88,7 @@ func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
 	if err != nil {
 		return host.Started{}, err
 	}
-	// Hooks see no seeded message, so a client could pass them by calling its text history.
+	// Input hooks see no assistant's message, so a client could pass them by calling its text one.
 	if slices.ContainsFunc(agent.Config().Hooks, func(h belay.Hook) bool { return h.Input != nil }) {
 		if err := c.quoteHistory(); err != nil {
 			return host.Started{}, err
@@ -86,9 +101,11 @@ func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
 	if err != nil {
 		return host.Started{}, err
 	}
-	started, err := x.config.Host.Send(x.ctx, x.caller, id, c.input)
+	// If a hang-up ended the wait, the turn could start with nobody to stop it.
+	ctx := context.WithoutCancel(x.ctx)
+	started, err := x.config.Host.Send(ctx, x.caller, id, c.input)
 	if err != nil && isNew {
-		_ = s.Delete(context.WithoutCancel(x.ctx)) // there may be nothing to delete
+		_ = s.Delete(ctx) // there may be nothing to delete
 	}
 	return started, err
 }

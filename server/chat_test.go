@@ -44,13 +44,17 @@ func (f *feed) chatText() (text, last string) {
 	return text, last
 }
 
-func TestTheOfficialOpenAIClient(t *testing.T) {
-	t.Parallel()
+func nodeWithOpenAI(t *testing.T) string {
 	node := testenv.Program(t, "node")
 	if exec.Command(node, "-e", `require.resolve("openai")`).Run() != nil {
 		testenv.Skip(t, "the npm package openai, of testdata/package.json, is not on NODE_PATH")
 	}
-	b := newBed(t)
+	return node
+}
+
+func TestTheOfficialOpenAIClient(t *testing.T) {
+	t.Parallel()
+	node, b := nodeWithOpenAI(t), newBed(t)
 	out, err := exec.CommandContext(t.Context(), node, "testdata/openai.cjs", b.url+"/v1", "a.u", pngData(t)).CombinedOutput()
 	if err != nil || !strings.HasSuffix(string(out), "passed\n") {
 		t.Fatalf("%v\n%s", err, out)

@@ -78,6 +78,9 @@ func (x *exchange) fail(err error) {
 	r, header := x.classify(err), x.w.Header()
 	if r.retryAfter > 0 {
 		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(r.retryAfter.Seconds()))))
+		if x.r.Header.Get(retryHeader) != "" {
+			x.retries.refuse(x.caller)
+		}
 	} else if x.kind == openAI {
 		// OpenAI's clients repeat a 409, 429 or 5xx unless told not to, and tools may have run.
 		header.Set("X-Should-Retry", "false")

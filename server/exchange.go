@@ -22,6 +22,7 @@ type exchange struct {
 	kind   routeKind
 	caller belay.Caller
 	body   []byte
+	key    string // the idempotency key
 }
 
 func (x *exchange) id() string { return x.r.PathValue("id") }

@@ -81,6 +81,7 @@ paths:
     post:
       operationId: fork
       summary: Copy a session. The copy runs no pending call, and inherits no approval.
+      parameters: [&key {$ref: "#/components/parameters/key"}]
       requestBody:
         content:
           application/json:
@@ -98,11 +99,7 @@ paths:
     post:
       operationId: send
       summary: Start a turn, and make the session if it is new
-      parameters:
-        - name: Idempotency-Key
-          in: header
-          description: A request with the key of an earlier turn of the session starts no second one.
-          schema: {type: string, maxLength: 256}
+      parameters: [*key]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Input"}}}
@@ -116,6 +113,7 @@ paths:
     post:
       operationId: resume
       summary: Go on with the last turn after an interrupt or a failure
+      parameters: [*key]
       responses:
         "202": {description: The turn goes on., content: *started}
         default: *error
@@ -133,6 +131,7 @@ paths:
     post:
       operationId: steer
       summary: Queue a message for the turn in progress
+      parameters: [*key]
       requestBody:
         required: true
         content:
@@ -195,6 +194,7 @@ paths:
     post:
       operationId: settle
       summary: Approve or deny a call, once. The run then goes on.
+      parameters: [*key]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
@@ -314,6 +314,11 @@ components:
     token: {type: http, scheme: bearer}
   parameters:
     id: {name: id, in: path, required: true, description: One line of at most 256 bytes., schema: *string}
+    key:
+      name: Idempotency-Key
+      in: header
+      description: A request that is repeated under its key happens once, and is answered as the first was.
+      schema: {type: string, maxLength: 256}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     cursor: {name: cursor, in: query, description: The next of the page before., schema: *string}
   responses:

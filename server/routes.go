@@ -115,6 +115,10 @@ func (x *exchange) admit() (err error) {
 	}
 	// The body comes first: while it arrives, an id can pass to another user.
 	if x.r.Method == http.MethodPost {
+		x.key = x.r.Header.Get(keyHeader)
+		if !isLine(x.key) {
+			return invalid("%s must be one line of UTF-8 text", keyHeader)
+		}
 		if x.body, err = x.readBody(); err != nil {
 			return err
 		}

@@ -73,6 +73,7 @@ type Handler struct {
 	rates    rates
 	streams  streams
 	creating sessionLocks
+	retries  retries
 
 	// heartbeat is the time between a stream's checks of its caller and its client.
 	heartbeat time.Duration

@@ -1,9 +1,11 @@
 package server
 
 import (
-	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -84,18 +86,57 @@ func (x *exchange) fork() error {
 	if err := x.decode(fields{{"id", &id}}); err != nil {
 		return err
 	}
-	id = cmp.Or(id, strings.ToLower(rand.Text()[:12]))
-	_, release, err := x.reserve(id)
+	switch {
+	case id != "":
+	case x.key != "":
+		id = fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", x.caller.User, x.id(), x.key)))
+	default:
+		id = strings.ToLower(rand.Text()[:12])
+	}
+	isNew, release, err := x.reserve(id)
 	if err != nil {
 		return err
 	}
 	defer release()
+	repeated := false
+	if !isNew && x.key != "" {
+		if repeated, err = x.isFork(id, x.id()); err != nil {
+			return err
+		}
+	}
 	s, err := x.session(x.id())
-	if err == nil {
-		s, err = s.Fork(x.ctx, id)
+	if err == nil && !repeated {
+		_, err = s.Fork(x.ctx, id)
 	}
 	if err != nil {
 		return err
 	}
-	return x.replyInfo(http.StatusCreated, s.ID())
+	return x.replyInfo(http.StatusCreated, id)
+}
+
+func (x *exchange) isFork(id, source string) (bool, error) {
+	e, err := x.lastEvent(id, func(e belay.Event) bool { return e.Type == belay.EventForked })
+	if e == nil {
+		return false, err
+	}
+	var point struct{ From string }
+	err = json.Unmarshal(e.Data, &point)
+	return point.From == source, err
+}
+
+// lastEvent returns nil if none of a session's events matches.
+func (x *exchange) lastEvent(id string, matches func(belay.Event) bool) (last *belay.Event, _ error) {
+	s, err := x.session(id)
+	if err != nil {
+		return nil, err
+	}
+	for e, err := range s.Events(x.ctx, 0) {
+		if err != nil {
+			return nil, err
+		}
+		if matches(e) {
+			last = &e
+		}
+	}
+	return last, nil
 }

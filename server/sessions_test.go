@@ -60,6 +60,51 @@ func TestAKeyStartsOneTurn(t *testing.T) {
 	}
 }
 
+func TestAWriteRepeatedUnderItsKeyHappensOnce(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	c := b.as("a.u")
+	count := func(kind belay.EventType) (n int) {
+		for _, e := range all[belay.Event](c, "/v1/sessions/s/events?after=0") {
+			if e.Type == kind {
+				n++
+			}
+		}
+		return n
+	}
+	twice := func(key, route, body string, status int) {
+		t.Helper()
+		for range 2 {
+			c.with(keyHeader, key).expect("POST /v1/sessions/s/"+route, body, status)
+		}
+	}
+	call := c.run("s", "call deploy").Waiting[0].CallID
+	twice("steer", "steer", `{"text":"fail provider_quota_exhausted"}`, http.StatusNoContent)
+	c.with(keyHeader, "steer").expect("POST /v1/sessions/s/steer", `{"text":"other"}`, http.StatusConflict, "key_reused")
+
+	after := get[belay.SessionInfo](c, "/v1/sessions/s").Events
+	twice("yes", "approvals", fmt.Sprintf(`{"call_id":%q,"approved":true}`, call), http.StatusNoContent)
+	twice("no", "approvals", fmt.Sprintf(`{"call_id":%q,"approved":false}`, call), http.StatusConflict)
+	c.outcome("s", after)
+
+	// The turn fails each time, so without its key each resume would start a run.
+	after = get[belay.SessionInfo](c, "/v1/sessions/s").Events
+	for range 2 {
+		c.with(keyHeader, "resume").expect("POST /v1/sessions/s/resume", "", http.StatusAccepted)
+		c.outcome("s", after)
+	}
+	if steers, runs := count(belay.EventSteered), count(belay.EventRunStarted); steers != 1 || runs != 3 {
+		t.Errorf("%d steers and %d runs", steers, runs)
+	}
+
+	twice("fork", "fork", "", http.StatusCreated)
+	twice("named", "fork", `{"id":"copy"}`, http.StatusCreated)
+	twice("itself", "fork", `{"id":"s"}`, http.StatusBadRequest)
+	if ids := c.listed(""); len(ids) != 3 {
+		t.Errorf("the sessions are %q", ids)
+	}
+}
+
 func TestAnApprovalIsSettledOnceByItsCaller(t *testing.T) {
 	t.Parallel()
 	b := newBed(t)

@@ -48,10 +48,7 @@ func (x *exchange) send() error {
 	if err != nil {
 		return err
 	}
-	in.Key = x.r.Header.Get(keyHeader)
-	if !isLine(in.Key) {
-		return invalid("%s must be one line of UTF-8 text", keyHeader)
-	}
+	in.Key = x.key
 	_, release, err := x.reserve(x.id())
 	if err != nil {
 		return err
@@ -62,7 +59,7 @@ func (x *exchange) send() error {
 }
 
 func (x *exchange) resume() error {
-	return x.accepted(x.config.Host.Resume(x.ctx, x.caller, x.id()))
+	return x.accepted(x.config.Host.Resume(x.ctx, x.caller, x.id(), belay.WithKey(x.key)))
 }
 
 func (x *exchange) accepted(s host.Started, err error) error {
@@ -85,5 +82,5 @@ func (x *exchange) steer() error {
 	if err != nil {
 		return err
 	}
-	return x.done(s.Steer(x.ctx, string(text)))
+	return x.done(s.Steer(x.ctx, string(text), belay.WithKey(x.key)))
 }

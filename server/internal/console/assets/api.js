@@ -52,7 +52,7 @@ export const session = (id, signal) => get(at(id), signal);
 export const remove = (id) => request(at(id), { method: "DELETE" });
 export const fork = async (id) => (await post(`${at(id)}/fork`)).json();
 export const send = (id, input, key) => post(`${at(id)}/turns`, input, { "Idempotency-Key": key });
-export const steer = (id, text) => post(`${at(id)}/steer`, { text });
+export const steer = (id, text, key) => post(`${at(id)}/steer`, { text }, { "Idempotency-Key": key });
 export const interrupt = (id) => post(`${at(id)}/interrupt`);
 export const resume = (id) => post(`${at(id)}/resume`);
 export const settle = (id, decision) => post(`${at(id)}/approvals`, decision);

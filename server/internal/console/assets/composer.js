@@ -61,7 +61,7 @@ export function composer(id, signal, onSent) {
     if (steering) {
       if (files.length > 0) throw new Error("Steering takes text only. Remove the attachments, or send them once the turn has ended.");
       try {
-        return await api.steer(target, text);
+        return await api.steer(target, text, key);
       } catch (error) {
         if (error.code !== "idle") throw error; // the turn has just ended, so this starts the next
       }
@@ -75,7 +75,8 @@ export function composer(id, signal, onSent) {
     const sent = { ...draft };
     draft.sending = true;
     await attempt(async () => {
-      await deliver(sent);
+      // A key that is in use is this draft's, which arrived as a prompt and is now sent as a steer, or the reverse.
+      await deliver(sent).catch((error) => error.code === "key_reused" || Promise.reject(error));
       // Whatever was typed meanwhile stays.
       edit({ text: draft.text.startsWith(sent.text) ? draft.text.slice(sent.text.length) : draft.text, files: draft.files.filter((file) => !sent.files.includes(file)) });
       if (!id) {
