@@ -31,7 +31,8 @@ type Config struct {
 	Fallbacks    []Model
 	Instructions string
 	Tools        []*Tool
-	// Checks are tools that a [Check] can name, beside Tools. No model is told of them.
+	// Checks are tools that a [Check] can name, beside Tools. No model is told of them,
+	// and every role has them.
 	Checks []*Tool
 	// Disabled names tools that are not offered for now.
 	Disabled []string
@@ -122,30 +123,30 @@ type shared struct {
 	schemas schema.Cache
 }
 
-func (sh *shared) newAgent(e *revision) *Agent {
-	a := &Agent{shared: sh, identity: e.identity()}
-	a.revision.Store(e)
+func (sh *shared) newAgent(rev *revision) *Agent {
+	a := &Agent{shared: sh, identity: rev.identity()}
+	a.revision.Store(rev)
 	return a
 }
 
 // New checks a configuration and returns its agent.
 func New(c Config) (*Agent, error) {
 	sh := new(shared)
-	e, err := sh.newRevision(c, nil)
+	rev, err := sh.newRevision(c, nil)
 	if err != nil {
 		return nil, err
 	}
-	return sh.newAgent(e), nil
+	return sh.newAgent(rev), nil
 }
 
 // With returns another agent, whose configuration is a changed copy of this
 // one's. The two share their subscribers and their models' circuit breakers.
 func (a *Agent) With(change func(*Config)) (*Agent, error) {
-	e, err := a.changed(change)
+	rev, err := a.changed(change)
 	if err != nil {
 		return nil, err
 	}
-	return a.newAgent(e), nil
+	return a.newAgent(rev), nil
 }
 
 // Update changes the agent's configuration, except for its name and its store, and tells
@@ -154,15 +155,15 @@ func (a *Agent) Update(change func(*Config)) error {
 	a.updating.Lock()
 	defer a.updating.Unlock()
 	store := a.config().Store
-	e, err := a.changed(func(c *Config) {
+	rev, err := a.changed(func(c *Config) {
 		change(c)
 		c.Name, c.Store = a.identity.Name, store
 	})
 	if err != nil {
 		return err
 	}
-	a.revision.Store(e)
-	a.publish(dataEvent(EventAgentUpdated, e.profiles[""].setup))
+	a.revision.Store(rev)
+	a.publish(dataEvent(EventAgentUpdated, rev.profiles[""].setup))
 	return nil
 }
 
@@ -177,7 +178,7 @@ func (a *Agent) config() *Config { return &a.revision.Load().config }
 
 func (c *Config) models() []Model { return append([]Model{c.Model}, c.Fallbacks...) }
 
-func (c *Config) check() error {
+func (c *Config) validate() error {
 	b := c.Budget
 	switch {
 	case min(c.MaxRounds, c.MaxAttempts, c.MaxParallel, c.MaxMessages, b.Tokens) < 0 || !(b.Cost >= 0) || min(b.Time, c.ApprovalTimeout) < 0:
@@ -262,39 +263,39 @@ func (a *Agent) Config() Config { return a.revision.Load().given.clone() }
 
 // newRevision keeps the breakers of those earlier models that c still has.
 func (sh *shared) newRevision(c Config, earlier []*candidate) (*revision, error) {
-	if err := c.check(); err != nil {
+	if err := c.validate(); err != nil {
 		return nil, fmt.Errorf("belay: %w", err)
 	}
 	c = c.clone()
 	if c.Store == nil {
 		c.Store = NewMemoryStore()
 	}
-	e := &revision{given: c, profiles: map[string]*profile{}}
+	rev := &revision{given: c, profiles: map[string]*profile{}}
 	c.MaxRounds = cmp.Or(c.MaxRounds, 100)
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, 5)
 	c.MaxParallel = cmp.Or(c.MaxParallel, 8)
 	c.MaxResultBytes = cmp.Or(c.MaxResultBytes, 32<<10)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	e.config = c
+	rev.config = c
 	for _, m := range c.models() {
 		same := func(old *candidate) bool { return reflect.ValueOf(m).Comparable() && old.Model == m }
 		if i := slices.IndexFunc(earlier, same); i >= 0 {
-			e.models = append(e.models, earlier[i])
+			rev.models = append(rev.models, earlier[i])
 		} else if m != nil {
-			e.models = append(e.models, &candidate{Model: m})
+			rev.models = append(rev.models, &candidate{Model: m})
 		}
 	}
 
 	roles := map[string]Offer{"": {Tools: c.Tools}}
 	maps.Copy(roles, c.Roles)
 	for role, offer := range roles {
-		p, err := sh.newProfile(e, offer, roles)
+		p, err := sh.newProfile(rev, offer, roles)
 		if err != nil {
 			return nil, fmt.Errorf("belay: %w", err)
 		}
-		e.profiles[role] = p
+		rev.profiles[role] = p
 	}
-	return e, nil
+	return rev, nil
 }
 
 // join applies a role's offer to the configuration.
@@ -308,10 +309,12 @@ func (c Config) join(o Offer) Config {
 	return c
 }
 
-func (sh *shared) newProfile(e *revision, offer Offer, all map[string]Offer) (*profile, error) {
-	c := e.config.join(offer)
-	enabled := slices.DeleteFunc(slices.Clone(c.Tools), func(t *Tool) bool { return t != nil && slices.Contains(c.Disabled, t.Name) })
-	tools, err := newToolset(enabled, c.Checks, c.MaxResultBytes > 0, &sh.schemas)
+func (sh *shared) newProfile(rev *revision, offer Offer, all map[string]Offer) (*profile, error) {
+	c := rev.config.join(offer)
+	enabled := func(tools []*Tool) []*Tool {
+		return slices.DeleteFunc(slices.Clone(tools), func(t *Tool) bool { return t != nil && slices.Contains(c.Disabled, t.Name) })
+	}
+	tools, err := newToolset(enabled(c.Tools), enabled(c.Checks), c.MaxResultBytes > 0, &sh.schemas)
 	if err != nil {
 		return nil, err
 	}
@@ -320,21 +323,21 @@ func (sh *shared) newProfile(e *revision, offer Offer, all map[string]Offer) (*p
 	}
 	tools.withhold(c.Tools, Result{Code: CodeToolUnavailable, Text: "That tool is disabled at present."})
 
-	p := &profile{config: c, models: e.models, tools: tools, overhead: len(c.Instructions) + tools.bytes}
+	p := &profile{config: c, models: rev.models, tools: tools, overhead: len(c.Instructions) + tools.bytes}
 	if c.Model != nil {
 		p.setup = tools.describe(c.Model.Info(), c.Instructions)
 	}
-	if e.config.Roles != nil {
-		p.agent = sh.newAgent(&revision{given: e.given.join(offer), config: c, models: e.models, profiles: map[string]*profile{"": p}})
+	if rev.config.Roles != nil {
+		p.agent = sh.newAgent(&revision{given: rev.given.join(offer), config: c, models: rev.models, profiles: map[string]*profile{"": p}})
 	}
 	return p, nil
 }
 
-func (e *revision) profileFor(role string) (*profile, error) {
-	if e.config.Roles == nil {
+func (rev *revision) profileFor(role string) (*profile, error) {
+	if rev.config.Roles == nil {
 		role = ""
 	}
-	if p := e.profiles[role]; p != nil {
+	if p := rev.profiles[role]; p != nil {
 		return p, nil
 	}
 	return nil, invalidInput("the agent has no role named %q: add it to Config.Roles", role)
@@ -346,19 +349,19 @@ type identity struct {
 	Digest string `json:"digest,omitempty"`
 }
 
-func (e *revision) identity() identity {
-	parts := []string{e.config.Instructions}
-	tools := e.config.Tools
-	for _, role := range slices.Sorted(maps.Keys(e.config.Roles)) {
-		parts = append(parts, role, e.config.Roles[role].Instructions)
-		tools = slices.Concat(tools, e.config.Roles[role].Tools)
+func (rev *revision) identity() identity {
+	parts := []string{rev.config.Instructions}
+	tools := rev.config.Tools
+	for _, role := range slices.Sorted(maps.Keys(rev.config.Roles)) {
+		parts = append(parts, role, rev.config.Roles[role].Instructions)
+		tools = slices.Concat(tools, rev.config.Roles[role].Tools)
 	}
 	var names []string
 	for _, t := range tools {
 		names = append(names, t.Name)
 	}
 	slices.Sort(names)
-	return identity{e.config.Name, digest(append(parts, names...)...)[:16]}
+	return identity{rev.config.Name, digest(append(parts, names...)...)[:16]}
 }
 
 func (id identity) namedOtherThan(other identity) bool {

@@ -134,7 +134,8 @@ func CallFrom(ctx context.Context) Call {
 // share a connection or a warm process this way. As with [context.WithValue], the key
 // should be of an unexported type.
 //
-// A child has its own values, and so has a resumed turn: see [Call.Emitted] for state that lasts.
+// A child has its own values, and so have a resumed turn and each [Check], before which all
+// are closed: see [Call.Emitted] for state that lasts.
 func RunValue[T any](ctx context.Context, key any, open func() (T, error)) (T, error) {
 	return scope.Value(ctx, key, open)
 }

@@ -35,6 +35,7 @@ func TestAFailedCheckGoesBackToTheModel(t *testing.T) {
 	equal(t, "runs", *runs, 2)
 	// The model has a round again, and cannot call the check itself.
 	equal(t, "codes", tr.codes(), []belay.Code{belay.CodeOK, belay.CodeNonZeroExit, belay.CodeUnknownTool, belay.CodeOK})
+	equal(t, "failures that a passed check leaves", len(tr.outcome().Unrecovered), 0)
 	equal(t, "outcomes", len(r.stored().of(belay.EventRunFinished)), 1)
 	contains(t, retell(r.lastRequest()), "exit code 1", "> FAIL: TestSum\n> want 3")
 	lacks(t, retell(r.lastRequest()), "PASS")
@@ -114,4 +115,35 @@ func TestRequireFinalSendsWordsBack(t *testing.T) {
 	r := newRig(t, tools(finish), replay.Say("I am done"), calls("finish"))
 	r.succeeds(collect(r.session.Send(t.Context(), belay.Input{Text: "Go", RequireFinal: true})), "the end")
 	contains(t, retell(r.lastRequest()), "call finish")
+}
+
+func TestACheckSeesNothingThatTheModelsCallsLeftOpen(t *testing.T) {
+	type key struct{}
+	var opened []*connection
+	stillOpen := func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
+		for _, c := range opened {
+			equal(t, "an earlier value is closed", c.closed, true)
+		}
+		_, err := belay.RunValue(ctx, key{}, func() (*connection, error) {
+			opened = append(opened, new(connection))
+			return opened[len(opened)-1], nil
+		})
+		return belay.Result{Code: belay.CodeNonZeroExit}, err
+	}
+	r := newRig(t, tools(rawTool("serve", stillOpen), rawTool("tests", stillOpen)), calls("serve"), done, calls("serve"), done)
+	r.fails(r.sendChecked(belay.Check{Tool: "tests", Tries: 2}), belay.ToolExecutionFailed, "tests {}")
+	equal(t, "values", len(opened), 4)
+}
+
+func TestALaterTurnKnowsWhyTheLastCheckFailed(t *testing.T) {
+	tests, _ := suite(1)
+	r := newRig(t, tools(tests), replay.Say("fixed"), done)
+	r.fails(r.sendChecked(belay.Check{Tool: "tests", Tries: 1}), belay.ToolExecutionFailed, "exit code 1")
+
+	lacking := r.restart(func(c *belay.Config) { c.Tools = nil })
+	if _, err := belay.Finish(lacking.session.Resume(t.Context())); !errors.Is(err, belay.InputInvalid) {
+		t.Errorf("a resume by an agent that lacks the check: %v", err)
+	}
+	r.succeeds(r.send("Why?"), "done")
+	contains(t, retell(r.lastRequest()), "> FAIL: TestSum")
 }

@@ -184,7 +184,7 @@ func (t textHooks) input(in *Input) (sum string, _ error) {
 			sum = in.digest()
 		}
 	}
-	return sum, in.check()
+	return sum, in.validate()
 }
 
 // history returns the text to store for a message that is no new prompt or reply.

@@ -145,6 +145,23 @@ func (r *run) driveClaimed(ctx context.Context) error {
 	return r.loop(r.beginTrace(r.enter(ctx, Call{})))
 }
 
+// claim takes the session for a run, and decides how the run begins.
+func (r *run) claim(ctx context.Context) (*journal, plan, error) {
+	if r.runner != nil {
+		return r.claimDetached(ctx)
+	}
+	log, err := r.session.claim(ctx, r.session.forced)
+	if err != nil {
+		return nil, plan{}, err
+	}
+	p, err := log.state.plan(r.request, time.Now())
+	if err != nil {
+		log.close()
+		return nil, plan{}, r.session.wrap(err)
+	}
+	return log, p, nil
+}
+
 // digestAfterHooks gives the request the digest that it would be stored with, and reports
 // whether that is another. It is if a hook takes something out of the input.
 func (r *run) digestAfterHooks(ctx context.Context) bool {
@@ -173,6 +190,8 @@ func (r *run) loop(ctx context.Context) error {
 			err = r.callModel(ctx)
 		case doCallTools:
 			err = r.callTools(ctx)
+		case doCheck:
+			err = r.runCheck(ctx)
 		case doSummarise:
 			err = r.summarise(ctx, next.entries, next.room)
 		case doSleep:
@@ -247,10 +266,24 @@ func (r *run) callModel(ctx context.Context) error {
 	})
 }
 
+// runCheck shares no [RunValue] with the model's calls, so that the check neither passes
+// nor fails on what they left behind, such as a background job or a temporary file.
+func (r *run) runCheck(ctx context.Context) error {
+	r.logCleanup(scope.Reset(ctx))
+	defer func() { r.logCleanup(scope.Reset(ctx)) }()
+	return r.callTools(ctx)
+}
+
+func (r *run) logCleanup(err error) {
+	if err != nil {
+		r.logger.Warn("belay: cleaning up after a run", "session", r.session.key.ID, "error", err)
+	}
+}
+
 // finish stores a run's last events, unless another process has just appended
 // something that could make them wrong, such as an approval. The loop then decides again.
 func (r *run) finish(events []Event) (finished bool, _ error) {
-	if r.compact { // which is no run of a turn, so only Trace hears of its end
+	if r.compact { // A compaction is not a turn, so its end is not stored.
 		r.post(r.finishedEvent(&Outcome{Status: RunSuccess}))
 		return true, nil
 	}
@@ -298,9 +331,7 @@ func (r *run) scope(ctx context.Context) (_ context.Context, release func()) {
 	ctx, cancel := r.config.Budget.limitTime(ctx)
 	ctx, closeValues := scope.Begin(ctx, r.parent != nil)
 	return ctx, func() {
-		if err := closeValues(); err != nil {
-			r.logger.Warn("belay: cleaning up after a run", "session", r.session.key.ID, "error", err)
-		}
+		r.logCleanup(closeValues())
 		cancel()
 		r.watcher.close()
 		r.stop(nil)
@@ -406,6 +437,12 @@ func (r *run) resumeTurn() error {
 	}
 	if start.Check, err = r.tools.validateCheck(r.start.Check); err != nil {
 		return err
+	}
+	if start.Check == nil && !t.stopAsked {
+		// The turn's own check may name a tool that this agent lacks. Find that out before the work.
+		if _, err := r.tools.validateCheck(t.start.Check); err != nil {
+			return err
+		}
 	}
 	var closing []Event
 	if start.Check != nil && r.state.round.kind == checkRound {

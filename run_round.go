@@ -59,6 +59,14 @@ func (c *callState) waited() time.Duration {
 	return 0
 }
 
+// subject returns the command that the call ran, or else its tool and arguments.
+func (c *callState) subject() string {
+	if c.intent != nil && c.intent.Access.Command != "" {
+		return c.intent.Access.Command
+	}
+	return c.Name + " " + string(c.Args)
+}
+
 // describe says in a few words how the call ended.
 func (c *callState) describe() string {
 	p := c.result.Process
@@ -207,6 +215,13 @@ func (f *failures) observe(c *callState) {
 	}
 	for i, earlier := range *f {
 		(*f)[i].recovered = earlier.recovered || recovers(c, earlier.call)
+	}
+}
+
+// recoverAll follows a check that has passed, which shows that the work is done in spite of them.
+func (f failures) recoverAll() {
+	for i := range f {
+		f[i].recovered = true
 	}
 }
 

@@ -73,7 +73,7 @@ type turn struct {
 	attempt  attemptState
 	// checked is the check of the present answer, once it has a result.
 	checked      *callState
-	failedChecks int
+	failedChecks []*callState
 	// unsummarised counts the messages that a compaction in progress has yet to take.
 	unsummarised int
 }
@@ -130,6 +130,7 @@ const (
 	doAppend      action = "append"
 	doCallModel   action = "call the model"
 	doCallTools   action = "call tools"
+	doCheck       action = "check"
 	doSummarise   action = "summarise"
 	doSleep       action = "sleep"
 	doReconfigure action = "reconfigure"
@@ -155,18 +156,23 @@ const maxStalledResumes = 10
 // next decides what a run does now. The cases are in order of precedence.
 func (s *state) next(c conditions) step {
 	t, open := &s.turn, s.round.open()
-	// The gate has just seen the open calls, and nobody has settled one since.
-	gated := open && c.previous.action == doCallTools && c.previous.decisions == s.round.decisions
+	// Open calls go through the gate once in each run, and again after each decision.
+	justGated := open && (c.previous.action == doCallTools || c.previous.action == doCheck) && c.previous.decisions == s.round.decisions
 	switch {
 	case c.compactOnly:
 		return s.nextToCompact(c)
+	case t.checked != nil && t.checked.ran() && t.checked.result.Code != CodeOK:
+		return noticeStep(noticeCheck, checkNotice(t.checked))
+	case t.start.Check != nil && len(t.failedChecks) >= cmp.Or(t.start.Check.Tries, defaultCheckTries):
+		last := t.failedChecks[len(t.failedChecks)-1]
+		return failStep(errorf(ToolExecutionFailed, "the check has not passed (tries: %d): %s: %s", len(t.failedChecks), clip.Line(last.subject(), 300), last.describe()))
 	case !open && len(t.steering) > 0:
 		return appendStep(Event{Type: EventMessage, Message: &Message{Role: RoleUser, Text: t.steering[0]}})
 	case !open && t.answer != nil:
 		return s.nextAfterAnswer(c)
 	case c.stopped != nil:
 		return failStep(c.stopped)
-	case gated && len(s.round.waiting(c.now)) > 0:
+	case justGated && len(s.round.waiting(c.now)) > 0:
 		outcome := t.outcome(nil)
 		outcome.Status, outcome.Waiting = RunWaiting, s.round.waiting(c.now)
 		return finishStep(outcome)
@@ -175,6 +181,8 @@ func (s *state) next(c conditions) step {
 	case t.stalledResumes > maxStalledResumes:
 		return failStep(errorf(RuntimeUnknown,
 			"the turn was taken up %d times and got no further: find the cause in the service's log, and then resume it", maxStalledResumes))
+	case open && s.round.kind == checkRound:
+		return step{action: doCheck, decisions: s.round.decisions}
 	case open:
 		return step{action: doCallTools, decisions: s.round.decisions}
 	case c.updated:
@@ -272,25 +280,21 @@ func (t *turn) repairAnswer(misfit error, maxTries int) step {
 	return noticeStep(noticeSchema, "Your answer was not accepted: "+reason+". Answer again with JSON alone that fits the schema.")
 }
 
-// nextToCheck handles an answer whose check has not passed.
+// nextToCheck handles an answer whose check has not run.
 func (s *state) nextToCheck(c conditions) step {
-	t, check := &s.turn, s.turn.start.Check
+	t := &s.turn
 	switch {
-	case t.checked == nil && c.stopped != nil:
-		return failStep(c.stopped)
-	case t.checked == nil:
-		id := fmt.Sprint("check_", s.seq+1)
-		for s.callIDs[id] {
-			id += "_"
-		}
-		return appendStep(callEvent(ToolCall{id, check.Tool, check.Args}, true))
-	case !t.checked.ran(): // which is nothing that the model could fix
+	case t.checked != nil: // it was refused, which is nothing that the model could fix
 		result := t.checked.result
 		return failStep(errorf(ToolExecutionFailed, "the check could not run (%s): %s", result.Code, clip.Line(result.Text, 1000)))
-	case t.failedChecks >= cmp.Or(check.Tries, defaultCheckTries):
-		return failStep(errorf(ToolExecutionFailed, "the check has not passed (tries: %d): %s", t.failedChecks, t.checked.describe()))
+	case c.stopped != nil:
+		return failStep(c.stopped)
 	}
-	return noticeStep(noticeCheck, checkNotice(t.checked))
+	id := fmt.Sprint("check_", s.seq+1)
+	for s.callIDs[id] {
+		id += "_"
+	}
+	return appendStep(callEvent(ToolCall{id, t.start.Check.Tool, t.start.Check.Args}, true))
 }
 
 // nextToCompact summarises everything but the last answer, and then finishes.
@@ -320,7 +324,7 @@ func (s *state) plan(req request, now time.Time) (plan, error) {
 	if s.seq == 0 && (start.Resumed || req.compact) {
 		return plan{}, ErrNotFound
 	}
-	last, earlier := s.record(now), s.withKey(start.Key, now)
+	last, earlier := s.describeTurn(now), s.withKey(start.Key, now)
 	switch {
 	case earlier != nil && earlier.digest != start.Digest:
 		return plan{}, keyMismatch(start.Key)
@@ -332,7 +336,7 @@ func (s *state) plan(req request, now time.Time) (plan, error) {
 		return plan{}, nil
 	}
 
-	// What is left goes on with the last turn, if that needs it.
+	// The request is a resume, or the last turn's own input again. It runs only if that turn needs it.
 	var needed bool
 	succeeded := last.Status == RunSuccess
 	switch {
@@ -416,10 +420,10 @@ func (s *state) fold(e Event) error {
 	case EventRunFinished:
 		t.end, t.settled, t.stopAsked, t.attempt.streak = new(e), false, false, 0
 		if t.start.Key != "" {
-			s.keyed[t.start.Key] = s.record(e.Time)
+			s.keyed[t.start.Key] = s.describeTurn(e.Time)
 		}
 		if t.resume.Key != "" {
-			s.keyed[t.resume.Key] = s.record(e.Time)
+			s.keyed[t.resume.Key] = s.describeTurn(e.Time)
 			s.keyed[t.resume.Key].digest = t.resume.Digest
 		}
 	case EventForked:
@@ -464,14 +468,14 @@ func (s *state) startRun(e Event, start runStart) {
 	t.attempt.streak = 0 // each run has all of its attempts
 	// Whoever resumes a turn that has failed wants it tried afresh.
 	if t.end != nil && t.end.Outcome.Status == RunFailed {
-		t.guard, t.attempt.overflows, t.failedChecks = guard{}, 0, 0
+		t.guard, t.attempt.overflows, t.failedChecks = guard{}, 0, nil
 		delete(t.notices, noticeLoop)
 		delete(t.notices, noticeSchema)
 		delete(t.notices, noticeFinal)
 		delete(t.notices, noticeTextCall)
 	}
 	if start.Check != nil {
-		t.start.Check, t.checked, t.failedChecks = start.Check, nil, 0
+		t.start.Check, t.checked, t.failedChecks = start.Check, nil, nil
 	}
 	if t.checked != nil && !t.checked.ran() {
 		t.checked = nil
@@ -490,11 +494,11 @@ func (s *state) replaceTurn(next turn, now time.Time) {
 	if t.unfinished() {
 		t.end = new(t.abandon("a later turn took its place"))
 		if t.start.Key != "" {
-			s.keyed[t.start.Key] = s.record(now)
+			s.keyed[t.start.Key] = s.describeTurn(now)
 		}
 	}
 	if next.id == "" && t.id != "" {
-		s.previous = *s.record(now)
+		s.previous = *s.describeTurn(now)
 	}
 	for _, text := range t.steering {
 		s.history.add(Message{Role: RoleUser, Text: text}, plainEntry)
@@ -602,10 +606,9 @@ func (s *state) addResult(e Event) error {
 	case checkRound:
 		t.checked = c
 		if result.Code == CodeOK {
-			t.failures.observe(c)
-		}
-		if c.ran() && result.Code != CodeOK {
-			t.failedChecks++
+			t.failures.recoverAll()
+		} else if c.ran() {
+			t.failedChecks = append(t.failedChecks, c)
 		}
 	case directRound:
 		t.failures.observe(c)

@@ -142,7 +142,10 @@ func TestNext(t *testing.T) {
 		{"a stop before the check", checked.then(said("done")), conditions{stopped: stop}, "fail control_interrupted"},
 		{"a check that passes", checked.then(check("k1", CodeOK)...), conditions{}, "finish success"},
 		{"a check that fails", failedOnce, conditions{}, "append notice check"},
-		{"the last check that fails", failedOnce.then(noticeEvent(noticeCheck, "")).then(check("k2", CodeNonZeroExit)...), conditions{}, "fail tool_execution_failed"},
+		{"the last check that fails", failedOnce.then(noticeEvent(noticeCheck, "")).then(check("k2", CodeNonZeroExit)...), conditions{}, "append notice check"},
+		{"no try left", failedOnce.then(noticeEvent(noticeCheck, "")).then(check("k2", CodeNonZeroExit)...).then(noticeEvent(noticeCheck, "")), conditions{}, "fail tool_execution_failed"},
+		{"a failed check comes before steering", failedOnce.then(steered), conditions{}, "append notice check"},
+		{"a check that is open", checked.then(said("done"), callEvent(read, true)), conditions{}, "check"},
 		{"a check that is blocked", checked.then(check("k1", CodePolicyBlocked)...), conditions{}, "fail tool_execution_failed"},
 
 		{"words for a final call", final.then(said("words")), conditions{}, "append notice final"},

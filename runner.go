@@ -31,6 +31,9 @@ type Runner struct {
 
 // Send starts a turn. While the last turn is due, it fails with [ErrBusy].
 func (rn Runner) Send(ctx context.Context, s *Session, in Input) (Turn, error) {
+	if rn.Queue && in.Stored != nil {
+		return Turn{}, invalidInput("another process runs this turn from its log, so the prompt must be stored as it is")
+	}
 	return rn.run(ctx, s, sendRequest(in))
 }
 
@@ -63,29 +66,12 @@ func (rn Runner) run(ctx context.Context, s *Session, req request) (Turn, error)
 	if r.existing != nil {
 		return r.existing.seenBy(s.agent), nil
 	}
-	return r.state.record(time.Now()).seenBy(s.agent), nil
+	return r.state.describeTurn(time.Now()).seenBy(s.agent), nil
 }
 
 // mayTake reports whether a runner may go on with a turn of owner's unasked.
 func (req request) mayTake(owner identity) bool {
 	return req.agent.owns(owner) || req.runner.Assigned && !req.agent.namedOtherThan(owner)
-}
-
-// claim takes the session for a run, and decides how the run begins.
-func (r *run) claim(ctx context.Context) (*journal, plan, error) {
-	if r.runner != nil {
-		return r.claimDetached(ctx)
-	}
-	log, err := r.session.claim(ctx, r.session.forced)
-	if err != nil {
-		return nil, plan{}, err
-	}
-	p, err := log.state.plan(r.request, time.Now())
-	if err != nil {
-		log.close()
-		return nil, plan{}, r.session.wrap(err)
-	}
-	return log, p, nil
 }
 
 // claimDetached needs no claim to find that there is nothing to do. It waits up to two
@@ -94,7 +80,7 @@ func (r *run) claim(ctx context.Context) (*journal, plan, error) {
 func (r *run) claimDetached(ctx context.Context) (*journal, plan, error) {
 	s, rn := r.session, r.runner
 	if r.start.Automatic && (rn.Queue || rn.Force) {
-		// Read first: a claim for nothing could fence a driver, by force or because its own has lapsed.
+		// Taking the claim fences its last holder, who may still be at work. So see first whether there is anything to do.
 		log, err := s.read(ctx)
 		if err != nil {
 			return nil, plan{}, err
@@ -135,7 +121,8 @@ func (r *run) claimDetached(ctx context.Context) (*journal, plan, error) {
 	}
 }
 
-// One step of a parent can be many of its children's, so those pause too.
+// A run pauses between two steps. A call that runs children can be one very long step,
+// so the children pause too, and then the call is cancelled and left open.
 
 // pauseSignal returns the channel that asks this run to pause, if it can. A child
 // can only if every call above it will be made again.

@@ -57,7 +57,7 @@ func (s *Session) As(caller Caller) *Session {
 	as.caller, as.key.Tenant = caller, caller.Tenant
 	as.caller.Metadata = maps.Clone(caller.Metadata)
 	if as.err == nil {
-		as.err = caller.check()
+		as.err = caller.validate()
 	}
 	return &as
 }
@@ -129,9 +129,11 @@ func (s *Session) LastTurn(ctx context.Context) (Turn, error) {
 		return Turn{}, err
 	}
 	if j.state.turn.id == "" {
-		return j.state.previous.seenBy(s.agent), nil
+		closed := j.state.previous.seenBy(s.agent)
+		closed.Closed, closed.Due = closed.ID != "", false
+		return closed, nil
 	}
-	return j.state.record(time.Now()).seenBy(s.agent), nil
+	return j.state.describeTurn(time.Now()).seenBy(s.agent), nil
 }
 
 // CallTool starts a turn in which the host calls one tool, with no model. The call
@@ -247,7 +249,7 @@ func checkLabel(what, label string) error {
 
 const maxMetadataSize = 1 << 20
 
-func (c Caller) check() error {
+func (c Caller) validate() error {
 	size := 0
 	for name, value := range c.Metadata {
 		size += len(name) + len(value)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -141,6 +142,9 @@ func newToolset(tools, checks []*Tool, paged bool, schemas *schema.Cache) (*tool
 		return nil, fmt.Errorf("in Checks: %w", err)
 	}
 	for _, t := range set.byName {
+		if set.checks[t.Name] != nil {
+			return nil, fmt.Errorf("tool %q is in both Tools and Checks: a check can name either, so keep one", t.Name)
+		}
 		set.bytes += len(t.Name) + len(t.Description) + len(t.Schema)
 		set.sorted = append(set.sorted, &t.Tool)
 	}
@@ -245,7 +249,8 @@ func (set *toolset) validateCheck(given *Check) (*Check, error) {
 	case check.Tries < 0:
 		return nil, invalidInput("the check's Tries is negative: leave it zero for the default")
 	case set.find(check.Tool, checkRound) == nil:
-		return nil, invalidInput("the check names the tool %q, which this caller does not have: add it to Config.Checks", clip.Chars(check.Tool, 100))
+		return nil, invalidInput("the check names the tool %q, which the agent does not have here. The tools are: %s",
+			clip.Chars(check.Tool, 100), cmp.Or(strings.Join(append(set.names(), slices.Sorted(maps.Keys(set.checks))...), ", "), "none"))
 	}
 	if refusal := set.validate(&Call{ToolCall: ToolCall{Name: check.Tool, Args: check.Args}}, checkRound); refusal != nil {
 		return nil, invalidInput("the check's arguments cannot be used: %s", refusal.Text)

@@ -97,6 +97,20 @@ func (h *Host) Agent(ctx context.Context, tenant string) (*belay.Agent, error) {
 	return t.agent, nil
 }
 
+// madeAgent returns a tenant's agent if that takes no wait, and else nil.
+func (h *Host) madeAgent(tenant string) *belay.Agent {
+	if h.config.ForTenant == nil {
+		return h.config.Agent
+	}
+	entry, _ := h.agents.Load(tenant)
+	t, _ := entry.(*tenantAgent)
+	if t == nil || !t.mu.TryLock() {
+		return nil
+	}
+	defer t.mu.Unlock()
+	return t.agent
+}
+
 // checkExpiry refuses an agent whose approvals would expire before a sweep looks at them.
 func (h *Host) checkExpiry(agent *belay.Agent) error {
 	own, swept := agent.Config().ApprovalTimeout, h.config.Agent.Config().ApprovalTimeout

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -84,21 +85,20 @@ func (h *Host) sweep(ctx context.Context, wasIdle map[belay.SessionKey]idleMark)
 	return idle, nil
 }
 
-// isDue reads whether a session has work, and if not, when to look again. It needs
+// isDue reads whether a session has work, and if not, when to look again. It makes
 // no tenant's agent, so that one that is slow to make holds up no other.
 func (h *Host) isDue(ctx context.Context, key belay.SessionKey) (due bool, until time.Time) {
-	turn, err := h.config.Agent.Session(key.ID).As(belay.Caller{Tenant: key.Tenant}).LastTurn(ctx)
+	agent := h.madeAgent(key.Tenant)
+	turn, err := cmp.Or(agent, h.config.Agent).Session(key.ID).As(belay.Caller{Tenant: key.Tenant}).LastTurn(ctx)
 	switch {
 	case err != nil:
 		h.report(key, err)
 		return false, time.Now()
 	case !turn.Detached:
 		return false, time.Time{}
-	case turn.Due && turn.Foreign && h.config.ForTenant == nil: // or the tenant's agent may own it
-		if h.config.Agent.Config().Name == "" {
-			h.logger.Warn("belay: a turn that is due is another agent's. If an earlier version of this one began it, resume it, and set Config.Name",
-				"tenant", key.Tenant, "session", key.ID)
-		}
+	case turn.Due && turn.Foreign && agent != nil:
+		h.logger.Warn("belay: a turn that is due is another agent's, and is left for that. If it is an earlier version of this one, give the two one name",
+			"tenant", key.Tenant, "session", key.ID, "owner", turn.Agent)
 		return false, time.Time{}
 	}
 	return turn.Due, turn.Expires

@@ -29,9 +29,6 @@ type request func(belay.Runner, context.Context, *belay.Session) (belay.Turn, er
 // nothing, even while that one runs. Other input gets [belay.ErrBusy] until the
 // last turn has ended. If ctx ends first, the turn may start all the same.
 func (h *Host) Send(ctx context.Context, caller belay.Caller, id string, in belay.Input) (Started, error) {
-	if in.Stored != nil && h.config.Schedule != nil {
-		return Started{}, &belay.Error{Code: belay.InputInvalid, Reason: "another process runs this turn from its log, so the prompt must be stored as it is"}
-	}
 	return h.start(ctx, caller, id, func(r belay.Runner, ctx context.Context, s *belay.Session) (belay.Turn, error) {
 		return r.Send(ctx, s, in)
 	})

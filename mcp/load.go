@@ -171,7 +171,8 @@ func gather(o, entries object, v *variables) (found bool, err error) {
 		default:
 			err = entries.add(key, o[key])
 		}
-		if found = true; err != nil {
+		found = true
+		if err != nil {
 			return true, err
 		}
 	}

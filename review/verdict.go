@@ -88,7 +88,8 @@ func (v *verdict) decide() {
 			objecting++
 		}
 	}
-	switch v.Quorum = len(v.Reports)/2 + 1; {
+	v.Quorum = len(v.Reports)/2 + 1
+	switch {
 	case usable < v.Quorum:
 		v.Outcome, v.Closed = degraded, false
 	case objecting >= v.Quorum:

@@ -74,7 +74,7 @@ func (w *workspace) shellTool() *belay.Tool {
 }
 
 func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (result belay.Result, _ error) {
-	if err := w.checkShell(in); err != nil {
+	if err := w.checkShell(ctx, in); err != nil {
 		return belay.Result{}, err
 	}
 	dir, err := w.forCall(ctx).workdir(ctx, cmp.Or(in.Workdir, "."))
@@ -123,7 +123,7 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	return result, nil
 }
 
-func (w *workspace) checkShell(in shellArgs) error {
+func (w *workspace) checkShell(ctx context.Context, in shellArgs) error {
 	switch {
 	case strings.TrimSpace(in.Command) == "":
 		return belay.CodeArgumentError.Errorf("The command is empty.")
@@ -131,6 +131,8 @@ func (w *workspace) checkShell(in shellArgs) error {
 		return belay.CodeArgumentError.Errorf("The command has %d bytes, and must stay under 128 KiB. Write it to a file, and run that.", len(in.Command))
 	case strings.ContainsRune(in.Command, 0):
 		return belay.CodeArgumentError.Errorf(`A command cannot hold a NUL byte. Use printf '\0'.`)
+	case in.Background && belay.CallFrom(ctx).Direct:
+		return belay.CodeArgumentError.Errorf("Here a job would end with the call that starts it. Run the command without background.")
 	case in.Background && len(in.Outputs) > 0:
 		return belay.CodeArgumentError.Errorf("A background job cannot have outputs. Declare them in a later command.")
 	case in.Background && w.requireOutputs:

@@ -15,7 +15,8 @@ import (
 const pollInterval = 2 * time.Millisecond
 
 // Wait locks a byte as soon as it is free. It polls, because a wait in the kernel
-// cannot be cancelled.
+// cannot be cancelled. The lock libraries take flock(2) locks on whole files, which neither
+// cover one byte nor exclude the fcntl locks that running copies of Belay hold.
 func Wait(ctx context.Context, f *os.File, offset int64) error {
 	for {
 		if locked, err := Try(f, offset); locked || err != nil {

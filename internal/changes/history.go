@@ -12,7 +12,7 @@ import (
 )
 
 // Follows in a caller's metadata marks a turn that goes on with the task of the
-// one before it. They are undone as one. Format 1 first stored a --check as such turns.
+// one before it. They are undone as one. The first release stored a --check as such turns.
 const Follows = "follows"
 
 // A history is what a session's log says of its spans.
@@ -93,7 +93,8 @@ func (h *history) spans(ctx context.Context, s shelf, db *database) (spans []*sp
 		if t == nil { // of a session with the same id, in another store
 			continue
 		}
-		switch t.recorded = true; span.state {
+		t.recorded = true
+		switch span.state {
 		case open:
 			err = db.measure(ctx, span, intervals{{span.began, s.lastAlive(h.key)}}, nil)
 		case closed:

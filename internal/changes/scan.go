@@ -108,7 +108,8 @@ func (s *scan) folder(ctx context.Context, dir nofollow.Dir, entries []fs.FileIn
 		default:
 			e, err = s.file(dir, info, name)
 		}
-		switch s.found[name] = e; {
+		s.found[name] = e
+		switch {
 		case err != nil:
 			return err
 		case len(s.found) > maxPaths:

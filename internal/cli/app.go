@@ -39,11 +39,11 @@ func (o *options) assemble(ctx context.Context, s *config.Settings, store belay.
 	return agent, a, err
 }
 
-// build keeps the store and the approver that a.config has already.
+// build keeps the name, the store and the approver that a.config has already.
 func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Agent, err error) {
 	s := a.Settings
 	a.config = belay.Config{
-		Store: a.config.Store, OnApproval: a.config.OnApproval,
+		Name: a.config.Name, Store: a.config.Store, OnApproval: a.config.OnApproval,
 		Instructions: a.instructions(s), MaxRounds: s.MaxRounds, MaxAttempts: s.MaxAttempts, MaxMessages: s.MaxMessages,
 		Budget: s.Budget, ApprovalTimeout: s.ApprovalTimeout,
 	}

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -24,7 +26,7 @@ type service struct {
 
 // newService assembles the nameless tenant's agent at once, so that bad settings
 // fail at the start. Other tenants' agents are assembled on first use.
-func (p process) newService(ctx context.Context, s *config.Settings) (*service, error) {
+func (p process) newService(ctx context.Context, s *config.Settings, name string) (*service, error) {
 	models, err := s.Models()
 	if err != nil {
 		return nil, err
@@ -39,7 +41,7 @@ func (p process) newService(ctx context.Context, s *config.Settings) (*service, 
 		if err != nil {
 			return nil, err
 		}
-		a := &assembly{process: p, Settings: own, config: belay.Config{Store: store, OnApproval: onApproval(s.Approve)}}
+		a := &assembly{process: p, Settings: own, config: belay.Config{Name: name, Store: store, OnApproval: onApproval(s.Approve)}}
 		agent, err := a.build(context.WithoutCancel(ctx), models) // its MCP servers must outlast a drain
 		if err == nil {
 			v.mu.Lock()
@@ -111,4 +113,28 @@ func (v *service) Close() (err error) {
 		}
 	}
 	return errors.Join(err, v.tenants[""].Close())
+}
+
+const agentNameUsage = "the `NAME` under which turns are stored: a service takes up only its own (default: from the workspace, --config and --instructions)"
+
+// agentName tells a service's turns from those of others on its store. The default outlasts
+// an upgrade and an edit of the settings files. A cluster's processes differ in their
+// flags and folders, and Temporal decides what each runs, so they share one.
+func (o *options) agentName(s *config.Settings, clustered bool) string {
+	switch {
+	case o.givenAgentName != "":
+		return o.givenAgentName
+	case clustered:
+		return "cluster"
+	}
+	parts := []string{s.Workspace, o.env.Get("BELAY_INSTRUCTIONS")}
+	if o.Config != "" {
+		parts = append(parts, absolute(o.Config))
+	}
+	for _, flag := range o.Flags {
+		if flag.Name == "instructions" {
+			parts = append(parts, flag.Text)
+		}
+	}
+	return fmt.Sprintf("serve-%.6x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
 }

@@ -61,7 +61,7 @@ func (c checkOptions) check() *belay.Check {
 	return &belay.Check{Tool: checkTool, Args: args, Tries: c.Tries}
 }
 
-// checkOf returns the --check of a turn. Format 1 first had it in the caller's metadata.
+// checkOf returns the --check of a turn. The first release stored it in the caller's metadata.
 func checkOf(t belay.Turn) (c checkOptions) {
 	if t.Check != nil && t.Check.Tool == checkTool {
 		_ = json.Unmarshal(t.Check.Args, &c) // the tool's schema has passed them

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"strings"
 
@@ -50,9 +49,6 @@ func (o *options) serveMCP(ctx context.Context) error {
 		return err
 	}
 	defer parts.Close()
-	if err := agent.Update(func(c *belay.Config) { c.Hooks = append(c.Hooks, belay.Hook{Call: refuseBackground}) }); err != nil {
-		return err
-	}
 	caller := o.caller(s)
 	caller.Metadata[viaKey] = viaMCP
 	service := mcp.ServeConfig{
@@ -69,14 +65,4 @@ func (o *options) serveMCP(ctx context.Context) error {
 		}
 	}
 	return sessionError(mcp.Serve(ctx, service, o.stdin, o.stdout))
-}
-
-// refuseBackground blocks the client's background commands, since each of its calls
-// is a run and a job ends with its run.
-func refuseBackground(ctx context.Context, call *belay.ToolCall) belay.Verdict {
-	var args struct{ Background bool }
-	if call.Name == "shell" && belay.CallFrom(ctx).Direct && json.Unmarshal(call.Args, &args) == nil && args.Background {
-		return belay.Block("Over MCP a job would end with the call that starts it. Run the command without background.")
-	}
-	return belay.Verdict{}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/changes"
 )
 
 func resumeCommand(p process) *cobra.Command {
@@ -77,12 +76,9 @@ func (o *options) resumeTurn(ctx context.Context, id string) error {
 			d.decide(ctx, a)
 		}
 		switch {
-		case called(last, checkTool) && (last.Result == nil || last.Result.Code != belay.CodeOK):
-			// Format 1 first stored each check as a turn of its own, which no model takes part in.
-			caller := o.caller(s)
-			caller.Metadata[changes.Follows] = "true"
-			return d.session.As(caller).Send(ctx, belay.Input{Text: "Go on with the task until its check passes.", Check: o.check.check()})
-		case called(last, checkTool) || o.check.Command == "" || last.Check != nil && o.check == checkOf(last):
+		case called(last, checkTool) && !last.Closed:
+			return d.resumeChain(ctx)
+		case o.check.Command == "" || last.Check != nil && o.check == checkOf(last):
 			return d.session.Resume(ctx)
 		}
 		return d.session.ResumeWith(ctx, *o.check.check())

@@ -53,6 +53,7 @@ and "belay tokens create" makes one for someone else. For TLS, put a proxy in fr
 	flags.IntVar(&o.server.MaxRate, "max-rate", 6000, "at most `N` requests a minute from each user")
 	flags.StringVar(&o.maxBody, "max-body", "32MiB", "the greatest `SIZE` of a request")
 	flags.DurationVar(&o.drainTime, "drain-timeout", 25*time.Second, "the `DURATION` that runs get to finish their step after SIGTERM")
+	flags.StringVar(&o.givenAgentName, "agent-name", "", agentNameUsage)
 	o.cluster.addFlags(cmd)
 	o.addServiceFlags(cmd)
 	return cmd
@@ -79,7 +80,7 @@ func (o *serveOptions) serve(ctx context.Context) error {
 		return fmt.Errorf("%w: give --addr a free HOST:PORT, such as 127.0.0.1:0", err)
 	}
 	defer listener.Close()
-	service, err := o.newService(ctx, s)
+	service, err := o.newService(ctx, s, o.agentName(s, o.cluster.address(o.env) != ""))
 	if err != nil {
 		return err
 	}

@@ -27,10 +27,14 @@ func (c *clusterOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&c.pools, "pool", nil, "the `[TENANT=]NAME` of the workers for new sessions (default \"default\"); repeatable")
 }
 
+func (c *clusterOptions) address(env config.Env) string {
+	return cmp.Or(c.temporal, env.Get("BELAY_TEMPORAL"))
+}
+
 // connect sets cfg.Schedule if Temporal is named. The server starts even while
 // Temporal is down, since turns are stored until it is back.
 func (c *clusterOptions) connect(ctx context.Context, p process, s *config.Settings, cfg *host.Config) (disconnect func(), err error) {
-	address := cmp.Or(c.temporal, p.env.Get("BELAY_TEMPORAL"))
+	address := c.address(p.env)
 	switch {
 	case address == "" && len(c.pools) > 0:
 		return nil, errors.New("--pool is for a cluster: add --temporal HOST:PORT")

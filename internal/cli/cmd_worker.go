@@ -37,6 +37,7 @@ Temporal's own tools read them.`,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return o.work(cmd.Context()) },
 	}
 	flags := cmd.Flags()
+	flags.StringVar(&o.givenAgentName, "agent-name", "", agentNameUsage)
 	flags.StringVar(&o.temporal, "temporal", "", temporalUsage)
 	flags.StringVar(&o.worker.Pool, "pool", "default", "the `NAME` of the workers that see the same files as this one")
 	flags.IntVar(&o.maxRuns, "max-runs", 100, "run at most `N` sessions at once")
@@ -78,7 +79,7 @@ func (o *workerOptions) work(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	service, err := o.newService(ctx, s)
+	service, err := o.newService(ctx, s, o.agentName(s, true))
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ shell: non_zero_exit true \[error: non_zero_exit; exit code 3\] héllo
 shell: non_zero_exit true .*
 read: path_blocked true .*
 glob: policy_blocked true .*
-shell: hook_blocked true .*
+shell: argument_error true .*
 run_agent: ok false done
 load_skill: ok false .*Be brief.*
 read: ok false .*Be brief.*

@@ -14,8 +14,9 @@ import (
 type options struct {
 	process
 	config.Request
-	json  bool
-	check checkOptions
+	json           bool
+	check          checkOptions
+	givenAgentName string
 	// lastTurn and store are set where a turn is resumed.
 	lastTurn belay.Turn
 	store    belay.Store

@@ -37,13 +37,17 @@ func Begin(ctx context.Context, child bool) (context.Context, func() error) {
 	if child {
 		s.outer, _ = ctx.Value(scopeKey{}).(*scope)
 	}
-	return context.WithValue(ctx, scopeKey{}, s), s.end
+	return context.WithValue(ctx, scopeKey{}, s), func() error { return s.closeAll(true) }
 }
 
-func (s *scope) end() error {
+// Reset closes the values of the run of ctx, which opens them anew if it needs them.
+func Reset(ctx context.Context) error { return ctx.Value(scopeKey{}).(*scope).closeAll(false) }
+
+func (s *scope) closeAll(end bool) error {
 	s.mu.Lock()
 	closers := s.closers
-	s.values, s.closers, s.ended = nil, nil, true
+	clear(s.values)
+	s.closers, s.ended = nil, s.ended || end
 	s.mu.Unlock()
 	var errs []error
 	for _, c := range slices.Backward(closers) {

@@ -1,6 +1,7 @@
 package term
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -19,10 +20,11 @@ type View struct {
 	Stream bool
 
 	calls    map[string]*call
-	since    time.Time       // of the last stored event
-	direct   bool            // the turn is a program's own call
-	failure  string          // of the last attempt
-	streamed belay.EventType // what the line in progress holds
+	failed   map[string]string // what each failed call was, by its id
+	since    time.Time         // of the last stored event
+	direct   bool              // the turn is a program's own call
+	failure  string            // of the last attempt
+	streamed belay.EventType   // what the line in progress holds
 	// Said is the text of the last message, if it was shown.
 	Said string
 }
@@ -75,7 +77,11 @@ func (v *View) Show(e belay.Event) {
 	case belay.EventCompacted:
 		v.aside(Dim, "compacted the history")
 	case belay.EventNotice:
-		v.aside(Yellow, "told the model: %s", e.Text)
+		text := e.Text
+		if !v.Whole { // what follows a failed check's first line has just been shown
+			text, _, _ = strings.Cut(text, ":\n")
+		}
+		v.aside(Yellow, "told the model: %s", text)
 	case belay.EventWarning:
 		v.aside(Yellow, "warning: %s", e.Text)
 	case belay.EventRunFinished:
@@ -168,6 +174,10 @@ func (v *View) result(e belay.Event) {
 	mark, style := "✓", Green
 	if r.Code.Status() != belay.StatusOK {
 		mark, style = "✗", Red
+		if v.failed == nil {
+			v.failed = map[string]string{}
+		}
+		v.failed[c.ID] = clip.Line(c.Name, 40) + " " + Brief(c.Args, 40)
 	}
 	facts := facts(r)
 	if !c.started.IsZero() {
@@ -246,8 +256,11 @@ func (v *View) Outcome(o *belay.Outcome) {
 	if o.Usage.Cost > 0 {
 		facts = append(facts, fmt.Sprintf("$%.4f", o.Usage.Cost))
 	}
-	if n := len(o.Unrecovered); n > 0 {
-		facts = append(facts, fmt.Sprintf("%d of %d failed calls not recovered", n, n+len(o.Recovered)))
+	if o.Usage.Estimated {
+		facts = append(facts, "usage estimated")
+	}
+	if len(o.Unrecovered) > 0 {
+		facts = append(facts, "failed and not recovered: "+v.nameCalls(o.Unrecovered))
 	}
 	if o.Status == belay.RunFailed {
 		reason := o.Reason
@@ -257,4 +270,17 @@ func (v *View) Outcome(o *belay.Outcome) {
 		v.Line(Red, "%s: %s", o.ErrorCode, clip.Middle(reason, 2000))
 	}
 	v.Line(Dim, "%s", strings.Join(facts, " · "))
+}
+
+// nameCalls names the last few of some failed calls. Those of an earlier run have only their ids.
+func (v *View) nameCalls(ids []string) string {
+	const most = 3
+	var names []string
+	for _, id := range ids[max(0, len(ids)-most):] {
+		names = append(names, strings.TrimSpace(cmp.Or(v.failed[id], id)))
+	}
+	if len(ids) > most {
+		names = append(names, fmt.Sprint(len(ids)-most, " more"))
+	}
+	return strings.Join(names, "; ")
 }

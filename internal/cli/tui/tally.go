@@ -22,10 +22,7 @@ type tally struct {
 func (t *tally) count(e belay.Event) {
 	t.stored = true
 	if u := e.Usage; u != nil {
-		t.used.InputTokens += u.InputTokens
-		t.used.CachedTokens += u.CachedTokens
-		t.used.OutputTokens += u.OutputTokens
-		t.used.Cost += u.Cost
+		t.used.Add(*u)
 	}
 	if e.Message != nil || e.Caller != nil { // a new turn is direct until it has a prompt
 		t.direct = e.Message == nil
@@ -52,7 +49,11 @@ func usageFacts(u belay.Usage) (facts []string) {
 		if u.CachedTokens > 0 {
 			cached = " (" + shortCount(u.CachedTokens) + " cached)"
 		}
-		facts = append(facts, shortCount(u.InputTokens)+" tokens in"+cached+", "+shortCount(u.OutputTokens)+" out")
+		about := ""
+		if u.Estimated {
+			about = "about "
+		}
+		facts = append(facts, about+shortCount(u.InputTokens)+" tokens in"+cached+", "+shortCount(u.OutputTokens)+" out")
 	}
 	if u.Cost >= 0.1 {
 		facts = append(facts, fmt.Sprintf("$%.2f", u.Cost))

@@ -21,7 +21,7 @@ export const plural = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ?
 
 export const dollars = (cost) => `$${cost.toFixed(cost < 0.01 ? 4 : cost < 1 ? 3 : 2)}`;
 
-export const tokens = (usage) => `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`;
+export const tokens = (usage) => `${usage.estimated ? "about " : ""}${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`;
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
