@@ -146,12 +146,10 @@ func newCallBody(c ToolCall) callBody { return callBody{c.ID, c.Name, c.Args} }
 
 func (b callBody) toolCall() *ToolCall { return &ToolCall{b.CallID, b.Tool, b.Args} }
 
-const maxAttachments = 32
-
 // storeAttachments checks and stores attachments, and returns them as the log has them.
 func (s *Session) storeAttachments(ctx context.Context, offered []Attachment) ([]Attachment, error) {
-	if len(offered) > maxAttachments {
-		return nil, invalidInput("there are %d attachments, and the limit is %d", len(offered), maxAttachments)
+	if len(offered) > media.MaxCount {
+		return nil, invalidInput("there are %d attachments, and the limit is %d", len(offered), media.MaxCount)
 	}
 	var kept []Attachment
 	for _, a := range offered {

@@ -15,9 +15,6 @@ import (
 	"github.com/belay/belay/internal/text/clip"
 )
 
-// maxFiles is as many attachments as the gate takes with one result.
-const maxFiles = 32
-
 // result leaves the code of a success empty, for the gate to classify, and leaves
 // the cutting of a long text to the gate too.
 func (p *peer) result(ctx context.Context, answer *sdk.CallToolResult) belay.Result {
@@ -25,7 +22,7 @@ func (p *peer) result(ctx context.Context, answer *sdk.CallToolResult) belay.Res
 	var texts, resources []string
 	files := 0
 	addFile := func(name string, data []byte) {
-		if files++; files <= maxFiles {
+		if files++; files <= media.MaxCount {
 			attach(ctx, &result, cmp.Or(clip.Line(name, 200), fmt.Sprint("content-", files)), data)
 		}
 	}
@@ -47,8 +44,8 @@ func (p *peer) result(ctx context.Context, answer *sdk.CallToolResult) belay.Res
 			}
 		}
 	}
-	if files > maxFiles {
-		result.Notes = append(result.Notes, fmt.Sprintf("Only the first %d of %d files were kept.", maxFiles, files))
+	if files > media.MaxCount {
+		result.Notes = append(result.Notes, fmt.Sprintf("Only the first %d of %d files were kept.", media.MaxCount, files))
 	}
 	// Servers repeat structured content as text, and as files that are already attached.
 	if answer.StructuredContent != nil && strings.Join(texts, "") == "" && files == 0 {

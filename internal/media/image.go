@@ -7,17 +7,19 @@ import (
 	"fmt"
 	"hash/crc32"
 	"image"
-	"image/color"
 	"image/gif"
 	"image/jpeg"
 	"image/png"
 	"io"
+	"runtime"
 )
 
 const (
 	maxSide       = 2000
 	maxImageBytes = 5 << 20 * 3 / 4 // 5 MiB as base64
 	maxPixels     = 64 << 20        // of an image that is decoded
+	maxSourceSide = 1_000_000       // bounds a row of it
+	largePixels   = 16 << 20
 )
 
 type format struct {
@@ -30,26 +32,64 @@ func pngFormat() format  { return format{"image/png", png.DecodeConfig, png.Deco
 func jpegFormat() format { return format{"image/jpeg", jpeg.DecodeConfig, jpeg.Decode} }
 func gifFormat() format  { return format{"image/gif", gif.DecodeConfig, gif.Decode} }
 
+func (f format) read(data []byte) (image.Image, error) {
+	img, err := f.decode(bytes.NewReader(data))
+	if err == nil && img.Bounds().Empty() { // a GIF's frame need not fill its screen
+		return nil, errors.New("its first frame is empty")
+	}
+	return img, err
+}
+
+func (f format) shrink(data []byte) (*image.RGBA, error) {
+	img, err := f.read(data)
+	if err != nil {
+		return nil, err
+	}
+	return shrink(img), nil
+}
+
+// A small file can hold many pixels, so the process decodes only a few at a time.
+var smallTurns, largeTurn = make(chan struct{}, 4), make(chan struct{}, 1)
+
+func takeTurn(pixels int64) (end func()) {
+	if pixels <= largePixels {
+		smallTurns <- struct{}{}
+		return func() { <-smallTurns }
+	}
+	largeTurn <- struct{}{}
+	return func() {
+		runtime.GC() // or the next image would be allocated beside this one's garbage
+		<-largeTurn
+	}
+}
+
 // fit returns data itself if it is sound and small enough, or else a smaller copy.
 func fit(f format, data []byte) (string, []byte, error) {
 	size, err := f.config(bytes.NewReader(data))
 	if err != nil {
 		return "", nil, fmt.Errorf("the image is damaged: %w", err)
 	}
-	if pixels := int64(size.Width) * int64(size.Height); pixels == 0 || pixels > maxPixels {
-		return "", nil, fmt.Errorf("the image is %d by %d, and must have from 1 to %d pixels", size.Width, size.Height, maxPixels)
+	pixels := int64(size.Width) * int64(size.Height)
+	side := max(size.Width, size.Height)
+	if pixels == 0 || pixels > maxPixels || side > maxSourceSide {
+		return "", nil, fmt.Errorf("the image is %d by %d, and must have from 1 to %d pixels, and at most %d a side", size.Width, size.Height, maxPixels, maxSourceSide)
 	}
-	img, err := f.decode(bytes.NewReader(data))
+	defer takeTurn(pixels)()
+
+	var small *image.RGBA
+	switch {
+	case side <= maxSide && len(data) <= maxImageBytes:
+		if _, err = f.read(data); err == nil {
+			return f.mediaType, data, nil
+		}
+	case f.mediaType == "image/png":
+		small, err = shrinkPNG(data)
+	default:
+		small, err = f.shrink(data)
+	}
 	if err != nil {
 		return "", nil, fmt.Errorf("the image is damaged: %w", err)
 	}
-	if img.Bounds().Empty() { // a GIF's frame need not fill its screen
-		return "", nil, errors.New("the image is damaged: its first frame is empty")
-	}
-	if max(size.Width, size.Height) <= maxSide && len(data) <= maxImageBytes {
-		return f.mediaType, data, nil
-	}
-	small := shrink(img)
 	var out bytes.Buffer
 	if f.mediaType != "image/jpeg" && png.Encode(&out, small) == nil && out.Len() <= maxImageBytes {
 		return "image/png", out.Bytes(), nil
@@ -59,18 +99,21 @@ func fit(f format, data []byte) (string, []byte, error) {
 	return "image/jpeg", out.Bytes(), err
 }
 
+// The sizes of what opens a PNG, and of what surrounds each chunk's body.
+const pngSignature, pngFrame = 8, 12
+
 // withoutDamagedExtras drops the optional chunks of a PNG, such as its colour
 // profile, whose checksums are wrong. Viewers do the same, so such files are common.
 func withoutDamagedExtras(data []byte) []byte {
-	const signature, frame, optional = 8, 12, 0x20
+	const optional = 0x20
 	var out []byte
 	from := 0
-	for at := signature; at+frame <= len(data); {
+	for at := pngSignature; at+pngFrame <= len(data); {
 		size := int64(binary.BigEndian.Uint32(data[at:]))
-		if size > int64(len(data)-at-frame) {
+		if size > int64(len(data)-at-pngFrame) {
 			break
 		}
-		end := at + frame + int(size)
+		end := at + pngFrame + int(size)
 		if data[at+4]&optional != 0 && crc32.ChecksumIEEE(data[at+4:end-4]) != binary.BigEndian.Uint32(data[end-4:]) {
 			out, from = append(out, data[from:at]...), end
 		}
@@ -80,29 +123,4 @@ func withoutDamagedExtras(data []byte) []byte {
 		return data
 	}
 	return append(out, data[from:]...)
-}
-
-// shrink averages src down until its longer side fits, on a white background.
-// It does not use x/image/draw, whose BiLinear takes twice as long and allocates
-// 206 MB against 12 MB for a photo of 12 megapixels, and 541 MB at maxPixels.
-func shrink(src image.Image) *image.RGBA {
-	b := src.Bounds()
-	longest := max(b.Dx(), b.Dy(), maxSide)
-	w, h := max(1, b.Dx()*maxSide/longest), max(1, b.Dy()*maxSide/longest)
-	pixels := src.(image.RGBA64Image) // as all images of the standard decoders and of x/image are
-	dst := image.NewRGBA(image.Rect(0, 0, w, h))
-	for y := range h {
-		for x := range w {
-			var red, green, blue, n uint64
-			for sy := y * b.Dy() / h; sy < (y+1)*b.Dy()/h; sy++ {
-				for sx := x * b.Dx() / w; sx < (x+1)*b.Dx()/w; sx++ {
-					c := pixels.RGBA64At(b.Min.X+sx, b.Min.Y+sy)
-					white := uint64(0xffff - c.A)
-					red, green, blue, n = red+uint64(c.R)+white, green+uint64(c.G)+white, blue+uint64(c.B)+white, n+1
-				}
-			}
-			dst.SetRGBA(x, y, color.RGBA{uint8(red / n >> 8), uint8(green / n >> 8), uint8(blue / n >> 8), 0xff})
-		}
-	}
-	return dst
 }

@@ -13,6 +13,9 @@ import (
 // MaxSize is the size limit of an attachment, in bytes.
 const MaxSize = 20 << 20
 
+// MaxCount is how many attachments one message can have.
+const MaxCount = 32
+
 // Prepare tells the type of data from its bytes, and returns what to send.
 func Prepare(data []byte) (mediaType string, out []byte, err error) {
 	has := func(at int, magic string) bool { return len(data) > at && bytes.HasPrefix(data[at:], []byte(magic)) }
