@@ -15,6 +15,7 @@ import (
 
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/textfile"
+	"github.com/belay/belay/internal/text/tomlscan"
 )
 
 const (
@@ -52,6 +53,9 @@ func Load(path, workspace string) ([]Server, error) {
 }
 
 func fromTOML(data []byte) ([]byte, error) {
+	if err := tomlscan.Check(data, func([]string) error { return nil }); err != nil {
+		return nil, err
+	}
 	var document map[string]any
 	err := toml.Unmarshal(data, &document)
 	if e, ok := errors.AsType[*toml.DecodeError](err); ok {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -15,8 +14,10 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/suggest"
 	"github.com/belay/belay/internal/text/textfile"
+	"github.com/belay/belay/internal/text/tomlscan"
 	"github.com/belay/belay/policy"
 )
 
@@ -135,19 +136,10 @@ func (t *tables) merge(later tables) {
 func parseFile(data []byte) ([]Value, tables, error) {
 	var top map[string]any
 	var t tables
-	if err := toml.Unmarshal(data, &top); err != nil {
-		return nil, t, withLine(err)
+	if err := tomlscan.Check(data, checkKey); err != nil {
+		return nil, t, err
 	}
-	// The struct has only the tables, so it reports every plain key as unknown.
-	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&t)
-	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		for _, unknown := range strict.Errors {
-			if key := unknown.Key(); len(key) > 1 || lookup(flagName(key[0])) == nil {
-				line, _ := unknown.Position()
-				return nil, t, fmt.Errorf("line %d: %s", line, unknownKey(key))
-			}
-		}
-	} else if err != nil {
+	if err := cmp.Or(toml.Unmarshal(data, &top), toml.Unmarshal(data, &t)); err != nil {
 		return nil, t, withLine(err)
 	}
 
@@ -175,8 +167,22 @@ func parseFile(data []byte) ([]Value, tables, error) {
 
 func flagName(fileKey string) string { return strings.ReplaceAll(strings.ToLower(fileKey), "_", "-") }
 
+// checkKey refuses a key that is neither a flag's nor one of the tables'.
+func checkKey(key []string) error {
+	if lookup(flagName(key[0])) != nil {
+		return nil
+	}
+	for i, part := range key {
+		known := keysOf(reflect.TypeFor[tables](), key[:i]) // none where the names are the user's own
+		if known != nil && !slices.Contains(known, strings.ToLower(part)) {
+			return errors.New(unknownKey(key))
+		}
+	}
+	return nil
+}
+
 func unknownKey(key []string) string {
-	name, last := strings.Join(key, "."), key[len(key)-1]
+	name, last := clip.Line(strings.Join(key, "."), 200), key[len(key)-1]
 	if len(key) > 1 && lookup(flagName(last)) != nil {
 		return fmt.Sprintf("%s is not a setting: move %s above the first [table]", name, last)
 	}
