@@ -96,7 +96,7 @@ func (p *peer) failure(ctx context.Context, l *link, d *delivery, err error) bel
 	case status >= 400:
 		err = l.web.statusError(status, err)
 	default:
-		err = plain(err)
+		err = l.web.cause(err)
 	}
 	result.Text = fmt.Sprintf("The MCP server %q gave no answer that could be read: %v", p.Name, p.redact(err))
 	result.Notes = []string{"The call may have run, so check its effects before you repeat it."}

@@ -13,6 +13,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/mcp/internal/lines"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -23,10 +25,7 @@ const (
 	firstNewProtocol = "2026-07-28"
 )
 
-const (
-	maxTools = 1000
-	maxPages = 1000
-)
+const maxPages = lines.MaxTools
 
 // A link is one connection to a server, by a process or over HTTP.
 type link struct {
@@ -160,6 +159,7 @@ func refusal(err error) *jsonrpc.Error {
 
 func (l *link) listTools(ctx context.Context) (tools []*sdk.Tool, err error) {
 	ctx, params := context.WithValue(ctx, listingKey{}, true), new(sdk.ListToolsParams)
+	var all lines.Meter // the pages together have the limits of one message
 	for range maxPages {
 		page, err := l.session.ListTools(ctx, params)
 		if e := refusal(err); e != nil && e.Code == jsonrpc.CodeMethodNotFound {
@@ -167,15 +167,20 @@ func (l *link) listTools(ctx context.Context) (tools []*sdk.Tool, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if tools = append(tools, page.Tools...); len(tools) > maxTools {
+		tools = append(tools, page.Tools...)
+		if len(tools) > lines.MaxTools {
 			break
+		}
+		encoded, _ := jsonx.Marshal(page) // what was decoded encodes
+		if _, err := all.Add(encoded); err != nil {
+			return nil, fmt.Errorf("its pages count as one message, and %w", err)
 		}
 		if page.NextCursor == "" {
 			return tools, nil
 		}
 		params = &sdk.ListToolsParams{Cursor: page.NextCursor}
 	}
-	return nil, fmt.Errorf("the list is over the limit of %d tools or pages", maxTools)
+	return nil, lines.ErrTooManyTools
 }
 
 // fail closes the link, and returns the most telling account of what went wrong.

@@ -3,7 +3,6 @@ package mcp
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -68,30 +67,32 @@ type listingKey struct{}
 // A mendingBody mends a JSON body, or each event of a stream that has one line of data.
 type mendingBody struct {
 	io.Closer
-	pieces *bufio.Scanner
+	in     *bufio.Reader
+	stream bool
 	rest   []byte
 }
 
 func mendBody(body io.ReadCloser, stream bool) io.ReadCloser {
-	pieces := bufio.NewScanner(body)
-	pieces.Buffer(nil, lines.MaxSize+1)
-	pieces.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		if end := bytes.IndexByte(data, '\n') + 1; stream && end > 0 {
-			return end, data[:end], nil
-		} else if atEOF && len(data) > 0 {
-			return len(data), data, nil
-		}
-		return 0, nil, nil
-	})
-	return &mendingBody{Closer: body, pieces: pieces}
+	return &mendingBody{Closer: body, in: bufio.NewReader(body), stream: stream}
+}
+
+func (b *mendingBody) next() ([]byte, error) {
+	if b.stream {
+		return lines.Read(b.in)
+	}
+	if _, err := b.in.Peek(1); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(b.in)
 }
 
 func (b *mendingBody) Read(p []byte) (int, error) {
 	if len(b.rest) == 0 {
-		if !b.pieces.Scan() {
-			return 0, cmp.Or(b.pieces.Err(), io.EOF)
+		piece, err := b.next()
+		if err != nil {
+			return 0, err
 		}
-		b.rest = b.pieces.Bytes()
+		b.rest = piece
 		data := bytes.TrimPrefix(b.rest, []byte("data:"))
 		if message := asObject(data); message["result"] != nil {
 			message["result"] = mendResult(message["result"])

@@ -186,7 +186,10 @@ func (p *peer) list(ctx context.Context, l *link) error {
 	if err != nil {
 		return err
 	}
-	tools, leftOut := p.adapt(listed)
+	tools, leftOut, err := p.adapt(ctx, listed)
+	if err != nil {
+		return err
+	}
 	p.mu.Lock()
 	same := slices.EqualFunc(p.tools, tools, func(a, b *belay.Tool) bool {
 		return a.Name == b.Name && a.Description == b.Description && bytes.Equal(a.Schema, b.Schema) &&

@@ -25,7 +25,7 @@ const (
 )
 
 // adapt returns the tools that an agent can take, and says why it cannot take the rest.
-func (p *peer) adapt(listed []*sdk.Tool) (tools []*belay.Tool, leftOut []string) {
+func (p *peer) adapt(ctx context.Context, listed []*sdk.Tool) (tools []*belay.Tool, leftOut []string, _ error) {
 	// Names that need no change go first, so that a newcomer cannot take one over.
 	listed = slices.Clone(listed)
 	slices.SortStableFunc(listed, func(a, b *sdk.Tool) int {
@@ -33,6 +33,9 @@ func (p *peer) adapt(listed []*sdk.Tool) (tools []*belay.Tool, leftOut []string)
 	})
 	taken := map[string]bool{}
 	for i, t := range listed {
+		if err := ctx.Err(); err != nil { // compiling large schemas takes a while
+			return nil, nil, err
+		}
 		if p.Only != nil && !matches(p.Only, t.Name) || matches(p.Except, t.Name) {
 			continue
 		}
@@ -54,7 +57,7 @@ func (p *peer) adapt(listed []*sdk.Tool) (tools []*belay.Tool, leftOut []string)
 		taken[name] = true
 		tools = append(tools, p.newTool(p.prefix()+name, t, inputs))
 	}
-	return tools, leftOut
+	return tools, leftOut, nil
 }
 
 func changes(name string) int {

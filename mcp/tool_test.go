@@ -76,7 +76,7 @@ func TestEveryNameIsUniqueAndMatchedOnlyByItsOwnServersRule(t *testing.T) {
 		for _, tool := range rapid.SliceOfDistinct(name, rapid.ID).Draw(t, "tools") {
 			listed = append(listed, &sdk.Tool{Name: tool})
 		}
-		tools, _ := peers[0].adapt(listed)
+		tools, _, _ := peers[0].adapt(t.Context(), listed)
 		if _, err := belay.New(belay.Config{Tools: tools}); err != nil || len(tools) != len(listed) {
 			t.Fatalf("%d of %d tools: %v", len(tools), len(listed), err)
 		}

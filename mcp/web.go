@@ -68,6 +68,8 @@ type web struct {
 	abort     context.CancelFunc // every request
 	// status is that of the last answer, other than to the GET for announcements.
 	status atomic.Int32
+	// exceeded is the limit that a message has passed, which the SDK does not always pass on.
+	exceeded atomic.Pointer[lines.LimitError]
 }
 
 func (p *peer) newWeb() *web {
@@ -110,7 +112,7 @@ func (w *web) RoundTrip(request *http.Request) (*http.Response, error) {
 	status := 0
 	if err == nil {
 		status = response.StatusCode
-		response.Body = &body{ReadCloser: response.Body, left: bodyLimit(response), done: func() { detach(); cancel() }}
+		response.Body = &body{Closer: response.Body, metered: lines.Metered(response.Body, framing(response)), web: w, done: func() { detach(); cancel() }}
 		if request.Method == http.MethodPost && ctx.Value(listingKey{}) != nil {
 			response.Body = mendBody(response.Body, isStream(response))
 		}
@@ -134,31 +136,31 @@ func isStream(r *http.Response) bool {
 	return r.StatusCode < 300 && strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "text/event-stream")
 }
 
-// bodyLimit is none for a stream, each of whose events the SDK bounds.
-func bodyLimit(r *http.Response) int64 {
+func framing(r *http.Response) lines.Framing {
 	if isStream(r) {
-		return 1<<63 - 1
+		return lines.Events
 	}
-	return lines.MaxSize
+	return lines.Whole
 }
 
 type body struct {
-	io.ReadCloser
-	left int64
-	done func()
+	io.Closer
+	metered io.Reader
+	web     *web
+	done    func()
 }
 
 func (b *body) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if b.left -= int64(n); b.left < 0 {
-		return 0, lines.ErrTooLong
+	n, err := b.metered.Read(p)
+	if limit, ok := errors.AsType[lines.LimitError](err); ok {
+		b.web.exceeded.Store(&limit)
 	}
 	return n, err
 }
 
 func (b *body) Close() error {
 	defer b.done()
-	return b.ReadCloser.Close()
+	return b.Closer.Close()
 }
 
 // explain names the server by its origin only.
@@ -166,7 +168,17 @@ func (w *web) explain(err error) error {
 	if status := int(w.status.Load()); status >= 400 {
 		return w.statusError(status, err)
 	}
-	return fmt.Errorf("%s: %w", origin(w.origin), plain(err))
+	return fmt.Errorf("%s: %w", origin(w.origin), w.cause(err))
+}
+
+// cause returns the limit that ended an answer, once, or else err. A nil web has no limit to report.
+func (w *web) cause(err error) error {
+	if w != nil {
+		if limit := w.exceeded.Swap(nil); limit != nil {
+			return *limit
+		}
+	}
+	return plain(err)
 }
 
 func (w *web) statusError(status int, err error) error {

@@ -15,12 +15,6 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// MaxSize is the size limit of a line, in bytes.
-const MaxSize = 32 << 20
-
-// ErrTooLong ends a connection: whatever waits for that message would wait for ever.
-var ErrTooLong = fmt.Errorf("a message is over the limit of %d MiB", MaxSize>>20)
-
 // ErrUnsent is in the error of a write of which the peer can have read nothing.
 var ErrUnsent = errors.New("nothing was sent")
 
@@ -46,10 +40,14 @@ func New(r io.Reader, w io.Writer, noise func(line []byte)) *Conn {
 }
 
 func (c *Conn) scan(r io.Reader, noise func([]byte)) {
-	scanner := bufio.NewScanner(r)
-	scanner.Buffer(nil, MaxSize)
-	for scanner.Scan() {
-		rest, message := split(scanner.Bytes())
+	in := bufio.NewReader(Metered(r, Lines))
+	for {
+		line, err := Read(in)
+		if err != nil {
+			c.endReading(err)
+			return
+		}
+		rest, message := split(line)
 		if rest = bytes.TrimSpace(rest); len(rest) > 0 {
 			noise(rest)
 		}
@@ -60,14 +58,6 @@ func (c *Conn) scan(r io.Reader, noise func([]byte)) {
 			}
 		}
 	}
-	switch err := scanner.Err(); {
-	case err == nil:
-		c.endReading(io.EOF)
-	case errors.Is(err, bufio.ErrTooLong):
-		c.endReading(ErrTooLong)
-	default:
-		c.endReading(err)
-	}
 }
 
 // split returns the message that ends a line, if one does, and what comes before
@@ -75,8 +65,7 @@ func (c *Conn) scan(r io.Reader, noise func([]byte)) {
 func split(line []byte) (noise []byte, message jsonrpc.Message) {
 	for _, opening := range []string{`{`, `{"jsonrpc"`, `{"result"`} {
 		if i := bytes.Index(line, []byte(opening)); i >= 0 {
-			// The message would otherwise keep pointing into the scanner's buffer.
-			if message, err := jsonrpc.DecodeMessage(bytes.Clone(line[i:])); err == nil {
+			if message, err := jsonrpc.DecodeMessage(line[i:]); err == nil {
 				return bytes.TrimPrefix(line[:i], []byte("\ufeff")), message
 			}
 		}
