@@ -23,12 +23,19 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/belay/belay/internal/text/textfile"
+	"github.com/belay/belay/natural/internal/bounded"
 	"github.com/belay/belay/natural/internal/prose"
 	"github.com/belay/belay/natural/internal/step"
 )
 
 // MaxSize is the size limit of a script, in bytes.
 const MaxSize = 4 << 20
+
+const (
+	maxNesting = 10_000
+	// maxCaptures bounds the sum, over all steps, of the local variables that each can see.
+	maxCaptures = 1_000_000
+)
 
 // A Script is a compiled program. It can be run any number of times, also at once.
 type Script struct {
@@ -65,8 +72,12 @@ func Compile(name string, source []byte) (*Script, error) {
 	if err != nil {
 		return nil, err
 	}
+	if at, deep := bounded.TooDeep(file, maxNesting); deep {
+		return nil, &located{at, fmt.Errorf(
+			"this nests more than %d deep, where each operator, call or elif of a chain is a level: split it, or use a list or a dict", maxNesting)}
+	}
 	c := &compiler{Script: &Script{name: name}, bound: map[string]bool{}}
-	top := &function{}
+	top := &function{has: map[string]bool{}}
 	file.Stmts = c.statements(file.Stmts, top, false)
 	c.globals = top.names
 	c.finish()
@@ -91,6 +102,7 @@ func (s *Script) NeedsModel() bool { return len(s.blocks) > 0 || s.usesAgent }
 type function struct {
 	outer *function
 	names []string
+	has   map[string]bool
 }
 
 type compiler struct {
@@ -127,7 +139,7 @@ func (c *compiler) statements(list []syntax.Stmt, f *function, inLoop bool) (out
 			s.Body = c.statements(s.Body, f, true)
 		case *syntax.DefStmt:
 			c.bind(s.Name, f)
-			inner := &function{outer: f}
+			inner := &function{outer: f, has: map[string]bool{}}
 			for _, param := range s.Params {
 				c.bind(param, inner)
 			}
@@ -146,8 +158,8 @@ func (c *compiler) bind(target syntax.Expr, f *function) {
 	switch t := target.(type) {
 	case *syntax.Ident:
 		c.bound[t.Name] = true
-		if !slices.Contains(f.names, t.Name) {
-			f.names = append(f.names, t.Name)
+		if !f.has[t.Name] {
+			f.names, f.has[t.Name] = append(f.names, t.Name), true
 		}
 	case *syntax.ParenExpr:
 		parts = []syntax.Expr{t.X}
@@ -309,8 +321,14 @@ func (c *compiler) expand(b *block, f *function) []syntax.Stmt {
 
 // finish fills in the captures and checks the bindings, which needs all of the file's names.
 func (c *compiler) finish() {
+	captured := 0
 	for tuple, f := range c.captures {
 		for ; f.outer != nil; f = f.outer {
+			captured += len(f.names)
+			if captured > maxCaptures {
+				c.fail(&located{c.blocks[0].literal.TokenPos, fmt.Errorf("the script's steps see more than %d variables in all: split its functions", maxCaptures)})
+				return
+			}
 			for _, name := range f.names {
 				tuple.List = append(tuple.List, &syntax.Ident{NamePos: tuple.Lparen, Name: name})
 			}
@@ -322,6 +340,7 @@ func (c *compiler) finish() {
 		for _, n := range b.text.Names {
 			if n.Use == prose.Read && !c.bound[n.Name] && !predeclared.Has(n.Name) && !starlark.Universe.Has(n.Name) {
 				c.fail(b.locate(step.Unknown(n, slices.Sorted(maps.Keys(c.bound)))))
+				return
 			}
 		}
 	}

@@ -50,7 +50,10 @@ type Host struct {
 	Size func() int64
 }
 
-const fileName = "expression"
+const (
+	fileName   = "expression"
+	maxNesting = 500
+)
 
 // Eval returns the value of an expression, and the bytes that it allocated.
 func Eval(ctx context.Context, source string, host Host, limits Limits) (_ starlark.Value, allocated int64, err error) {
@@ -61,6 +64,9 @@ func Eval(ctx context.Context, source string, host Host, limits Limits) (_ starl
 	expr, err := options.ParseExpr(fileName, strings.TrimSpace(source), 0)
 	if err != nil {
 		return nil, 0, explain(err)
+	}
+	if _, deep := TooDeep(expr, maxNesting); deep {
+		return nil, 0, errors.New("the expression is nested too deeply")
 	}
 	m := &meter{host: host, limits: limits.OrDefaults(), thread: new(starlark.Thread)}
 	r := rewriter{host: host, env: m.hooks()}

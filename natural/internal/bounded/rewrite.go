@@ -12,14 +12,10 @@ import (
 // A rewriter puts calls to the meter's hooks into an expression, and gathers the
 // variables that it uses. No source can spell a hook's name.
 type rewriter struct {
-	host  Host
-	env   starlark.StringDict
-	depth int
-	err   error
+	host Host
+	env  starlark.StringDict
+	err  error
 }
-
-// maxNesting bounds chains such as a+b+c, which the parser's own limit does not count.
-const maxNesting = 500
 
 func hook(name string, args ...syntax.Expr) syntax.Expr {
 	return &syntax.CallExpr{Fn: &syntax.Ident{Name: name}, Args: args}
@@ -34,11 +30,6 @@ func (r *rewriter) all(list []syntax.Expr) {
 }
 
 func (r *rewriter) expr(e syntax.Expr) syntax.Expr {
-	r.depth++
-	if r.depth > maxNesting {
-		r.err = errors.New("the expression is nested too deeply")
-	}
-	defer func() { r.depth-- }()
 	if r.err != nil {
 		return e
 	}
