@@ -16,6 +16,9 @@ import (
 
 const indexSchema = "https://schemas.agentskills.io/discovery/0.2."
 
+// maxFaults is how many faulty entries an error names.
+const maxFaults = 20
+
 // Index returns the packages of a site's well-known index. Address is the site,
 // or the index itself. The error may come with the entries that are sound.
 func Index(ctx context.Context, client *http.Client, address string) (refs []Ref, _ error) {
@@ -36,10 +39,14 @@ func Index(ctx context.Context, client *http.Client, address string) (refs []Ref
 	for _, o := range index.objects("skills") {
 		ref := Ref{Name: o.text("name"), Description: o.text("description"), Hash: o.text("digest")}
 		ref.ID = ref.Name
-		if ref.Download, err = downloader(client, base, o); err != nil {
-			errs = append(errs, fmt.Errorf("%q %w", clip.Line(ref.Name, 80), err))
-		} else {
+		ref.Download, err = downloader(client, base, o)
+		switch {
+		case err == nil:
 			refs = append(refs, ref)
+		case len(errs) < maxFaults:
+			errs = append(errs, fmt.Errorf("%q %w", clip.Line(ref.Name, 80), err))
+		case len(errs) == maxFaults:
+			errs = append(errs, errors.New("more entries have faults"))
 		}
 	}
 	return refs, errors.Join(errs...)

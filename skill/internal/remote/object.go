@@ -1,8 +1,10 @@
 package remote
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -13,7 +15,18 @@ import (
 // are held, and asked for, in lower case and without underscores.
 type object map[string]json.RawMessage
 
+// maxValues bounds the memory of a decoded answer, where a value of three bytes can take a hundred.
+const maxValues = 500_000
+
+// countValues errs on the high side, since it also counts what is inside strings.
+func countValues(data []byte) int {
+	return bytes.Count(data, []byte(",")) + bytes.Count(data, []byte("{")) + bytes.Count(data, []byte("["))
+}
+
 func parseObject(data []byte) (object, error) {
+	if countValues(data) > maxValues {
+		return nil, fmt.Errorf("the answer is over the limit of %d JSON values", maxValues)
+	}
 	text, err := textfile.Decode(data, "the answer")
 	if err != nil {
 		return nil, err
@@ -34,6 +47,9 @@ func parseObject(data []byte) (object, error) {
 // text returns the first of keys that has a string or a number.
 func (o object) text(keys ...string) string {
 	for _, key := range keys {
+		if o[key] == nil {
+			continue
+		}
 		var text string
 		var number json.Number
 		if json.Unmarshal(o[key], &text) != nil && json.Unmarshal(o[key], &number) == nil {
@@ -58,7 +74,7 @@ func (o object) total() int {
 // list reads an array of strings, or one string with commas.
 func (o object) list(key string) (items []string) {
 	var given []string
-	if json.Unmarshal(o[key], &given) != nil {
+	if o[key] != nil && json.Unmarshal(o[key], &given) != nil {
 		given = strings.Split(o.text(key), ",")
 	}
 	for _, item := range given {

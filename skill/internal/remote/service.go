@@ -73,6 +73,7 @@ func (s Service) refs(ctx context.Context, action string, query url.Values) (ref
 // its own size, or not at all.
 func (s Service) pages(ctx context.Context, action string, query url.Values, identity func(object) string, keys ...string) (all []object, _ error) {
 	seen, total, listed := map[string]bool{}, -1, 0
+	size, values := 0, 0 // the pages together have the limits of one answer
 	incomplete := func(why string) ([]object, error) {
 		return all, fmt.Errorf("%s: the listing ends early, at %d entries (%s)", action, len(all), why)
 	}
@@ -86,6 +87,12 @@ func (s Service) pages(ctx context.Context, action string, query url.Values, ide
 		}
 		if asked, got := query.Get("SpaceId"), data.text("skillspaceid", "spaceid"); asked != "" && got != "" && got != asked {
 			return nil, fmt.Errorf("%s: the answer is for space %q, not %q", action, clip.Line(got, 80), asked)
+		}
+		for _, member := range data {
+			size, values = size+len(member), values+countValues(member)
+		}
+		if size > archive.MaxBytes || values > maxValues {
+			return incomplete(fmt.Sprintf("it is over the limit of %d MiB or %d JSON values", archive.MaxBytes>>20, maxValues))
 		}
 		page, before := data.objects(keys...), len(all)
 		for _, o := range page {
