@@ -41,6 +41,7 @@ Exit codes: 0 success, 1 the run failed, 2 bad usage or configuration,
 	flags.StringArrayVar(&o.attach, "attach", nil, "an image, PDF or text `FILE` for the model; repeatable")
 	flags.StringVar(&o.schema, "schema", "", "a JSON Schema `FILE` that the answer must fit")
 	flags.StringVar(&o.language, "language", "", "the `LANGUAGE` of the reply")
+	flags.BoolVar(&o.noStdin, "no-stdin", false, "do not read standard input, even if it is a pipe")
 	flags.StringVar(&o.record, "record", "", "write the model's turns to a `FILE` for --model replay/FILE")
 	o.check.addFlags(cmd)
 	o.addFlags(cmd, everyKey)
@@ -59,7 +60,7 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	in, err := o.input(ctx, o.process, args)
+	in, err := o.input(ctx, o.process, args, &s.Budget)
 	if err != nil {
 		return err
 	}

@@ -21,12 +21,36 @@ type inputOptions struct {
 	attach   []string
 	schema   string
 	language string
+	noStdin  bool
 }
 
 const maxPipedSize = 8 << 20
 
-func (o *inputOptions) input(ctx context.Context, p process, args []string) (in belay.Input, err error) {
+// input reads the prompt and its files, any of which may be a pipe that never ends. So
+// the wait has the run's limit of time, if any, and its whole seconds are taken from that.
+func (o *inputOptions) input(ctx context.Context, p process, args []string, budget *belay.Budget) (belay.Input, error) {
+	began, limit := time.Now(), budget.Time
+	if limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	in, err := term.Interruptibly(ctx, func() (belay.Input, error) { return o.read(p, args) })
+	if errors.Is(err, context.DeadlineExceeded) {
+		return in, &exitError{exitFailed, &belay.Error{Code: belay.BudgetExceeded, Reason: fmt.Sprintf(
+			"the input did not end within --max-time %v: if nothing is piped in, add --no-stdin", limit)}}
+	}
+	if limit > 0 {
+		budget.Time = max(limit-time.Since(began).Truncate(time.Second), time.Nanosecond) // zero would be no limit
+	}
+	return in, err
+}
+
+func (o *inputOptions) read(p process, args []string) (in belay.Input, err error) {
 	in.Language = o.language
+	if len(o.attach) > media.MaxCount {
+		return in, fmt.Errorf("there are %d attachments, and the limit is %d", len(o.attach), media.MaxCount)
+	}
 	if o.schema != "" {
 		if in.Schema, err = textfile.Read(o.schema, schema.MaxSize); err != nil {
 			return in, fmt.Errorf("--schema: %w", err)
@@ -39,9 +63,11 @@ func (o *inputOptions) input(ctx context.Context, p process, args []string) (in 
 		}
 		in.Attachments = append(in.Attachments, belay.Attachment{Name: filepath.Base(path), Data: data})
 	}
-	piped, err := p.readPiped(ctx)
-	if err != nil {
-		return in, err
+	var piped string
+	if !o.noStdin {
+		if piped, err = p.readPiped(); err != nil {
+			return in, err
+		}
 	}
 	in.Text = strings.Join(args, " ")
 	if in.Text == "" || in.Text == "-" {
@@ -66,17 +92,17 @@ func readAttachment(path string) ([]byte, error) {
 }
 
 // readPiped reads standard input, unless that is a terminal.
-func (p process) readPiped(ctx context.Context) (string, error) {
+func (p process) readPiped() (string, error) {
 	if info, err := p.stdin.Stat(); err != nil || info.Mode()&os.ModeCharDevice != 0 {
 		return "", nil
 	}
 	slow := time.AfterFunc(3*time.Second, func() {
-		p.note(term.Dim, "belay: waiting for the end of standard input; if there is none, add </dev/null")
+		p.note(term.Dim, "belay: waiting for the end of standard input; if there is none, add --no-stdin")
 	})
 	defer slow.Stop()
-	data, err := term.Interruptibly(ctx, func() ([]byte, error) { return textfile.ReadFrom(p.stdin, "the piped input", maxPipedSize) })
-	if err != nil && ctx.Err() == nil {
+	data, err := textfile.ReadFrom(p.stdin, "the piped input", maxPipedSize)
+	if err != nil {
 		return "", fmt.Errorf("%w: put it in the workspace for the model to read, or use --attach", err)
 	}
-	return string(data), err
+	return string(data), nil
 }

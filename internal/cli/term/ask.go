@@ -75,27 +75,27 @@ func (c *Console) readLine(ctx context.Context, r io.Reader) (string, error) {
 	}
 }
 
-type read struct {
-	data []byte
+type read[T any] struct {
+	data T
 	err  error
 }
 
-func inBackground(f func() ([]byte, error)) chan read {
-	done := make(chan read, 1)
+func inBackground[T any](f func() (T, error)) chan read[T] {
+	done := make(chan read[T], 1)
 	go func() {
 		data, err := f()
-		done <- read{data, err}
+		done <- read[T]{data, err}
 	}()
 	return done
 }
 
 // Interruptibly returns what f reads, or gives up on it when ctx ends. Nothing
 // can cancel a read of standard input.
-func Interruptibly(ctx context.Context, f func() ([]byte, error)) ([]byte, error) {
+func Interruptibly[T any](ctx context.Context, f func() (T, error)) (none T, _ error) {
 	select {
 	case got := <-inBackground(f):
 		return got.data, got.err
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return none, ctx.Err()
 	}
 }

@@ -21,7 +21,7 @@ type Console struct {
 	width    int
 	midLine  bool
 	wrote    time.Time
-	reading  chan read
+	reading  chan read[[]byte]
 }
 
 // New returns the console of a stream. Only a terminal gets colours, and then
