@@ -11,11 +11,11 @@ import (
 )
 
 func TestIndexOfTinyEntries(t *testing.T) {
-	for entries, want := range map[int]string{6_000_000: "limit of 500000 JSON values", 200_000: "more entries have faults"} {
+	for entries, want := range map[int]string{6_000_000: "limit of 500000 JSON values", 50_000: "more entries have faults"} {
 		body := []byte(`{"skills":[` + strings.Repeat("{},", entries) + `{}]}`)
 		s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) }))
 		defer s.Close()
-		flood.AllocatesAtMost(t, 160<<20, func() {
+		flood.AllocatesAtMost(t, 80<<20, func() {
 			_, err := Index(t.Context(), s.Client(), s.URL)
 			if got := fmt.Sprint(err); !strings.Contains(got, want) || len(got) > 2000 {
 				t.Errorf("%d entries: got %.3000s, want %s", entries, got, want)
