@@ -3,6 +3,8 @@ package cli
 import (
 	"bufio"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -79,7 +81,11 @@ func saveBlob(ctx context.Context, s *belay.Session, sum, dir string) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, blob)
+	hash := sha256.New()
+	_, err = io.Copy(file, io.TeeReader(blob, hash))
+	if err == nil && hex.EncodeToString(hash.Sum(nil)) != sum {
+		err = fmt.Errorf("the blob %s is damaged in the store: export without --blobs, and see belay doctor", sum)
+	}
 	return errors.Join(err, file.Close())
 }
 

@@ -118,4 +118,16 @@ func TestTheDoctorFindsAZeroedPage(t *testing.T) {
 		d.write(path, string(sound))
 	}
 	d.exits(0, "doctor")
+
+	// SQLite itself reads on where bytes within a page are zeroed.
+	path := filepath.Join(d.home, "belay.db")
+	data, _ := os.ReadFile(path)
+	clear(data[100*4096+512:][:512])
+	d.write(path, string(data))
+	if out, _ := d.exits(1, "doctor"); !strings.Contains(out, `a blob of the session "s"`) {
+		t.Errorf("the doctor says:\n%s", out)
+	}
+	if _, stderr := d.exits(1, "sessions", "export", "s", "--blobs", t.TempDir()); !strings.Contains(stderr, "is damaged") {
+		t.Errorf("the export says: %s", stderr)
+	}
 }

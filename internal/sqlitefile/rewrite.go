@@ -23,8 +23,8 @@ import (
 // which is then written over the original.
 //
 // A process that dies meanwhile leaves the original whole, or a mark in it from
-// which [FinishRewrite] goes on. Rewrite fails if the database has a connection in
-// WAL mode, and the caller must keep new ones out until it returns.
+// which [FinishRewrite] goes on. Rewrite waits five seconds for connections in
+// WAL mode to close, and the caller must keep new ones out until it returns.
 func Rewrite(ctx context.Context, path string, edit func(*sql.DB) error) error {
 	folders := []string{os.TempDir()}
 	if runtime.GOOS == "linux" {
@@ -92,7 +92,7 @@ func copyTo(ctx context.Context, path, folder string, autoVacuum bool) (copied, 
 		return "", "", err
 	}
 	// The exclusive mode needs no -shm file, and fails if anyone else is connected.
-	db, err := Open(path, "busy_timeout(1000)", "locking_mode(EXCLUSIVE)")
+	db, err := Open(path, "busy_timeout(5000)", "locking_mode(EXCLUSIVE)")
 	if err != nil {
 		return "", "", err
 	}

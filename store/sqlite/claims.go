@@ -60,10 +60,13 @@ func (f lockFile) Unlock(offset int64) { _ = bytelock.Release(f.File, offset) } 
 // Sessions' bytes start at 1.
 const openingByte = 0
 
-func (f lockFile) lockOpening() error {
+// rewritingByte is locked to ask other processes to disconnect. It follows sessions' bytes.
+const rewritingByte = 1<<62 + 1
+
+func (f lockFile) wait(offset int64) error {
 	ctx, cancel := context.WithTimeout(context.Background(), busyTimeoutMS*time.Millisecond)
 	defer cancel()
-	err := bytelock.Wait(ctx, f.File, openingByte)
+	err := bytelock.Wait(ctx, f.File, offset)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New("another process has been opening or shrinking it for too long")
 	}

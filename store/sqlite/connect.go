@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	lib "modernc.org/sqlite/lib"
 
+	"github.com/belay/belay/internal/bytelock"
 	"github.com/belay/belay/internal/sqlitefile"
 )
 
@@ -78,7 +80,7 @@ func (s *Store) exclusively(f func() error) error {
 		return fs.ErrClosed
 	}
 	if s.readOnly == nil {
-		if err := s.locks.lockOpening(); err != nil {
+		if err := s.locks.wait(openingByte); err != nil {
 			return err
 		}
 		defer s.locks.Unlock(openingByte)
@@ -143,7 +145,27 @@ func (s *Store) disconnect() error {
 		errs = append(errs, s.writer.close())
 	}
 	s.reader, s.writer = nil, nil
+	s.version.Store(-1) // each connection counts versions for itself
 	return errors.Join(errs...)
+}
+
+// makeWayInterval is well within the time that [sqlitefile.Rewrite] waits.
+const makeWayInterval = time.Second
+
+// makeWay disconnects if another process wants to rewrite the store, so that
+// sessions can be deleted from a full disk under a running server.
+func (s *Store) makeWay() {
+	s.mu.RLock()
+	asked := !s.closed && bytelock.IsHeld(s.locks.File, rewritingByte)
+	if !s.closed {
+		s.makeWayTimer.Reset(makeWayInterval)
+	}
+	s.mu.RUnlock()
+	if asked {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		_ = s.disconnect() // the other process reports a connection that stays
+	}
 }
 
 // checkFormat refuses a database that is neither empty nor a store that it can read.

@@ -13,7 +13,7 @@ import (
 
 // Delete implements [belay.Store], and gives the space back to the file system.
 // On a full disk it works through a copy of the store in the temporary folder,
-// and then needs to be the only one that has the store open.
+// for which other processes wait.
 func (s *Store) Delete(ctx context.Context, key belay.SessionKey) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -109,6 +109,10 @@ func (w *writer) emptyWAL() error {
 // rewrite is [Store.write] for a deletion on a full disk.
 func (s *Store) rewrite(ctx context.Context, remove func(*writer) error) error {
 	return s.exclusively(func() error {
+		if err := s.locks.wait(rewritingByte); err != nil {
+			return err
+		}
+		defer s.locks.Unlock(rewritingByte)
 		if err := s.disconnect(); err != nil {
 			return err
 		}

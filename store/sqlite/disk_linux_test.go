@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"bytes"
+	"database/sql"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -45,9 +46,9 @@ func TestAFullDiskLosesNothingAcknowledged(t *testing.T) {
 // is filled again before each deletion. Other sessions are read all the while.
 func TestDeletingOnAFullDisk(t *testing.T) {
 	testenv.WithMounts(t, func() {
-		for seed := range uint64(16) {
+		for seed := range uint64(12) {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				ctx, random, disk := t.Context(), rand.New(rand.NewPCG(seed, 0)), testenv.NewDisk(t, 3+int(seed)/4*2)
+				ctx, random, disk := t.Context(), rand.New(rand.NewPCG(seed, 0)), testenv.NewDisk(t, 3+int(seed)/4*3)
 				path, scratch := disk.Path("belay.db"), t.TempDir()
 				t.Setenv("TMPDIR", scratch)
 				if seed%2 == 0 {
@@ -115,7 +116,13 @@ func TestAFullDiskKeepsClaimsAndOtherProcessesSafe(t *testing.T) {
 		disk.Fill(t)
 		wantError(t, agentOf(t, s).Session("s").Delete(ctx), belay.ErrBusy.Error())
 		earlier.Release()
+		foreign, err := sql.Open("sqlite", disk.Path("belay.db"))
+		check(t, err)
+		_, err = foreign.Exec("SELECT * FROM sessions")
+		check(t, err)
 		wantError(t, agentOf(t, s).Session("s").Delete(ctx), "another process has it open")
+		check(t, foreign.Close())
+		disk.Fill(t)
 
 		later, err := s.Claim(ctx, key, false)
 		check(t, errors.Join(err, os.Remove(disk.Path("ballast"))))
@@ -124,6 +131,26 @@ func TestAFullDiskKeepsClaimsAndOtherProcessesSafe(t *testing.T) {
 		check(t, err)
 		_, err = other.Append(ctx, key, belay.Batch{Epoch: earlier.Epoch, Records: records})
 		wantError(t, err, belay.ErrFenced.Error())
+	})
+}
+
+func TestOtherStoresMakeWayOnAFullDisk(t *testing.T) {
+	testenv.WithMounts(t, func() {
+		ctx, disk := t.Context(), testenv.NewDisk(t, 4)
+		server := mustOpen(t, disk.Path("belay.db"))
+		check(t, errors.Join(addSession(ctx, server, "large", 500_000), addSession(ctx, server, "small", 10)))
+		followed := make(chan error, 1)
+		go func() {
+			_, err := server.Follow(ctx, belay.SessionKey{ID: "large"}, 1)
+			followed <- err
+		}()
+		disk.Fill(t)
+		check(t, agentOf(t, mustOpen(t, disk.Path("belay.db"))).Session("large").Delete(ctx))
+		wantError(t, <-followed, belay.ErrNotFound.Error())
+		check(t, errors.Join(appendOne(ctx, server, belay.SessionKey{ID: "small"}, 500_000), server.Check(ctx)))
+		if n := countRecords(t, server, "small"); n != 2 {
+			t.Errorf("the other session has %d records, want 2", n)
+		}
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	lib "modernc.org/sqlite/lib"
 
@@ -44,10 +45,11 @@ type Store struct {
 	// vacuumFailedAt is the number of pages in use then. The writer's turn guards it.
 	vacuumFailedAt int64
 
-	mu     sync.RWMutex // locked to connect or disconnect, and read-locked to use a connection
-	writer *writer
-	reader *reader
-	closed bool
+	mu           sync.RWMutex // locked to connect or disconnect, and read-locked to use a connection
+	writer       *writer
+	reader       *reader
+	closed       bool
+	makeWayTimer *time.Timer
 }
 
 var _ belay.Store = (*Store)(nil)
@@ -87,8 +89,11 @@ func (s *Store) open() (err error) {
 		return err
 	}
 	s.claims.Locks, s.followers.Last, s.followers.Changed = s.locks, s.last, s.changed
-	// Under the lock: closing a descriptor drops the locks of this process's connections.
 	err = s.exclusively(func() error {
+		if s.readOnly == nil {
+			s.makeWayTimer = time.AfterFunc(makeWayInterval, s.makeWay)
+		}
+		// Under the lock: closing a descriptor drops the locks of this process's connections.
 		f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
@@ -106,6 +111,9 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
+	if s.makeWayTimer != nil {
+		s.makeWayTimer.Stop()
+	}
 	err := s.disconnect()
 	if s.locks.File != nil {
 		s.claims.Do(func() { _ = s.locks.Close() }) // nothing was written to it

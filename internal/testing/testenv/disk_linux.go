@@ -60,6 +60,9 @@ func (d Disk) Path(name string) string { return filepath.Join(string(d), name) }
 func (d Disk) Fill(t *testing.T) {
 	t.Helper()
 	file, err := os.OpenFile(d.Path("ballast"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer file.Close()
 	for err == nil {
 		_, err = file.Write(make([]byte, 1<<16))
