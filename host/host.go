@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/belay/belay"
 )
 
@@ -50,10 +52,12 @@ var (
 type Host struct {
 	config Config
 	logger *slog.Logger
+	store  belay.Store
 
-	agents sync.Map // of *tenantAgent, by tenant
-	runs   runs
-	drafts drafts
+	agents  sync.Map // of *tenantAgent, by tenant
+	runs    runs
+	drafts  drafts
+	reading *semaphore.Weighted // bounds the followers that read the store
 }
 
 type tenantAgent struct {
@@ -71,6 +75,7 @@ func New(c Config) (*Host, error) {
 	}
 	c.SweepEvery = cmp.Or(c.SweepEvery, 10*time.Second)
 	h := &Host{config: c, logger: cmp.Or(c.Agent.Config().Logger, slog.Default())}
+	h.store, h.reading = c.Agent.Config().Store, semaphore.NewWeighted(maxReading)
 	h.runs.init(c.MaxRuns, c.MaxTenantRuns, h.takeUp)
 	return h, nil
 }

@@ -242,7 +242,7 @@ func TestARepeatedChatIsOneTurn(t *testing.T) {
 func TestAStreamedReplySpellsItsMessage(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		w := httptest.NewRecorder()
-		r := &chatReply{stream: &stream{x: &exchange{w: w}, sse: true}, live: true}
+		r := &chatReply{stream: &stream{x: &exchange{w: w}, sse: true, out: spool{w: w}}, live: true}
 		var heard []string
 		for i, pieces := range rapid.SliceOfN(rapid.SliceOfN(rapid.StringMatching(`[aé]{1,2}`), 0, 4), 1, 3).Draw(rt, "attempts") {
 			if i > 0 {
@@ -258,6 +258,7 @@ func TestAStreamedReplySpellsItsMessage(t *testing.T) {
 		if err := r.finish(&belay.Outcome{Text: whole}); err != nil {
 			rt.Fatal(err)
 		}
+		r.out.wait()
 		text, _ := (&feed{TB: t, lines: bufio.NewReader(w.Body)}).chatText()
 		parts, needed := strings.Split(text, restartNotice), false
 		for _, h := range heard {

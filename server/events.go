@@ -10,6 +10,9 @@ import (
 // maxPageBytes ends a page of events early, since one event can have megabytes.
 const maxPageBytes = 4 << 20
 
+// maxPaging is how many pages of events are built at once, each of which takes several times its size.
+const maxPaging = 4
+
 func (x *exchange) events() error {
 	// A client that reconnects keeps its URL, so the header is newer and wins.
 	after, err := strconv.ParseInt(cmp.Or(x.r.Header.Get("Last-Event-ID"), x.query("cursor"), x.query("after"), "0"), 10, 64)
@@ -27,24 +30,32 @@ func (x *exchange) events() error {
 	if strings.Contains(strings.ToLower(x.r.Header.Get("Accept")), eventStream) && x.r.Method == http.MethodGet {
 		return x.streamEvents(after)
 	}
-	return x.pageEvents(after)
+	page, err := x.pageEvents(after)
+	if err == nil {
+		x.replyJSON(http.StatusOK, page)
+	}
+	return err
 }
 
 // pageEvents joins the JSON itself, because encoding/json would take the spaces
 // out of a call's arguments.
-func (x *exchange) pageEvents(after int64) error {
+func (x *exchange) pageEvents(after int64) ([]byte, error) {
 	s, err := x.session(x.id())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	limit, err := x.limit()
 	if err != nil {
-		return err
+		return nil, err
 	}
+	if err := x.paging.Acquire(x.ctx, 1); err != nil {
+		return nil, err
+	}
+	defer x.paging.Release(1)
 	body, end, count := []byte(`{"data":[`), "]}", 0
 	for e, err := range s.Events(x.ctx, after) {
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if count == limit || len(body) > maxPageBytes {
 			end = `],"next":"` + strconv.FormatInt(after, 10) + `"}`
@@ -52,7 +63,7 @@ func (x *exchange) pageEvents(after int64) error {
 		}
 		data, err := e.MarshalJSON()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		count++
 		if count > 1 {
@@ -60,8 +71,7 @@ func (x *exchange) pageEvents(after int64) error {
 		}
 		body, after = append(body, data...), e.Seq
 	}
-	x.replyJSON(http.StatusOK, append(body, end...))
-	return nil
+	return append(body, end...), nil
 }
 
 func (x *exchange) streamEvents(after int64) error {
@@ -70,6 +80,7 @@ func (x *exchange) streamEvents(after int64) error {
 		return err
 	}
 	defer s.close()
+	s.paced = true
 	s.comment()
 	for e, err := range s.follow(x.id(), after) {
 		var data []byte

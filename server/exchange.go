@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"time"
 
@@ -52,8 +51,13 @@ func (x *exchange) reply(status int, body any) error {
 func (x *exchange) replyJSON(status int, data []byte) {
 	x.w.Header().Set("Content-Type", "application/json")
 	x.w.WriteHeader(status)
-	_, _ = x.w.Write(data) // if the client has gone, there is nobody to tell
-	_, _ = io.WriteString(x.w, "\n")
+	if len(data) <= maxUnsent {
+		_, _ = x.w.Write(append(data, '\n')) // if the client has gone, there is nobody to tell
+		return
+	}
+	out := &spool{w: x.w, failed: func(error) {}}
+	out.write(data, []byte("\n"))
+	out.wait()
 }
 
 // done answers a request that has no result.

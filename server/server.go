@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/host"
 	"github.com/belay/belay/skill"
@@ -74,6 +76,7 @@ type Handler struct {
 	streams  streams
 	creating sessionLocks
 	retries  retries
+	paging   *semaphore.Weighted
 
 	// heartbeat is the time between a stream's checks of its caller and its client.
 	heartbeat time.Duration
@@ -100,7 +103,7 @@ func New(c Config) (*Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("server: %w", err)
 	}
-	h := &Handler{config: c, origins: origins, heartbeat: 5 * time.Second, writeTimeout: 30 * time.Second}
+	h := &Handler{config: c, origins: origins, paging: semaphore.NewWeighted(maxPaging), heartbeat: 5 * time.Second, writeTimeout: 30 * time.Second}
 	h.drained, h.endStreams = context.WithCancel(context.Background())
 	h.mux = h.newMux()
 	return h, nil

@@ -2,16 +2,17 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/host"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 const eventStream = "text/event-stream"
@@ -25,6 +26,9 @@ type stream struct {
 	detach func() bool
 	// sse is false where the response is one object, at the end.
 	sse bool
+	// paced is set where the log can be any length ahead of the client.
+	paced bool
+	out   spool
 
 	mu    sync.Mutex // the heartbeat writes too
 	begun bool       // the status has been sent
@@ -36,11 +40,13 @@ func (x *exchange) openStream(sse bool) (*stream, error) {
 	}
 	s := &stream{x: x, sse: sse}
 	s.ctx, s.end = context.WithCancelCause(x.ctx)
+	s.out.w, s.out.failed = x.w, func(err error) { s.end(fmt.Errorf("writing a stream: %w", err)) }
 	s.detach = context.AfterFunc(x.drained, func() { s.end(host.ErrDraining) })
 	return s, nil
 }
 
 func (s *stream) close() {
+	s.out.wait()
 	s.detach()
 	s.end(nil)
 	s.x.streams.leave(s.x.caller.Tenant)
@@ -52,14 +58,27 @@ func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
 	return func(yield func(belay.Event, error) bool) {
 		defer s.startHeartbeat(id)()
 		x := s.x
-		for e, err := range x.config.Host.Follow(s.ctx, x.caller, id, after) {
-			if s.ctx.Err() != nil {
-				break
+		for behind := true; behind; {
+			behind = false
+			for e, err := range x.config.Host.Follow(s.ctx, x.caller, id, after) {
+				if s.ctx.Err() != nil {
+					break
+				}
+				if !yieldInPieces(e, err, yield) || err != nil {
+					return
+				}
+				after = max(after, e.Seq)
+				behind = e.Seq > 0 && s.isBehind()
+				if behind {
+					break // and let go of the events that were read ahead
+				}
 			}
-			if !yield(e, err) || err != nil {
-				return
+			if behind {
+				s.out.wait()
+				if err := s.readmit(id); err != nil { // the id may have passed to another user meanwhile
+					s.end(err)
+				}
 			}
-			after = max(after, e.Seq)
 		}
 		cause := context.Cause(s.ctx)
 		if cause == nil || errors.Is(cause, host.ErrDraining) {
@@ -73,11 +92,30 @@ func (s *stream) follow(id string, after int64) iter.Seq2[belay.Event, error] {
 				if !yield(e, err) || err != nil {
 					return
 				}
+				if s.isBehind() {
+					s.out.wait()
+				}
 			}
 			cause = host.ErrDraining
 		}
 		yield(belay.Event{}, cause)
 	}
+}
+
+func (s *stream) isBehind() bool { return s.paced && s.out.held() > maxPageBytes }
+
+// yieldInPieces divides a long delta, whose text all followers share until each encodes it.
+func yieldInPieces(e belay.Event, err error, yield func(belay.Event, error) bool) bool {
+	const piece = 32 << 10
+	for e.Seq == 0 && len(e.Text) > piece {
+		head := e
+		head.Text = cmp.Or(clip.Head(e.Text, piece), e.Text[:piece]) // which may not be UTF-8
+		e.Text = e.Text[len(head.Text):]
+		if !yield(head, nil) {
+			return false
+		}
+	}
+	return yield(e, err)
 }
 
 // startHeartbeat has the caller checked again from time to time, and keeps proxies
@@ -127,18 +165,18 @@ func (s *stream) comment() { s.write([]byte(":\n\n")) }
 
 // send writes one message of JSON, with an id unless that is zero.
 func (s *stream) send(id int64, data []byte) {
-	frame := make([]byte, 0, len(data)+32)
+	head := []byte("data: ")
 	if id > 0 {
-		frame = fmt.Appendf(frame, "id: %d\n", id)
+		head = fmt.Appendf(nil, "id: %d\ndata: ", id)
 	}
 	// In JSON a line break can only be space between values, but here it would end the field.
 	if bytes.ContainsAny(data, "\r\n") {
 		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r"), []byte(" ")), []byte("\n"), []byte(" "))
 	}
-	s.write(append(append(append(frame, "data: "...), data...), "\n\n"...))
+	s.write(head, data, []byte("\n\n"))
 }
 
-func (s *stream) write(frame []byte) {
+func (s *stream) write(frame ...[]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := s.x.w
@@ -147,11 +185,5 @@ func (s *stream) write(frame []byte) {
 		w.Header().Set("Content-Type", eventStream)
 		w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
 	}
-	_, err := w.Write(frame)
-	if err == nil {
-		err = http.NewResponseController(w).Flush()
-	}
-	if err != nil {
-		s.end(fmt.Errorf("writing a stream: %w", err))
-	}
+	s.out.write(frame...)
 }
