@@ -13,9 +13,9 @@ var ErrChanged = errors.New("it changed while it was being written, so nothing w
 // Write gives a file new contents. old describes the file as the caller read it,
 // and is nil for a new one.
 //
-// The file is replaced in one step, keeping its mode and owner, so that a crash
-// or a full disk leaves the old contents or the new. One with several hard links
-// is overwritten in place instead, since replacing it would split them.
+// The file is replaced in one step, keeping its mode, owner and extended attributes,
+// so that a crash or a full disk leaves the old contents or the new. One with several
+// hard links is overwritten in place instead, since replacing it would split them.
 func (d Dir) Write(name string, old fs.FileInfo, data []byte) error {
 	if old != nil {
 		// A rename needs no right to the file itself, so ask for that here.
@@ -48,8 +48,9 @@ func (d Dir) Replace(name string, old fs.FileInfo, data []byte, perm fs.FileMode
 		}
 		if old != nil {
 			copyOwner(f, old)
+			err = d.copyXattrs(f, old)
 		}
-		return errors.Join(f.Chmod(perm), fill(f, data), f.Close())
+		return errors.Join(err, f.Chmod(perm), fill(f, data), f.Close())
 	})
 }
 
