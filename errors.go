@@ -69,6 +69,11 @@ type Error struct {
 	RetryAfter time.Duration
 	// Final reports that the same request must not be sent again, whatever Code is.
 	Final bool
+	// Refused reports that the server may object to something in the request, and the model
+	// cannot tell what. The agent then looks for the part at fault, with [Request.Probe].
+	Refused bool
+	// Advice tells the model what was wrong with its reply, before the next attempt.
+	Advice string
 	// ContextWindow is the limit, in tokens, that an overflow error stated.
 	ContextWindow int
 	// Usage is what the failed call used, as far as the provider said.

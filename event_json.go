@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // The bodies of the events that carry theirs in Event.Data. They are part of the
@@ -123,6 +124,10 @@ func callEvent(call ToolCall, check bool) Event {
 	e := dataEvent(EventCallRequested, requestedCall{newCallBody(call), check})
 	e.Call = &call
 	return e
+}
+
+func warningEvent(text string) Event {
+	return Event{Type: EventWarning, Text: clip.Chars(validText(text), maxNoteChars)}
 }
 
 func noticeEvent(kind noticeKind, text string) Event {

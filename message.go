@@ -39,11 +39,19 @@ type Message struct {
 	// Reasoning is for people to read. What goes back to a provider is in Opaque.
 	Reasoning string     `json:"reasoning,omitempty"`
 	ToolCalls []ToolCall `json:"tool_calls,omitempty"`
+	// Citations are the pages that a provider's own web search gave the text.
+	Citations []Citation `json:"citations,omitempty"`
 	// Opaque is absent from a request where the history before it has changed.
 	Opaque *Opaque `json:"opaque,omitempty"`
 
 	// ToolOutputs answers the calls of the message before, in their order.
 	ToolOutputs []ToolOutput `json:"tool_outputs,omitempty"`
+}
+
+// A Citation names a source. Its URL is http or https.
+type Citation struct {
+	URL   string `json:"url"`
+	Title string `json:"title,omitempty"`
 }
 
 // A ToolCall is a model's request to run a tool.
@@ -62,6 +70,8 @@ type ToolOutput struct {
 	// Text is never empty.
 	Text   string `json:"text"`
 	Failed bool   `json:"failed,omitempty"`
+	// Files counts those of the message's attachments that are this result's. They are in the results' order.
+	Files int `json:"files,omitempty"`
 }
 
 // An Attachment is an image, a PDF or a text file for the model to read. It is

@@ -23,14 +23,14 @@ type Model interface {
 type ModelInfo struct {
 	// Name has the form "provider/model".
 	Name string
-	// ContextWindow is in tokens. When it is zero, the agent learns the window
-	// from the provider's first overflow error.
+	// ContextWindow is in tokens. When it is zero, the agent assumes 128,000,
+	// until an overflow shows that it is less.
 	ContextWindow int
 	// Prices, where known, let the agent report cost and hold a cost budget.
 	Prices Prices
-	// Unmetered is for a model that spends nothing, such as a script: the usage that it
-	// leaves out is zero, and is not estimated.
-	Unmetered bool
+	// Scripted reports that the replies are fixed in advance. The agent then takes their
+	// usage as it is stated, and assumes no context window.
+	Scripted bool
 }
 
 // A Request asks a [Model] for the next assistant message. Nothing in it may be
@@ -49,6 +49,14 @@ type Request struct {
 	// NoTools forbids calls in this reply. Tools are still listed, so that the
 	// provider's cache still hits.
 	NoTools bool
+	// RequireCall asks for a reply that calls a tool, and Schema for an answer that fits a
+	// JSON Schema. A model enforces them where its server can. The agent also asks for both
+	// in words and checks the reply, so a model may ignore them.
+	RequireCall bool
+	Schema      json.RawMessage
+	// Probe marks a request that is sent only to learn whether the server takes it, and how
+	// many tokens it counts. The reply is thrown away, so it should be as short as can be.
+	Probe bool
 }
 
 // A Delta is a piece of a reply in progress. One of its fields is set.
@@ -66,6 +74,9 @@ type Reply struct {
 	// Cut reports that the reply ended at the output limit.
 	Cut   bool
 	Usage Usage
+	// Warnings tell the user what the model had to change for the server to take the
+	// request, such as a setting that it left out. Each is stored as an [EventWarning].
+	Warnings []string
 }
 
 // Opaque is provider data that must go back unchanged with its message, such as

@@ -241,7 +241,9 @@ func (r *run) callModel(ctx context.Context) error {
 		Tools:        r.tools.sorted,
 		Messages:     r.state.history.messages(),
 		NoTools:      r.state.turn.rounds >= r.config.MaxRounds,
+		Schema:       r.state.turn.start.Schema,
 	}
+	req.RequireCall = r.state.turn.start.RequireFinal && !req.NoTools
 	hooks := r.textHooks(ctx)
 	stream := func(d Delta) {
 		r.stream(EventReasoningDelta, d.Reasoning)

@@ -6,12 +6,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/belay/belay/internal/breaker"
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/text/clip"
 )
 
 // conversation names the session to a provider, which need not learn its id.
@@ -24,6 +27,7 @@ func (r *run) normalise(reply *Reply) Message {
 	if from.Opaque != nil && jsonx.Valid(from.Opaque.Data) {
 		m.Opaque = from.Opaque
 	}
+	m.Citations = normaliseCitations(from.Citations)
 	for i, c := range from.ToolCalls {
 		if !isName(c.ID) || r.state.callIDs[c.ID] || slices.ContainsFunc(m.ToolCalls, func(d ToolCall) bool { return d.ID == c.ID }) {
 			c.ID = newCallID()
@@ -36,6 +40,19 @@ func (r *run) normalise(reply *Reply) Message {
 		m.ToolCalls = append(m.ToolCalls, ToolCall{c.ID, validText(c.Name), json.RawMessage(validText(string(c.Args)))})
 	}
 	return m
+}
+
+// normaliseCitations keeps each web address once, so that what is stored is safe to link to.
+func normaliseCitations(given []Citation) (citations []Citation) {
+	const most = 256
+	for _, c := range given {
+		u, err := url.Parse(c.URL)
+		isWeb := err == nil && (u.Scheme == "https" || u.Scheme == "http") && utf8.ValidString(c.URL)
+		if isWeb && len(citations) < most && !slices.ContainsFunc(citations, func(kept Citation) bool { return kept.URL == c.URL }) {
+			citations = append(citations, Citation{c.URL, clip.Line(validText(c.Title), maxLabelSize)})
+		}
+	}
+	return citations
 }
 
 func newCallID() string { return "call_" + newID(12) }
@@ -112,6 +129,9 @@ func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accep
 		priced := *reply
 		priced.Usage, priced.Message.Model = usage, info.Name
 		events, failure = accept(&priced)
+		for _, text := range reply.Warnings {
+			events = append(events, warningEvent(text))
+		}
 	}
 	defer r.charge(usage)
 	if failure == nil {
@@ -147,7 +167,7 @@ func meter(info ModelInfo, req *Request, reply *Reply, err error, streamed int) 
 		u, streamed = reply.Usage, sizeOf(&reply.Message)-messageOverhead+len(reply.Message.Reasoning)
 		partial = u.InputTokens == 0 || u.OutputTokens == 0
 	}
-	if partial && !info.Unmetered {
+	if partial && !info.Scripted {
 		u = u.atLeast(req, streamed)
 	}
 	return info.Prices.apply(u)

@@ -167,7 +167,10 @@ func lastExpiry(requests []Approval) (last time.Time) {
 func (r *round) message() Message {
 	m := Message{Role: RoleTool, ToolOutputs: make([]ToolOutput, len(r.calls))}
 	for i, c := range r.calls {
-		m.ToolOutputs[i] = ToolOutput{CallID: c.ID, Tool: c.Name, Text: c.result.render(), Failed: c.result.Code.Status() != StatusOK}
+		m.ToolOutputs[i] = ToolOutput{
+			CallID: c.ID, Tool: c.Name, Text: c.result.render(),
+			Failed: c.result.Code.Status() != StatusOK, Files: len(c.result.Attachments),
+		}
 		m.Attachments = append(m.Attachments, c.result.Attachments...)
 	}
 	return m

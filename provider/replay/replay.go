@@ -75,7 +75,7 @@ func New(turns ...Turn) *Model { return &Model{Turns: turns} }
 // Info implements [belay.Model].
 func (m *Model) Info() belay.ModelInfo {
 	info := m.ModelInfo
-	info.Name, info.Unmetered = cmp.Or(info.Name, "replay/script"), true
+	info.Name, info.Scripted = cmp.Or(info.Name, "replay/script"), true
 	return info
 }
 
