@@ -114,8 +114,9 @@ func TestTheRootPackageIsLight(t *testing.T) {
 	for dep := range strings.FieldsSeq(goList(t, `{{join .Deps " "}}`, ".")) {
 		host, _, _ := strings.Cut(dep, "/")
 		thirdParty := strings.Contains(host, ".") && !strings.HasPrefix(dep, module)
+		// The standard library has no ECMAScript patterns, which JSON Schema uses.
 		// Of x/text, only what decodes a UTF-16 attachment: its other packages carry large tables.
-		light := regexp.MustCompile(`^github.com/google/jsonschema-go/|^golang.org/x/text/(encoding$|encoding/(unicode|internal)|internal/utf8internal|runes|transform)`)
+		light := regexp.MustCompile(`^github.com/dlclark/regexp2/|^golang.org/x/text/(encoding$|encoding/(unicode|internal)|internal/utf8internal|runes|transform)`)
 		if dep == "net/http" || thirdParty && !light.MatchString(dep) {
 			t.Errorf("the root package depends on %s", dep)
 		}

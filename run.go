@@ -25,7 +25,7 @@ type request struct {
 	input   *Input
 	call    *ToolCall
 	compact bool
-	// decodes, if set, says why an answer that fits its schema is still of no use.
+	// decodes, if set, judges an answer in place of the schema that the model was shown.
 	decodes func(answer string) error
 	agent   identity
 	// runner is set if the run is detached from its caller.

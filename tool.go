@@ -69,6 +69,8 @@ type Tool struct {
 	// From NewTool: the schema that it derived, or the error for New to report.
 	derived string
 	err     error
+	// accepted derives the wider schema that arguments are checked against, unless Schema was replaced.
+	accepted func() json.RawMessage
 }
 
 // Access is what one call would touch. Paths are absolute, with links resolved.
@@ -91,7 +93,7 @@ type Access struct {
 func NewTool[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) *Tool {
 	t := &Tool{Name: name, Description: description}
 	t.Schema, t.err = schema.For[In]()
-	t.derived = string(t.Schema)
+	t.derived, t.accepted = string(t.Schema), schema.Accepted[In]
 	t.Handler = func(ctx context.Context, args json.RawMessage) (Result, error) {
 		var in In
 		if err := schema.Decode(args, &in); err != nil {
@@ -186,12 +188,17 @@ func bind(t Tool, schemas *schema.Cache) (*boundTool, error) {
 	t.Schema = jsonx.Compact(t.Schema)
 	t.Repeatable, t.Parallel = t.Repeatable || t.ReadOnly, t.Parallel || t.ReadOnly
 	bound := &boundTool{Tool: t}
-	bound.schema = sync.OnceValues(func() (*schema.Schema, error) { return schemas.Compile(bound.Schema) })
+	bound.schema = sync.OnceValues(func() (*schema.Schema, error) {
+		if t.derived == string(t.Schema) && t.accepted != nil {
+			return schemas.Compile(t.accepted())
+		}
+		return schemas.Compile(t.Schema)
+	})
 	// A schema that was derived from a struct is sound, so compiling it can wait for a call.
 	if t.derived == string(t.Schema) && strings.HasPrefix(t.derived, `{"type":"object"`) && len(t.derived) <= schema.MaxSize {
 		return bound, nil
 	}
-	compiled, err := bound.schema()
+	compiled, err := schemas.Compile(t.Schema)
 	if err != nil {
 		return nil, fmt.Errorf("its schema cannot be used: %w", err)
 	}
@@ -288,8 +295,9 @@ func (set *toolset) validate(call *Call, kind roundKind) *Result {
 	if len(call.Args) > maxArgsSize {
 		return &Result{Code: CodeArgumentsTooLarge, Text: fmt.Sprintf("The arguments are over the limit of %d MiB.", maxArgsSize>>20)}
 	}
-	var args map[string]any
-	if err := json.Unmarshal(call.Args, &args); err != nil || args == nil {
+	parsed, err := schema.Parse(call.Args)
+	args, ok := parsed.(map[string]any)
+	if !ok {
 		return &Result{Code: CodeArgumentError, Text: malformed(call.Args, err)}
 	}
 	rules, err := tool.schema()
@@ -312,7 +320,7 @@ func (set *toolset) validate(call *Call, kind roundKind) *Result {
 			ceiling := max(maxAskedTimeout, call.Timeout)
 			call.Timeout = time.Duration(min(seconds, ceiling.Seconds()) * float64(time.Second))
 		}
-		if number, _ := asked.(float64); number <= 0 {
+		if _, isNumber := asked.(json.Number); !isNumber || positive(asked) == 0 {
 			delete(args, timeoutArg)
 		}
 	}
@@ -356,10 +364,11 @@ func malformed(args []byte, err error) string {
 
 // positive reads a number, or a string that is one. Junk is zero.
 func positive(v any) float64 {
-	number, _ := v.(float64)
-	if text, ok := v.(string); ok {
-		number, _ = strconv.ParseFloat(strings.TrimSpace(text), 64)
+	text, _ := v.(string)
+	if digits, ok := v.(json.Number); ok {
+		text = digits.String()
 	}
+	number, _ := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	if math.IsNaN(number) || math.IsInf(number, 0) {
 		return 0
 	}

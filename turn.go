@@ -156,15 +156,22 @@ func title(prompt string) string {
 // model for repair, as one that does not fit the schema does.
 func RunAs[T any](ctx context.Context, s *Session, in Input) (T, error) {
 	var answer T
+	accepted := in.Schema
 	if in.Schema == nil {
 		var err error
 		if in.Schema, err = schema.For[T](); err != nil {
 			return answer, invalidInput("no schema can be derived from %T: %v", answer, err)
 		}
+		accepted = schema.Accepted[T]()
 	}
 	in.Key = cmp.Or(in.Key, s.sends.nextKey())
 	req := sendRequest(in)
-	req.decodes = func(text string) error { return schema.Decode([]byte(text), new(T)) }
+	req.decodes = func(text string) error {
+		if err := fitSchema(text, accepted); err != nil {
+			return err
+		}
+		return schema.Decode([]byte(text), new(T))
+	}
 	outcome, err := Finish(s.run(ctx, req))
 	if err != nil {
 		return answer, err
@@ -180,15 +187,15 @@ func fitAnswer(answer string, schema json.RawMessage, decodes func(string) error
 	if schema == nil {
 		return answer, nil
 	}
-	answer, err := fitSchema(answer, schema)
-	if err == nil && decodes != nil {
-		err = decodes(answer)
+	answer = unfence(answer)
+	if decodes != nil {
+		return answer, decodes(answer)
 	}
-	return answer, err
+	return answer, fitSchema(answer, schema)
 }
 
-// fitSchema returns the JSON of an answer, which models like to put in a code fence.
-func fitSchema(answer string, raw json.RawMessage) (string, error) {
+// unfence returns the JSON of an answer, which models like to put in a code fence.
+func unfence(answer string) string {
 	answer = strings.TrimSpace(answer)
 	if !json.Valid([]byte(answer)) {
 		if _, fenced, ok := strings.Cut(answer, "```"); ok && strings.Contains(fenced, "```") {
@@ -196,15 +203,22 @@ func fitSchema(answer string, raw json.RawMessage) (string, error) {
 			answer = strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(fenced, "json"), "JSON"))
 		}
 	}
-	var value any
-	if err := json.Unmarshal([]byte(answer), &value); err != nil {
-		return "", errors.New("it is not JSON: " + err.Error())
+	return answer
+}
+
+func fitSchema(answer string, raw json.RawMessage) error {
+	value, err := schema.Parse([]byte(answer))
+	if err != nil {
+		return errors.New("it is not JSON: " + err.Error())
+	}
+	if jsonx.RepeatsName([]byte(answer), value) {
+		return errors.New("a name occurs twice in one of its objects")
 	}
 	compiled, err := schema.Compile(raw)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return answer, compiled.Check(value)
+	return compiled.Check(value)
 }
 
 // A Turn says how the work on one input stands.

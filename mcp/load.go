@@ -13,6 +13,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tidwall/jsonc"
 
+	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/internal/text/tomlscan"
@@ -150,9 +151,8 @@ func decode(data []byte) (top object, err error) {
 		data = jsonc.ToJSON(slices.Concat([]byte("{"), data, []byte("}")))
 	}
 	err = json.Unmarshal(data, &top)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(data[:max(0, syntax.Offset-1)], []byte("\n"))
-		return nil, fmt.Errorf("line %d is not valid JSON: %w", line, err)
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, jsonx.Explain(data, err)
 	} else if err != nil {
 		return nil, errors.New(`it must hold one object, as in {"mcpServers": {...}}`)
 	}

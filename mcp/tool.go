@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -105,8 +104,8 @@ func usableSchema(decoded any) (json.RawMessage, error) {
 }
 
 // loosened returns a schema without the checks that are common and that cannot be
-// made here: patterns with lookarounds, and keywords in their forms from before
-// draft 6. The server still makes them.
+// made here: patterns, types and bounds that JSON Schema does not have, and keywords in
+// their forms from before draft 6. The server still makes them.
 func loosened(node any) any {
 	switch node := node.(type) {
 	case []any:
@@ -138,14 +137,13 @@ func loosened(node any) any {
 }
 
 func uncheckable(key string, value any) bool {
-	switch value := value.(type) {
-	case string:
-		if key == "pattern" {
-			_, err := regexp.Compile(value)
-			return err != nil
-		}
-	case bool:
+	if _, isFlag := value.(bool); isFlag {
 		return key == "required" || strings.HasPrefix(key, "exclusiveM")
 	}
-	return false
+	if key != "pattern" && key != "type" && key != "multipleOf" && !strings.HasPrefix(key, "max") && !strings.HasPrefix(key, "min") {
+		return false
+	}
+	alone, _ := jsonx.Marshal(map[string]any{key: value}) // what was decoded encodes
+	_, err := schema.Compile(alone)
+	return err != nil
 }

@@ -52,7 +52,7 @@ func TestABadToolSinksNoOther(t *testing.T) {
 		{"name":"text","inputSchema":"object"},{"name":""},null,{"name":"twice"},{"name":"twice"},{"name":"hidden"},
 		{"name":"old","inputSchema":{"type":"object","required":["default"],"properties":{
 			"default":{"type":"string","pattern":"^(?!\\.).+$","required":true},"pattern":{"type":"string","pattern":"^a"},
-			"n":{"type":"number","minimum":0,"exclusiveMinimum":true}}}}`)
+			"n":{"type":"number","minimum":0,"exclusiveMinimum":true},"odd":{"type":"int","pattern":"(","maxItems":-1}}}}`)
 	s.Env["TOOLS"], s.Except = strings.Join(strings.Fields(s.Env["TOOLS"]), ""), []string{"hid*"}
 	r := connect(t, s)
 	status := r.client.Status()[0]
@@ -62,6 +62,7 @@ func TestABadToolSinksNoOther(t *testing.T) {
 	contains(t, strings.Join(status.Notes, "\n"), `"array" is left out: its schema is not that of an object`, `"twice" is left out: it is listed twice`)
 	r.expect("s__old", `{"default":"x","pattern":"ab"}`, belay.CodeOK)
 	r.expect("s__old", `{"default":"x","pattern":"b"}`, belay.CodeArgumentError)
+	r.expect("s__old", `{"default":".x"}`, belay.CodeArgumentError)
 	r.expect("s__old", `{}`, belay.CodeArgumentError)
 }
 

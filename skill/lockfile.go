@@ -3,7 +3,6 @@ package skill
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -43,11 +42,8 @@ func readLock(dir string) (lockFile, error) {
 }
 
 func parseLock(data []byte) (lock lockFile, err error) {
-	err = json.Unmarshal(data, &lock)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return lock, fmt.Errorf("line %d is not JSON (%w)", 1+bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n")), err)
-	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return lock, fmt.Errorf("it has a %s in the wrong place (%q)", wrong.Value, wrong.Field)
+	if err := json.Unmarshal(data, &lock); err != nil {
+		return lock, jsonx.Explain(data, err)
 	}
 	if lock.Version != 1 {
 		return lock, fmt.Errorf("it has version %d, and only 1 is known", lock.Version)

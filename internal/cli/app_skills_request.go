@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/skill"
 )
@@ -71,8 +72,8 @@ func readSkillRequest(path string) (r skillRequest, _ error) {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields() // a misspelt key must not leave a run unpinned
-	if err := decoder.Decode(&r); err != nil {
-		return r, fmt.Errorf("%s: %w", path, err)
+	if err := decoder.Decode(&r); err != nil || !json.Valid(data) {
+		return r, fmt.Errorf("%s: %w", path, jsonx.Explain(data, err))
 	}
 	pinned, versioned := r.Pins != nil, r.PinVersion != nil
 	if pinned != versioned || versioned && *r.PinVersion != 1 {

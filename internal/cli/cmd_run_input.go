@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/term"
+	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/media"
 	"github.com/belay/belay/internal/schema"
 	"github.com/belay/belay/internal/text/textfile"
@@ -51,17 +52,17 @@ func (o *inputOptions) read(p process, args []string) (in belay.Input, err error
 	if len(o.attach) > media.MaxCount {
 		return in, fmt.Errorf("there are %d attachments, and the limit is %d", len(o.attach), media.MaxCount)
 	}
-	if o.schema != "" {
-		if in.Schema, err = textfile.Read(o.schema, schema.MaxSize); err != nil {
-			return in, fmt.Errorf("--schema: %w", err)
-		}
-	}
 	for _, path := range o.attach {
 		data, err := readAttachment(path)
 		if err != nil {
 			return in, fmt.Errorf("--attach: %w", err)
 		}
 		in.Attachments = append(in.Attachments, belay.Attachment{Name: filepath.Base(path), Data: data})
+	}
+	if o.schema != "" {
+		if in.Schema, err = readSchema(o.schema); err != nil {
+			return in, fmt.Errorf("--schema: %w", err)
+		}
 	}
 	var piped string
 	if !o.noStdin {
@@ -79,6 +80,17 @@ func (o *inputOptions) read(p process, args []string) (in belay.Input, err error
 		return in, errors.New(`there is no prompt: give one as in belay run "Explain this project", or pipe it in`)
 	}
 	return in, nil
+}
+
+func readSchema(path string) ([]byte, error) {
+	data, err := textfile.Read(path, schema.MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := schema.Compile(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, jsonx.Explain(data, err))
+	}
+	return data, nil
 }
 
 // readAttachment reads just enough past the limit for the agent to refuse the file.

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/text/textfile"
 )
 
@@ -39,13 +39,16 @@ func parse(data []byte) ([]Turn, error) {
 	for dec.More() {
 		start := len(data) - len(bytes.TrimLeft(data[dec.InputOffset():], ", \t\r\n"))
 		var raw json.RawMessage
-		var turn *Turn
 		err := dec.Decode(&raw)
-		if err == nil {
-			turn, err = parseTurn(raw)
+		switch {
+		case err != nil && inArray:
+			return nil, jsonx.Explain(data, err)
+		case err != nil:
+			return nil, jsonx.ExplainPart(data, start, len(data), err)
 		}
+		turn, err := parseTurn(raw)
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %s", 1+bytes.Count(data[:start], []byte("\n")), strings.TrimPrefix(err.Error(), "json: "))
+			return nil, jsonx.ExplainPart(data, start, start+len(raw), err)
 		}
 		if turn != nil {
 			turns = append(turns, *turn)

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ const (
 
 // LegalSchema rewrites a tool's schema into the dialect that every provider
 // takes: a root of type object that has properties and no combinators, items on
-// every array, and no boolean or null where a schema or a list belongs.
+// every array, no pattern that backtracks, and no boolean or null where a schema or a list belongs.
 //
 // The result may admit more than the original, against which the agent
 // validates. Properties keep their order, in which models tend to write them.
@@ -127,6 +128,10 @@ func (f *flattener) resolve(ref string) []byte {
 	return target
 }
 
+// backtracks finds a lookaround or a backreference in a pattern. OpenAI refuses a whole
+// request for a lookaround.
+var backtracks = regexp.MustCompile(`^(\\.|[^\\])*?(\(\?<?[=!]|\\[1-9k])`)
+
 // repair mends a schema and those within it.
 func repair(schema []byte, depth int) []byte {
 	switch kind := jx.Raw(schema).Type(); {
@@ -144,6 +149,9 @@ func repair(schema []byte, depth int) []byte {
 	o := slices.DeleteFunc(rawjson.ParseObject(schema), func(m rawjson.Member) bool {
 		return m.Value == nil && m.Key != "default" && m.Key != "const"
 	})
+	if backtracks.MatchString(o.Str("pattern")) {
+		o.Delete("pattern")
+	}
 	for i, m := range o {
 		switch m.Key {
 		case "items", "prefixItems", "anyOf", "oneOf", "allOf":

@@ -21,6 +21,8 @@ var schemas = [][2]string{
 	{"{\"title\":\"\xff\"}", "{\"title\":\"\uFFFD\",\"type\":\"object\",\"properties\":{}}"},
 	{`{"type":"array"}`, "hopeless"},
 	{`{"anyOf":[{"type":"string"}]}`, "hopeless"},
+	{`{"type":"object","properties":{"a":{"pattern":"^(?!x)"},"b":{"pattern":"(.)\\1"},"c":{"pattern":"\\(?!\\\\1"}}}`,
+		`{"type":"object","properties":{"a":{},"b":{},"c":{"pattern":"\\(?!\\\\1"}}}`},
 	{`{"type":`, "hopeless"},
 }
 

@@ -1,0 +1,87 @@
+package schema
+
+import (
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+const (
+	maxMatchTime = time.Second
+	// maxBacktracking is in words of memory, and lets a group repeat some 100,000 times.
+	maxBacktracking = 1 << 20
+)
+
+// A pattern is an ECMAScript regular expression.
+type pattern struct {
+	source string
+	// match fails only if it runs out of time or memory.
+	match func(string) (bool, error)
+}
+
+// otherSyntax is what Go and Python give a meaning, and ECMAScript without its Unicode
+// flag reads as letters.
+var otherSyntax = regexp.MustCompile(`\\[pP]\{|\\[AZz]|\(\?P`)
+
+// compilePattern backtracks only for what package regexp lacks, such as lookarounds and
+// backreferences, so that any other pattern takes linear time.
+func compilePattern(source string) (*pattern, error) {
+	if linear, err := regexp.Compile(inGoSyntax(source)); err == nil {
+		return &pattern{source, func(s string) (bool, error) { return linear.MatchString(s), nil }}, nil
+	}
+	limit := regexp2.OptionMaxBacktrackingStackSize(maxBacktracking)
+	re, err := regexp2.Compile(source, regexp2.ECMAScript|regexp2.Unicode, limit)
+	if err != nil {
+		// JSON Schema asks for the Unicode flag, but that forbids common forms such as \- and [\w-.].
+		dialect := regexp2.ECMAScript
+		if otherSyntax.MatchString(source) {
+			dialect = regexp2.RE2
+		}
+		if re, err = regexp2.Compile(source, dialect, limit); err != nil {
+			return nil, err
+		}
+	}
+	re.MatchTimeout = maxMatchTime
+	return &pattern{source, re.MatchString}, nil
+}
+
+// What \s and \S match in ECMAScript. Each ends in a range, so that a hyphen after it is no range's.
+const (
+	spaces    = ` \xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}\x{feff}\t-\r`
+	nonSpaces = `\x00-\x08\x0e-\x1f!-\x9f\xa1-\x{167f}\x{1681}-\x{1fff}\x{200b}-\x{2027}\x{202a}-\x{202e}` +
+		`\x{2030}-\x{205e}\x{2060}-\x{2fff}\x{3001}-\x{fefe}\x{ff00}-\x{10ffff}`
+)
+
+var (
+	// An escape, a class, a dot, a stray bracket, or the flag that lets a dot match a line break.
+	patternToken = regexp.MustCompile(`(?s)\\.|\[(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]|[.\]]|\(\?[imU]*s`)
+	inClass      = strings.NewReplacer(`\\`, `\\`, `\s`, spaces, `\S`, nonSpaces)
+)
+
+// inGoSyntax spells out what ECMAScript and Go write alike but read differently.
+func inGoSyntax(source string) string {
+	alreadyGo := false
+	rewritten := patternToken.ReplaceAllStringFunc(source, func(token string) string {
+		switch {
+		case token == ".":
+			return `[^\n\r\x{2028}\x{2029}]`
+		case token == `\s`, token == `\S`:
+			return "[" + inClass.Replace(token) + "]"
+		case token == "[^]":
+			return `[\x00-\x{10ffff}]`
+		case token == "[]":
+			return `[^\x00-\x{10ffff}]`
+		case token[0] == '[':
+			return inClass.Replace(token)
+		case token == "]", token == `\Q`, token[0] == '(':
+			alreadyGo = true
+		}
+		return token
+	})
+	if alreadyGo {
+		return source
+	}
+	return rewritten
+}
