@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -266,4 +267,18 @@ func TestAnApprovalCoversAllThatTheCallDeclared(t *testing.T) {
 			equal(t, "calls that ran", ran.String(), "")
 		})
 	}
+}
+
+func TestAnApprovalCoversThePartOfAPreviewThatWasCut(t *testing.T) {
+	var ran ledger
+	middle, side := "a", strings.Repeat("x", 1<<20)
+	replace := ran.tool("replace")
+	replace.Ask = "it overwrites"
+	replace.Preview = func(context.Context, json.RawMessage) string { return side + middle + side }
+	r := newRig(t, tools(replace), calls("replace"), done)
+	r.approve(r.send("Go").outcome().Waiting[0])
+
+	middle = "b"
+	equal(t, "status", r.resume().outcome().Status, belay.RunWaiting)
+	equal(t, "calls that ran", ran.String(), "")
 }

@@ -147,15 +147,15 @@ const maxPreviewSize = 256 << 10
 // approvalRequest returns what an approver would be shown now.
 func (r *run) approvalRequest(ctx context.Context, call *activeCall, reason string) *Approval {
 	a := &Approval{CallID: call.ID, Tool: call.Name, Args: jsonx.Compact(call.Args), Reason: clip.Chars(reason, maxNoteChars)}
+	var preview string // the digest covers it whole, so that a change in the part that is cut counts too
 	if call.Tool.Preview != nil {
-		r.session.contain(func() {
-			a.Preview = clip.Middle(validText(call.Tool.Preview(call.context(ctx), call.Args)), maxPreviewSize)
-		})
+		r.session.contain(func() { preview = validText(call.Tool.Preview(call.context(ctx), call.Args)) })
 	}
+	a.Preview = clip.Middle(preview, maxPreviewSize)
 	if timeout := r.config.ApprovalTimeout; timeout > 0 {
 		a.Expires = time.Now().UTC().Add(timeout)
 	}
-	a.Digest = digest(slices.Concat([]string{call.Name, string(call.Args), a.Preview, call.Access.Dir}, call.Access.Reads, []string{""}, call.Access.Writes)...)
+	a.Digest = digest(slices.Concat([]string{call.Name, string(call.Args), preview, call.Access.Dir}, call.Access.Reads, []string{""}, call.Access.Writes)...)
 	return a
 }
 

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -190,7 +191,7 @@ func (w *workspace) preview(name string, apply func(version) (textedit.File, err
 	if old.info == nil {
 		from = "/dev/null"
 	} else if before.Binary() {
-		before.Text = fmt.Sprintf("(%d bytes of binary data)\n", len(old.data))
+		before.Text = fmt.Sprintf("(%d bytes of binary data, SHA-256 %x)\n", len(old.data), sha256.Sum256(old.data))
 	}
 	if before.Text == after.Text {
 		return fmt.Sprintf("--- %s\n+++ %s\n(no lines change)\n", from, label)

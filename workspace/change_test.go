@@ -209,6 +209,17 @@ func TestReaderNeverSeesHalfAWrite(t *testing.T) {
 	}
 }
 
+// An approval holds only while the preview stays the same.
+func TestPreviewTellsBinaryFilesOfOneSizeApart(t *testing.T) {
+	preview := func(data string) string {
+		config := workspace.Config{Dir: folder(t, files{"f": data})}
+		return tool(t, config, "write").Preview(t.Context(), encode(args{"path": "f", "content": "x"}))
+	}
+	if got := preview("\x00\x01\x02"); got == preview("\x00\x01\x03") {
+		t.Errorf("both are %q", got)
+	}
+}
+
 func TestPreview(t *testing.T) {
 	config := workspace.Config{Dir: folder(t, files{"f": "a\nb\n", "../secret": "key\n"})}
 	for _, c := range []struct {
