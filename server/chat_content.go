@@ -50,6 +50,9 @@ func (c *chat) appendContent(texts []string, name string, content value, answere
 		case "image_url", "input_image", "image", "file", "input_file", "document":
 			if data := decodeDataURL(string(p.data)); data != nil {
 				texts = append(texts, c.attach(p.filename, data))
+				if !answered {
+					c.unanswered++
+				}
 			} else {
 				problem = fmt.Sprintf("a part of type %s must hold its bytes as data:TYPE;base64,DATA: the server fetches no URL and keeps no uploads", p.kind)
 			}
@@ -57,6 +60,8 @@ func (c *chat) appendContent(texts []string, name string, content value, answere
 			problem = fmt.Sprintf("a part's type must be text, image_url or file, not %.40q", p.kind)
 		}
 		switch {
+		case c.unanswered > maxAttachments:
+			return nil, invalid("%s: at most %d files can follow the assistant's last message", name, maxAttachments)
 		case problem == "":
 		case answered:
 			// A chat that began with another model comes back whole each time, so a refusal would end it for good.

@@ -23,6 +23,7 @@ type chat struct {
 	stream, includeUsage bool
 
 	parts, files int // how many have been read
+	unanswered   int // the files that no reply follows
 }
 
 func parseChat(data []byte) (*chat, error) {

@@ -286,3 +286,26 @@ func FuzzParseChat(f *testing.F) {
 		}
 	})
 }
+
+func TestNoFileOfAnUnansweredMessageIsDropped(t *testing.T) {
+	b := newBed(t)
+	image := `{"type":"image_url","image_url":"data:image/png;base64,` + pngData(t) + `"}`
+	user := func(files int) string {
+		return `{"role":"user","content":[` + strings.Repeat(image+",", files) + `"Count them."]}`
+	}
+	const reply = `,{"role":"assistant","content":"Many."},`
+	for name, c := range map[string]struct {
+		messages string
+		status   int
+	}{
+		"too many":              {user(33), http.StatusBadRequest},
+		"too many in two":       {user(20) + "," + user(13), http.StatusBadRequest},
+		"earlier ones give way": {user(33) + reply + user(32), http.StatusOK},
+	} {
+		resp := b.as("a.u").open(completions, strings.NewReader(`{"messages":[`+c.messages+`]}`))
+		resp.Body.Close()
+		if resp.StatusCode != c.status {
+			t.Errorf("%s: got %d, want %d", name, resp.StatusCode, c.status)
+		}
+	}
+}
