@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/skill/internal/archive"
 )
 
@@ -18,13 +19,16 @@ import (
 const stagePrefix = ".stage-"
 
 // Pack returns a skill's folder as a zip, and the zip's hash. The same files give
-// the same bytes. It leaves out .git, .belay, .env, .env.local and caches, and holds
-// the folder to the limits of a package.
+// the same bytes. It leaves out .git, .belay, .env, .env.local and caches, refuses any
+// other credential, and holds the folder to the limits of a package.
 func Pack(dir string) (zip []byte, hash string, err error) {
 	if _, err := skillIn(dir); err != nil {
 		return nil, "", err
 	}
 	err = withFiles(dir, func(files archive.Files) error {
+		if err := refuseCredentials(files); err != nil {
+			return err
+		}
 		zip, err = files.Zip()
 		return err
 	})
@@ -32,6 +36,15 @@ func Pack(dir string) (zip []byte, hash string, err error) {
 		return nil, "", fmt.Errorf("%s: %w", dir, err)
 	}
 	return zip, archive.Sum(zip), nil
+}
+
+// refuseCredentials leaves nothing out, since the skill may need the file.
+func refuseCredentials(files archive.Files) error {
+	name, err := files.Find(func(name string, head []byte) bool { return credential.Named(name) || credential.PrivateKey(head) })
+	if name != "" {
+		return fmt.Errorf("%q looks like a credential: move it out of the skill's folder, or rename it if it is none", name)
+	}
+	return err
 }
 
 // skillIn returns the skill whose own folder is dir.
@@ -96,7 +109,8 @@ type Source struct {
 }
 
 // Install installs the skills of a source and records them. Problems are those of
-// the source's other skills. If it fails, nothing has changed.
+// the source's other skills, and a URL's query, which is not recorded.
+// If it fails, nothing has changed.
 func (in Installer) Install(ctx context.Context, source Source) (installed []Installed, problems []Problem, err error) {
 	err = in.withStage(func(stage *stage) error {
 		found, err := stage.fetch(ctx, source)
@@ -141,6 +155,7 @@ func (in Installer) Restore(ctx context.Context) (restored []Installed, _ error)
 
 // restore installs skills that have one source.
 func (in Installer) restore(ctx context.Context, st *stage, wanted []Installed) error {
+	st.restoring = true
 	source := Source{Address: in.locate(wanted[0].Source)}
 	for _, want := range wanted {
 		source.Only = append(source.Only, want.Name)

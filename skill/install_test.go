@@ -220,3 +220,40 @@ func TestGitGetsNoModelsKey(t *testing.T) {
 	_, _, err := installer(t, t.TempDir()).Install(t.Context(), skill.Source{Address: "git+" + t.TempDir()})
 	holds(t, fmt.Sprint(err), "[forge]")
 }
+
+func TestACredentialIsNeitherPackedNorCopiedToAProject(t *testing.T) {
+	for name, text := range map[string]string{
+		".env.production": "KEY=1", "scripts/.npmrc": "token", "id_ed25519": "key", "assets/deploy.pem": "-----BEGIN EC PRIVATE KEY-----\n",
+	} {
+		dir := tree(t, files{"SKILL.md": md("a"), name: text})
+		_, _, err := skill.Pack(dir)
+		holds(t, fmt.Sprint(err), name, "looks like a credential")
+		_, _, err = installer(t, t.TempDir()).Install(t.Context(), skill.Source{Address: dir})
+		holds(t, fmt.Sprint(err), name, "looks like a credential")
+	}
+	pack(t, files{"SKILL.md": md("a"), ".env.example": "KEY=", "ca.pem": "-----BEGIN CERTIFICATE-----\n"})
+}
+
+func TestTheLockFileHoldsNoQuery(t *testing.T) {
+	site, in := serve(t, files{"/get": pack(t, files{"SKILL.md": md("a")})}), installer(t, t.TempDir())
+	_, problems, err := in.Install(t.Context(), skill.Source{Address: site.url + "/get?token=hunter2"})
+	must(t, err)
+	lock, err := os.ReadFile(in.Dir + "/skills.lock")
+	must(t, err)
+	same(t, strings.Contains(string(lock)+fmt.Sprint(problems), "hunter2"), false)
+	holds(t, string(lock), site.url+`/get"`)
+	holds(t, fmt.Sprint(problems), "query")
+}
+
+func TestASkillThatGitGivesInPartIsRefused(t *testing.T) {
+	const pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 90000\n"
+	repository := t.TempDir()
+	head := commit(t, repository, files{"a/SKILL.md": md("a"), "a/rates.csv": pointer, "b/SKILL.md": md("b"), "c/SKILL.md": md("c")})
+	git(t, repository, "update-index", "--add", "--cacheinfo", "160000,"+head+",b/lib")
+	git(t, repository, "commit", "-qm", "Add a submodule")
+	in := installer(t, t.TempDir())
+	installed, problems, err := in.Install(t.Context(), skill.Source{Address: "git+" + repository})
+	must(t, err)
+	same(t, len(installed), 1)
+	holds(t, fmt.Sprint(problems), "rates.csv", "Git LFS", "lib", "submodule")
+}

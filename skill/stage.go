@@ -26,6 +26,8 @@ type stage struct {
 	unpacked int
 	found    []Set
 	problems []Problem
+	// restoring is set where the lock file's hash decides what is accepted.
+	restoring bool
 }
 
 // A candidate is a skill that is ready to be installed.
@@ -76,6 +78,9 @@ func (st *stage) fetch(ctx context.Context, source Source) ([]candidate, error) 
 	var candidates []candidate
 	for _, s := range skills {
 		hash, err := digestOf(s.Dir)
+		if err == nil && !st.restoring && !fspath.Within(st.dir, s.Dir) { // a folder of the user's, not a package
+			err = withFiles(s.Dir, refuseCredentials)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: skill %s: %w", shown, s.Name, err)
 		}
@@ -113,15 +118,15 @@ func (st *stage) gather(ctx context.Context, source Source) (recorded string, er
 		if _, statErr := os.Stat(repository); statErr == nil {
 			repository = st.record(repository)
 		}
-		return "git+" + withoutPassword(repository) + "#" + commit, err
+		return "git+" + st.withoutSecrets(repository) + "#" + commit, err
 	case isIndex:
-		return withoutPassword(address), st.gatherIndex(ctx, source)
+		return st.withoutSecrets(address), st.gatherIndex(ctx, source)
 	case web:
 		data, err := remote.Get(ctx, st.Cache.Client, address)
 		if err != nil {
 			return "", err
 		}
-		return withoutPassword(address), st.gatherFile(data, u.Path, source.Hash)
+		return st.withoutSecrets(address), st.gatherFile(data, u.Path, source.Hash)
 	case statErr != nil:
 		return "", fmt.Errorf("%w: name a folder, an archive, a URL or a git repository", withoutPath(statErr))
 	case isFolder:
@@ -156,13 +161,17 @@ func gitAddress(address string) (repository, ref string, ok bool) {
 	return repository, ref, ok || has("git@") || has("ssh://") || has("git://") || strings.HasSuffix(strings.TrimRight(repository, "/"), ".git")
 }
 
-// withoutPassword drops a URL's credentials, since the lock file gets committed.
-func withoutPassword(address string) string {
-	if u, err := url.Parse(address); err == nil && u.User != nil && strings.HasPrefix(u.Scheme, "http") {
-		u.User = nil
-		return u.String()
+// withoutSecrets drops a URL's credentials and its query, since the lock file gets committed.
+func (st *stage) withoutSecrets(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || !strings.HasPrefix(u.Scheme, "http") || u.User == nil && u.RawQuery == "" {
+		return address
 	}
-	return address
+	shown := remote.Shown(address)
+	if u.RawQuery != "" && !st.restoring {
+		st.problems = append(st.problems, Problem{shown, errors.New("its query may hold a secret, so " + lockName + " lacks it: add it there if it is needed and holds none")})
+	}
+	return shown
 }
 
 // record makes a path within the project relative, so that it holds in any checkout.
@@ -282,6 +291,9 @@ func (st *stage) gatherGit(ctx context.Context, address, ref string) (commit str
 			name = strings.TrimSuffix(path.Base(address), ".git")
 		}
 		data, err := repository.Archive(ctx, folder)
+		if err == nil && !st.restoring {
+			err = repository.CheckWhole(ctx, folder, archive.Open(data))
+		}
 		if err == nil {
 			err = st.unpack(archive.Open(data), name)
 		}

@@ -2,19 +2,18 @@ package workspace
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/safefs/nofollow"
 	"github.com/belay/belay/workspace/internal/textedit"
@@ -101,7 +100,7 @@ func (o *outputs) keep(ctx context.Context, name string, result *belay.Result) e
 	switch {
 	case o.w.hides(root) || !fspath.WithinAny(o.w.writable, root):
 		return errors.New("it is not where a command may write")
-	case credentialName(name):
+	case credential.Named(name):
 		return errCredential
 	}
 	if err := o.save(ctx, root, result); !errors.Is(err, nofollow.ErrFolder) {
@@ -153,7 +152,7 @@ func (o *outputs) save(ctx context.Context, file string, result *belay.Result) e
 	defer f.Close()
 	r := bufio.NewReaderSize(f, textedit.SniffLen)
 	switch head, _ := r.Peek(textedit.SniffLen); {
-	case credentialName(name) || privateKey(head):
+	case credential.Named(name) || credential.PrivateKey(head):
 		return errCredential
 	case len(result.Artifacts) == maxArtifacts:
 		return errTooManyArtifacts()
@@ -196,38 +195,4 @@ func listFirst(names []string) string {
 		shown = append(shown, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(shown, ", ")
-}
-
-// credentialName reports whether a file is named as those that hold secrets are.
-func credentialName(file string) bool {
-	file = strings.ToLower(filepath.ToSlash(file))
-	for _, folder := range []string{"/.ssh/", "/.aws/", "/.gnupg/", "/.kube/", "/.docker/", "/.git/"} {
-		if strings.Contains("/"+file, folder) {
-			return true
-		}
-	}
-	name := path.Base(file)
-	ext := path.Ext(name)
-	switch ext {
-	case ".example", ".sample", ".template", ".pub":
-		return false
-	case ".env", ".key", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials":
-		return true
-	case "", ".json", ".yaml", ".yml", ".toml", ".ini", ".txt":
-		switch strings.TrimSuffix(name, ext) {
-		case "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "secret", "secrets", "credentials", ".credentials", "service-account", "service_account":
-			return true
-		}
-	}
-	return strings.HasPrefix(name, ".env.")
-}
-
-// privateKey reports whether a file starts with a private key in PEM, whatever its name.
-func privateKey(head []byte) bool {
-	for line := range bytes.Lines(head) {
-		if bytes.HasPrefix(line, []byte("-----BEGIN ")) && bytes.Contains(line, []byte("PRIVATE KEY")) {
-			return true
-		}
-	}
-	return false
 }

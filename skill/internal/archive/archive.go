@@ -149,6 +149,26 @@ func (f Files) Digest() (string, error) {
 	return Sum([]byte(strings.Join(lines, ""))), err
 }
 
+// Find returns the first file that matches by its name and its first 8 KiB, or "".
+func (f Files) Find(match func(name string, head []byte) bool) (found string, _ error) {
+	err := f.each(func(m member) error {
+		if found != "" || m.mode.IsDir() {
+			return nil
+		}
+		r, err := m.open()
+		if err != nil {
+			return fmt.Errorf("cannot be read: %w", err)
+		}
+		defer r.Close()
+		head, err := io.ReadAll(io.LimitReader(r, 8<<10))
+		if match(m.name, head) {
+			found = m.name
+		}
+		return err
+	})
+	return found, err
+}
+
 // Extract writes the package to a new folder, and leaves none if it fails.
 func (f Files) Extract(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {

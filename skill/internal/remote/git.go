@@ -20,6 +20,8 @@ import (
 
 const verbatim = "* -filter -text -ident -working-tree-encoding -export-subst -export-ignore\n"
 
+const lfsPointer = "version https://git-lfs.github.com/spec/v1\n"
+
 // A Repository is one commit, fetched by the user's own git. Nothing is checked
 // out, so none of its hooks, filters or submodules comes into play.
 type Repository struct {
@@ -87,10 +89,34 @@ func (r *Repository) Folders(ctx context.Context, file string) ([]string, error)
 
 // Archive returns a folder as a tar.gz.
 func (r *Repository) Archive(ctx context.Context, folder string) ([]byte, error) {
+	return r.git(ctx, "archive", "--format=tar.gz", r.tree(folder))
+}
+
+// CheckWhole returns an error if the files of a folder lack what git keeps elsewhere.
+func (r *Repository) CheckWhole(ctx context.Context, folder string, files archive.Files) error {
+	const remedy = "which is not fetched: clone the repository, and install from that folder"
+	listing, err := r.git(ctx, "ls-tree", "-r", "-z", r.tree(folder))
+	if err != nil {
+		return err
+	}
+	for entry := range strings.SplitSeq(string(listing), "\x00") {
+		if mode, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(mode, "160000 ") {
+			return fmt.Errorf("%q is a submodule, %s", name, remedy)
+		}
+	}
+	// A package that cannot be read is refused when it is unpacked.
+	name, _ := files.Find(func(_ string, head []byte) bool { return bytes.HasPrefix(head, []byte(lfsPointer)) })
+	if name != "" {
+		return fmt.Errorf("%q is in Git LFS, %s", name, remedy)
+	}
+	return nil
+}
+
+func (r *Repository) tree(folder string) string {
 	if folder == "." {
 		folder = ""
 	}
-	return r.git(ctx, "archive", "--format=tar.gz", r.Commit+":"+folder)
+	return r.Commit + ":" + folder
 }
 
 func (r *Repository) git(ctx context.Context, args ...string) ([]byte, error) {
