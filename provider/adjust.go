@@ -1,10 +1,10 @@
 package provider
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/belay/belay"
@@ -60,17 +60,6 @@ func (k *knowledge) reject(o *belay.Opaque) {
 	k.rejected[sha256.Sum256(o.Data)] = true
 }
 
-// remember keeps the changes that made the request succeed.
-func (x *exchange) remember() {
-	learned := x.traits
-	// A single file may have caused the refusal, so other sessions keep sending theirs.
-	learned.quirks &^= wire.OmitToolFiles
-	x.known.learn(learned)
-	if x.traits.quirks.Has(wire.OmitToolFiles) && !x.conversation.omitToolFiles.Swap(true) {
-		x.logger.Warn("the server refused a tool's image or PDF, so this run leaves such files out", "model", x.info.Name)
-	}
-}
-
 // adjust changes the request in answer to f, and reports whether it could.
 func (x *exchange) adjust(f *fault.Failure) bool {
 	switch f.Code {
@@ -85,7 +74,7 @@ func (x *exchange) adjust(f *fault.Failure) bool {
 	case belay.InputInvalid:
 	case belay.ProviderTemporary:
 		// llama.cpp reports a refusal by its chat template as a server error.
-		if !f.Says("must alternate", "image input is not supported") {
+		if !f.Says("must alternate") {
 			return false
 		}
 	default:
@@ -97,11 +86,6 @@ func (x *exchange) adjust(f *fault.Failure) bool {
 		return true
 	}
 	remedy := x.format.Diagnose(f)
-	if remedy == (wire.Remedy{}) && f.Says("image", "multimodal", "pdf") && x.hasToolFiles() {
-		// Only tools' files are dropped: a user can remove their own attachment, but cannot remove
-		// a tool's.
-		remedy.Quirks = wire.OmitToolFiles
-	}
 	if remedy.Quirks&^x.traits.quirks != 0 {
 		x.traits.quirks |= remedy.Quirks
 		return true
@@ -109,15 +93,14 @@ func (x *exchange) adjust(f *fault.Failure) bool {
 	return remedy.DropReasoning && x.dropReasoning()
 }
 
-func (x *exchange) hasToolFiles() bool {
-	return slices.ContainsFunc(x.req.Messages, func(m *belay.Message) bool {
-		return m.Role == belay.RoleTool && len(m.Attachments) > 0
-	})
-}
-
 // dropReasoning leaves the reasoning so far out of all later requests. Later reasoning is
 // made without it, and so stays valid.
 func (x *exchange) dropReasoning() (dropped bool) {
+	if x.req.Probe { // it leaves no trace
+		dropped = !x.traits.quirks.Has(wire.OmitReasoning)
+		x.traits.quirks |= wire.OmitReasoning
+		return dropped
+	}
 	for _, m := range x.req.Messages {
 		if m.Opaque != nil && x.replayable(m.Opaque) {
 			x.known.reject(m.Opaque)
@@ -138,10 +121,28 @@ func leastRoom(window int) int { return min(ampleRoom, window/4) }
 // outputLimit returns the limit to send: none, or no more than there is room for.
 func (x *exchange) outputLimit() int {
 	limit := lower(x.traits.outputLimit, x.room)
+	if x.req.Probe {
+		limit = lower(limit, x.probeLimit())
+	}
 	if window := x.traits.window; limit > 0 && window > 0 {
 		return min(limit, max(window-x.estimate-x.estimate/20, leastRoom(window), 1))
 	}
 	return limit
+}
+
+// leastOutput is the lowest output limit that every server takes.
+const leastOutput = 16
+
+// probeLimit returns the output limit of a probe. It must exceed the budget for reasoning,
+// which is at least 1,024 tokens where a server derives one from the effort.
+func (x *exchange) probeLimit() int {
+	switch {
+	case bytes.Contains(x.extraBody, []byte("thinking")) || bytes.Contains(x.extraBody, []byte("reasoning")):
+		return 0
+	case x.effort != "":
+		return 2048
+	}
+	return leastOutput
 }
 
 // lowerOutputLimit handles a context overflow that was caused by the tokens reserved for

@@ -3,7 +3,6 @@ package provider_test
 import (
 	"bytes"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -72,28 +71,6 @@ func TestRefusedFieldIsDroppedAndRemembered(t *testing.T) {
 		}
 		equal(t, "requests with and without "+c.field, len(s.Requests()), 3)
 	}
-}
-
-func TestRefusedImage(t *testing.T) {
-	s := mockllm.New(t)
-	s.Respond = func(r *mockllm.Request) mockllm.Reply {
-		if bytes.Contains(r.Body, []byte("image_url")) {
-			return mockllm.Reply{Status: 400, Text: "Could not process image"}
-		}
-		return mockllm.Say("ok")
-	}
-	m := connect(t, s, mockllm.Chat, provider.Config{Logger: slog.New(slog.DiscardHandler)})
-	for range 2 { // a tool's is left out for the rest of its run, and only there
-		k := newTalk(t, "shot")
-		k.add(belay.Message{ToolCalls: []belay.ToolCall{{ID: "a", Name: "shot"}}}, image)
-		k.round(m)
-		contain(t, last(s).Last().Text, "a.png", "left out")
-		k.user("More").round(m)
-	}
-	equal(t, "requests", len(s.Requests()), 6)
-
-	_, err := m.Generate(t.Context(), &newTalk(t).user("My own", image).Request, nil)
-	failure(t, err, belay.InputInvalid)
 }
 
 func TestRefusedCallIDs(t *testing.T) {

@@ -62,11 +62,13 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 
 	b := &wire.Builder{Emit: x.emit, OutputLimit: x.sentLimit}
 	f := x.send(ctx, prompt.Pieces, tail, b)
-	x.usage, x.streamed = b.Usage, b.Streamed()
+	x.usage, x.streamed = b.PartialUsage(), b.Streamed()
 	if b.Progress() != wire.Unrecognized {
 		used = cmp.Or(b.Usage.InputTokens, x.estimate) + cmp.Or(b.Usage.OutputTokens, b.TextSize()/4)
 	}
 	switch {
+	case x.req.Probe && (f == nil || f.Advice != ""): // the server took it, whatever the model then wrote
+		return &belay.Reply{Cut: true, Usage: b.Usage}, nil
 	case f == nil:
 	case ctx.Err() != nil:
 		return nil, interrupted(ctx)

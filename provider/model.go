@@ -49,15 +49,15 @@ func (m *model) Generate(ctx context.Context, req *belay.Request, emit func(bela
 		emit = func(belay.Delta) {}
 	}
 	x := &exchange{model: m, req: req, emit: emit, conversation: m.conversation(ctx, req.Session), traits: m.known.load()}
-	x.toolset = x.conversation.toolset(m, req.Tools)
-	if x.conversation.omitToolFiles.Load() {
-		x.traits.quirks |= wire.OmitToolFiles
+	if req.Probe {
+		x.conversation = x.conversation.fork()
 	}
+	x.toolset = x.conversation.toolset(m, req.Tools)
 	for adjustments := 0; ; adjustments++ {
 		reply, f := x.attempt(ctx)
 		if f == nil {
-			if adjustments > 0 {
-				x.remember()
+			if adjustments > 0 && !req.Probe {
+				m.known.learn(x.traits)
 			}
 			return reply, nil
 		}
@@ -69,11 +69,17 @@ func (m *model) Generate(ctx context.Context, req *belay.Request, emit func(bela
 
 // A conversation is what a model keeps of a session during one run.
 type conversation struct {
-	history wire.History
+	history *wire.History
 	tools   atomic.Pointer[wire.Toolset]
 	counted atomic.Pointer[tokenCount]
+}
 
-	omitToolFiles atomic.Bool
+// fork returns a copy of c whose changes do not reach c.
+func (c *conversation) fork() *conversation {
+	fork := &conversation{history: c.history.Fork()}
+	fork.tools.Store(c.tools.Load())
+	fork.counted.Store(c.counted.Load())
+	return fork
 }
 
 // A tokenCount is what the provider counted for a prompt of some weight.
@@ -85,7 +91,7 @@ func (m *model) conversation(ctx context.Context, session string) *conversation 
 		session string
 	}
 	open := func() (*conversation, error) {
-		return &conversation{history: wire.History{Format: m.format, Replayable: m.replayable}}, nil
+		return &conversation{history: &wire.History{Format: m.format, Replayable: m.replayable}}, nil
 	}
 	c, err := scope.Value(ctx, key{m, session}, open)
 	if err != nil { // outside a run there is nowhere to keep it

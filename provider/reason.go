@@ -59,6 +59,7 @@ func (x *exchange) explain(f *fault.Failure) *belay.Error {
 	}
 
 	e := &belay.Error{Code: f.Code, Reason: clip.Chars(reason, maxReason), RetryAfter: f.RetryAfter, Final: f.Final, Usage: x.usage}
+	e.Refused, e.Advice = f.Refused && !x.streamed, f.Advice
 	if f.Code == belay.ContextOverflow {
 		e.ContextWindow = f.Window
 	}

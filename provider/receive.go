@@ -31,7 +31,7 @@ func (x *exchange) receive(body *watchdog, b *wire.Builder) *fault.Failure {
 	default:
 		f = x.readStream(r, body, decoder, b)
 	}
-	if f := cmp.Or(b.Exceeded(), f); f != nil {
+	if f := cmp.Or(b.Exceeded(), f); f != nil || x.probed(b) {
 		return f
 	}
 	body.drain()
@@ -39,9 +39,14 @@ func (x *exchange) receive(body *watchdog, b *wire.Builder) *fault.Failure {
 	return cmp.Or(b.Exceeded(), f)
 }
 
+// probed reports whether a probe has its answer, and the rest of the reply may be long.
+func (x *exchange) probed(b *wire.Builder) bool {
+	return x.req.Probe && x.sentLimit != leastOutput && b.Usage.InputTokens > 0 && b.Progress() == wire.Started
+}
+
 func (x *exchange) readStream(r *sse.Reader, body *watchdog, decoder wire.Decoder, b *wire.Builder) *fault.Failure {
 	s := new(rawjson.Scanner)
-	for b.Progress() != wire.Closed && b.Exceeded() == nil {
+	for b.Progress() != wire.Closed && b.Exceeded() == nil && !x.probed(b) {
 		event, err := r.Next()
 		switch {
 		case err != nil:

@@ -13,12 +13,13 @@ import (
 )
 
 type decoder struct {
-	b         *wire.Builder
-	calls     calls
-	reasoning reasoning
-	refusal   []byte
-	finish    string
-	failed    bool // the chunk holds an error
+	b            *wire.Builder
+	calls        calls
+	reasoning    reasoning
+	refusal      []byte
+	finish       string
+	nativeFinish string // the upstream vendor's, from OpenRouter
+	failed       bool   // the chunk holds an error
 }
 
 // Decoder implements [wire.Format].
@@ -77,6 +78,8 @@ func (d *decoder) choice(s *rawjson.Scanner) {
 			d.delta(s)
 		case "message":
 			message = s.Raw()
+		case "native_finish_reason":
+			d.nativeFinish = cmp.Or(s.Str(), d.nativeFinish)
 		case "finish_reason":
 			if reason := s.Text(); len(reason) > 0 {
 				d.finish = string(reason)
@@ -199,6 +202,9 @@ func (d *decoder) Finish() *fault.Failure {
 	if len(d.refusal) > 0 {
 		return fault.Filtered("refusal: " + string(d.refusal))
 	}
+	if d.nativeFinish == "MALFORMED_FUNCTION_CALL" {
+		d.finish = d.nativeFinish
+	}
 	switch reason, _, _ := strings.Cut(strings.ToLower(d.finish), ":"); reason {
 	case "", "stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use":
 	case "length", "max_tokens", "model_length":
@@ -207,7 +213,9 @@ func (d *decoder) Finish() *fault.Failure {
 		return fault.Filtered("finish reason " + d.finish)
 	case "model_context_window_exceeded":
 		return fault.WindowFull()
-	case "error", "network_error", "abort", "insufficient_system_resource", "malformed_function_call", "function_call_filter":
+	case "malformed_function_call", "function_call_filter", "unexpected_tool_call":
+		return fault.BadCall("finish reason " + d.finish)
+	case "error", "network_error", "abort", "insufficient_system_resource":
 		return fault.Unfinished("finish reason " + d.finish)
 	default:
 		d.b.UnknownStop = d.finish

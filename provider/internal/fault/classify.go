@@ -34,21 +34,27 @@ func Classify(status int, header http.Header, body []byte) *Failure {
 		RetryAfter: cmp.Or(retryAfter(header), max(0, r.delay)),
 		said:       strings.ToLower(strings.Join(slices.Concat(r.messages, r.labels, r.params), "\n")),
 	}
+	if status == 0 || status >= 500 && r.status != 0 {
+		status = r.status // a gateway's 502 may wrap the upstream's 400
+	}
 	f.Code = byLabel(r.labels)
-	if f.Code == "" {
-		if status == 0 || status >= 500 && r.status != 0 {
-			status = r.status // a gateway's 502 may wrap the upstream's 400
-		}
+	switch {
+	case f.Code != "":
+	case f.badCall():
+		f.Code, f.Advice = belay.ProviderTemporary, badCallAdvice
+	default:
 		f.Code = f.refine(byStatus(status, r.labels))
 	}
+	f.Refused = f.unexplained(status)
 	f.Sizes = readSizes(f.said, r.sizes)
 
 	switch header.Get("X-Should-Retry") {
 	case "false":
 		// Servers say this of overflows and replay mismatches too, but the next request after
 		// those is a different one.
-		f.Final = f.Code != belay.ContextOverflow && f.Code != belay.ToolReplayMismatch
+		f.Final = f.Code != belay.ContextOverflow && f.Code != belay.ToolReplayMismatch && f.Advice == ""
 	case "true":
+		f.Refused = false
 		if f.Code == belay.InputInvalid {
 			f.Code = belay.ProviderTemporary
 		}
@@ -71,8 +77,6 @@ func byLabel(labels []string) belay.ErrorCode {
 			return belay.AuthInvalid
 		case "content_filter", "content_policy_violation", "responsibleaipolicyviolation", "invalid_prompt":
 			return belay.ContentFiltered
-		case "tool_use_failed", "output_parse_failed": // the model wrote a call that the server could not parse
-			return belay.ProviderTemporary
 		}
 		if strings.Contains(label, "perday") { // Gemini's quota ids
 			return belay.ProviderQuotaExhausted
@@ -121,7 +125,7 @@ func byType(labels []string) belay.ErrorCode {
 		}
 	}
 	for _, label := range labels {
-		if strings.HasPrefix(label, "invalid_") || label == "badrequesterror" || label == "not_found_error" {
+		if strings.HasPrefix(label, "invalid_") || label == "badrequesterror" || label == "not_found_error" || strings.Contains(label, "image") {
 			return belay.InputInvalid
 		}
 	}
@@ -158,6 +162,25 @@ func (f *Failure) refine(code belay.ErrorCode) belay.ErrorCode {
 		return belay.ToolReplayMismatch
 	}
 	return code
+}
+
+// badCall reports that the model wrote a call that the server could not parse. The phrases
+// are Groq's, Ollama's, llama.cpp's and Bedrock's.
+func (f *Failure) badCall() bool {
+	return f.Says("tool_use_failed", "output_parse_failed", "malformed_function_call", "tool call validation failed",
+		"error parsing tool call", "failed to parse tool call", "failed to parse input at pos", "invalid sequence as part of tooluse")
+}
+
+// unexplained reports whether some part of the request may be at fault. Local servers answer
+// 500 to a file that they cannot read, and one file can be the cause of a 413.
+func (f *Failure) unexplained(status int) bool {
+	switch status {
+	case 0, http.StatusBadRequest, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
+		return f.Code == belay.InputInvalid && !f.Says("not_found_error", "model_not_found", "invalid_model")
+	case http.StatusInternalServerError:
+		return f.Code == belay.ProviderTemporary && f.Advice == ""
+	}
+	return status == http.StatusRequestEntityTooLarge
 }
 
 // unpaired reports a complaint that calls and results do not match.

@@ -21,6 +21,9 @@ type Failure struct {
 
 	RetryAfter time.Duration
 	Final      bool
+	// Refused and Advice are as in [belay.Error].
+	Refused bool
+	Advice  string
 	Sizes
 
 	said string // the server's messages and codes, in lower case
@@ -39,6 +42,18 @@ func Filtered(why string) *Failure {
 // Unfinished returns the failure for a reply that the provider gave up on.
 func Unfinished(why string) *Failure {
 	return New(belay.ProviderTemporary, "the provider ended the reply unfinished (%s)", clip.Head(why, MaxBody))
+}
+
+// badCallAdvice does not quote the server, whose text would then speak to the model as the agent.
+const badCallAdvice = "Your last reply was discarded, because the server could not parse a tool call in it. " +
+	"Call only the tools that are offered, by their exact names, with one JSON object that fits the tool's schema. " +
+	"Write no code around the call, and split a very long argument over several calls."
+
+// BadCall returns the failure for a reply with a call that the server could not parse.
+func BadCall(why string) *Failure {
+	f := Unfinished(why)
+	f.Advice = badCallAdvice
+	return f
 }
 
 // WindowFull returns the failure for a reply that ran into the context window.

@@ -180,7 +180,9 @@ func (d *decoder) Finish() *fault.Failure {
 	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR",
 		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION":
 		return fault.Filtered(why)
-	default: // MALFORMED_FUNCTION_CALL and the like: only STOP means success
+	case "MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MALFORMED_RESPONSE":
+		return fault.BadCall(why)
+	default: // only STOP means success
 		return fault.Unfinished(why)
 	}
 	return nil

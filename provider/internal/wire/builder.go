@@ -107,6 +107,17 @@ func Append(all, piece []byte) []byte {
 // TextSize returns the length of the answer so far.
 func (b *Builder) TextSize() int { return b.text.Len() }
 
+// PartialUsage returns the usage of a reply that failed. Providers count output in their last
+// chunk, and the agent sees no delta of a call, so calls are estimated here.
+func (b *Builder) PartialUsage() belay.Usage {
+	u, args := b.Usage, b.earlierArgs+b.latestArgs
+	// A true count can be below the estimate, but not by half.
+	if tokens := (b.Meter.text + args + 3) / 4; args > 0 && u.OutputTokens < (tokens+1)/2 {
+		u.OutputTokens, u.Estimated = tokens, true
+	}
+	return u
+}
+
 // Streamed reports whether any delta was passed on.
 func (b *Builder) Streamed() bool { return b.text.Len()+b.reasoning.Len() > 0 }
 

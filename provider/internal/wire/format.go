@@ -84,7 +84,6 @@ const (
 	Alternate                           // wants an assistant message before each later user message
 	AskCache                            // caches only if cache_control asks, though the wire has no such field
 	OmitCache                           // refuses the wire's cache hints
-	OmitToolFiles                       // refuses an image or a PDF that a tool returned
 )
 
 // Has reports whether q includes quirk.

@@ -2,8 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -63,6 +61,17 @@ func (h *History) Encode(req *belay.Request, tools *Toolset, quirks Quirks) Prom
 	return Prompt{slices.Clip(h.prompt.Pieces), h.prompt.Weight}
 }
 
+// Fork returns a copy of h that shares what is encoded so far.
+func (h *History) Fork() *History {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return &History{
+		Format: h.Format, Replayable: h.Replayable,
+		tools: h.tools, instructions: h.instructions, quirks: h.quirks, sources: slices.Clip(h.sources), last: h.last,
+		prompt: Prompt{slices.Clip(h.prompt.Pieces), h.prompt.Weight},
+	}
+}
+
 // Forget makes the next request encode every message anew.
 func (h *History) Forget() {
 	h.mu.Lock()
@@ -102,7 +111,7 @@ func (h *History) add(w *rawjson.Writer, source *belay.Message) {
 		m.Attachments = nil
 		h.write(w, &m)
 		if len(source.Attachments) > 0 {
-			h.write(w, toolFiles(source.Attachments, h.quirks))
+			h.write(w, toolFiles(source.Attachments))
 		}
 		return
 	case belay.RoleAssistant:
@@ -142,14 +151,6 @@ func (h *History) write(w *rawjson.Writer, m *belay.Message) {
 
 // toolFiles returns the user message that carries a round's attachments. Not
 // every wire can put them into a result, and none may come between results.
-func toolFiles(files []belay.Attachment, quirks Quirks) *belay.Message {
-	m := &belay.Message{Role: belay.RoleUser, Text: "These files are from the tool results above, not from the user."}
-	for _, a := range files {
-		if KindOf(a) != TextFile && quirks.Has(OmitToolFiles) {
-			m.Text += fmt.Sprintf("\n%s (%s) is left out: the server refused such a file.", cmp.Or(a.Name, "A file"), a.MediaType)
-		} else {
-			m.Attachments = append(m.Attachments, a)
-		}
-	}
-	return m
+func toolFiles(files []belay.Attachment) *belay.Message {
+	return &belay.Message{Role: belay.RoleUser, Text: "These files are from the tool results above, not from the user.", Attachments: files}
 }

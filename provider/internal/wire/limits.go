@@ -19,8 +19,9 @@ const (
 // A Meter measures a reply as it arrives. A decoder reports what it is about to keep,
 // and keeps nothing more once a method has returned false.
 type Meter struct {
-	text, held, calls int
-	exceeded          *fault.Failure
+	text, held, calls       int
+	earlierArgs, latestArgs int
+	exceeded                *fault.Failure
 }
 
 // Exceeded returns the failure for the first limit that was passed, or nil.
@@ -50,11 +51,13 @@ func (m *Meter) HoldPart(size int) bool { return m.Hold(partCost + size) }
 // CountCall counts a new call.
 func (m *Meter) CountCall() bool {
 	m.calls++
+	m.earlierArgs, m.latestArgs = m.earlierArgs+m.latestArgs, 0
 	return m.Limit(m.calls, MaxCalls, "the model made more calls at once than the limit of %d")
 }
 
 // CheckArgs checks the size that one call's arguments have reached.
 func (m *Meter) CheckArgs(size int) bool {
+	m.latestArgs = max(m.latestArgs, size)
 	return m.limitMiB(size, maxArgs, "the model wrote a call whose arguments are over the limit of %d MiB")
 }
 
