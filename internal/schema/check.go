@@ -215,7 +215,7 @@ func (c *checker) matches(p *pattern, s string) bool {
 	if c.gaveUp != nil {
 		return false
 	}
-	ok, err := p.match(s)
+	ok, err := p.match(s, c.deadline)
 	if err != nil {
 		c.gaveUp = misfitf("matching %s against the pattern %s takes too long: it is too long, or does not match", shown{s}, p.source)
 	}

@@ -123,16 +123,17 @@ func (p *place) keyword(name string) *place {
 // and go on after an error, of which it keeps the first.
 type compiler struct {
 	// draft7 stands for the drafts before 2019-09.
-	draft7    bool
-	resources map[string]*resource
-	nodes     []*node
-	err       error
+	draft7      bool
+	resources   map[string]*resource
+	nodes       []*node
+	patternRoom int
+	err         error
 }
 
 func compile(document any) (*Schema, error) {
 	top := &place{value: document}
 	outermost := &resource{uri: &url.URL{Scheme: "schema", Path: "/"}, top: top}
-	c := &compiler{resources: map[string]*resource{outermost.uri.String(): outermost}}
+	c := &compiler{resources: map[string]*resource{outermost.uri.String(): outermost}, patternRoom: maxPatternsSize}
 	c.draft7 = strings.Contains(c.text(top.keyword("$schema")), "draft-0")
 	root := c.schema(top, outermost)
 	c.resolveReferences()
@@ -221,9 +222,9 @@ func (c *compiler) span(p *place, suffix string, least int) span {
 }
 
 func (c *compiler) pattern(p *place, source string) *pattern {
-	compiled, err := compilePattern(source)
+	compiled, err := compilePattern(source, &c.patternRoom)
 	if err != nil {
-		c.fail(p, "is not a regular expression: %s", clip.Line(strings.TrimPrefix(err.Error(), "error parsing regexp: "), 200))
+		c.fail(p, "cannot be used as a regular expression: %s", clip.Line(strings.TrimPrefix(err.Error(), "error parsing regexp: "), 200))
 	}
 	return compiled
 }

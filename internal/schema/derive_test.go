@@ -322,7 +322,7 @@ func drawFitting(t *rapid.T, n *node, depth int) any {
 		return rapid.SampledFrom(n.enums[0].values).Draw(t, "choice")
 	}
 	matching := func(p *pattern) string {
-		return rapid.SampledFrom([]string{"0", "-7", "42", "1.5e1", `"a"`, "a"}).Filter(func(s string) bool { ok, _ := p.match(s); return ok }).Draw(t, "text")
+		return rapid.SampledFrom([]string{"0", "-7", "42", "1.5e1", `"a"`, "a"}).Filter(func(s string) bool { ok, _ := p.match(s, time.Now().Add(time.Hour)); return ok }).Draw(t, "text")
 	}
 	switch rapid.SampledFrom(n.types).Draw(t, "type") {
 	case "boolean":

@@ -1,7 +1,10 @@
 package schema
 
 import (
+	"errors"
+	"os"
 	"regexp"
+	"regexp/syntax"
 	"strings"
 	"time"
 
@@ -12,13 +15,16 @@ const (
 	maxMatchTime = time.Second
 	// maxBacktracking is in words of memory, and lets a group repeat some 100,000 times.
 	maxBacktracking = 1 << 20
+	// maxPatternsSize is for all patterns of a schema. Package regexp writes out each
+	// counted repeat, so a few kilobytes of them could take gigabytes.
+	maxPatternsSize = 500_000
 )
 
 // A pattern is an ECMAScript regular expression.
 type pattern struct {
 	source string
 	// match fails only if it runs out of time or memory.
-	match func(string) (bool, error)
+	match func(s string, deadline time.Time) (bool, error)
 }
 
 // otherSyntax is what Go and Python give a meaning, and ECMAScript without its Unicode
@@ -26,11 +32,62 @@ type pattern struct {
 var otherSyntax = regexp.MustCompile(`\\[pP]\{|\\[AZz]|\(\?P`)
 
 // compilePattern backtracks only for what package regexp lacks, such as lookarounds and
-// backreferences, so that any other pattern takes linear time.
-func compilePattern(source string) (*pattern, error) {
-	if linear, err := regexp.Compile(inGoSyntax(source)); err == nil {
-		return &pattern{source, func(s string) (bool, error) { return linear.MatchString(s), nil }}, nil
+// backreferences, so that any other pattern takes linear time. It takes the pattern's size from room.
+func compilePattern(source string, room *int) (*pattern, error) {
+	translated := inGoSyntax(source)
+	*room -= len(translated)
+	if *room < 0 {
+		return nil, errPatternsTooLarge
 	}
+	tree, err := syntax.Parse(translated, syntax.Perl)
+	if err != nil {
+		return compileBacktracking(source)
+	}
+	*room -= expandedSize(tree)
+	if *room < 0 {
+		return nil, errPatternsTooLarge
+	}
+	re, err := regexp.Compile(translated)
+	return &pattern{source, func(s string, deadline time.Time) (bool, error) {
+		text := &timedReader{Reader: strings.NewReader(s), deadline: deadline}
+		matched := re.MatchReader(text)
+		return matched, text.err
+	}}, err
+}
+
+var errPatternsTooLarge = errors.New("the schema's patterns are too large together: use maxLength in place of long counted repeats")
+
+func expandedSize(tree *syntax.Regexp) int {
+	size := 1
+	if tree.Op == syntax.OpLiteral {
+		size = len(tree.Rune)
+	}
+	for _, sub := range tree.Sub {
+		size += expandedSize(sub)
+	}
+	return size * max(1, tree.Min, tree.Max)
+}
+
+// A timedReader ends early at its deadline. Even linear time is long for a large pattern and a large text.
+type timedReader struct {
+	*strings.Reader
+	deadline time.Time
+	count    int
+	err      error
+}
+
+func (r *timedReader) ReadRune() (rune, int, error) {
+	r.count++
+	if r.count%64 == 0 && time.Now().After(r.deadline) {
+		r.err = os.ErrDeadlineExceeded
+	}
+	if r.err != nil {
+		return 0, 0, r.err
+	}
+	return r.Reader.ReadRune()
+}
+
+func compileBacktracking(source string) (*pattern, error) {
 	limit := regexp2.OptionMaxBacktrackingStackSize(maxBacktracking)
 	re, err := regexp2.Compile(source, regexp2.ECMAScript|regexp2.Unicode, limit)
 	if err != nil {
@@ -44,7 +101,7 @@ func compilePattern(source string) (*pattern, error) {
 		}
 	}
 	re.MatchTimeout = maxMatchTime
-	return &pattern{source, re.MatchString}, nil
+	return &pattern{source, func(s string, _ time.Time) (bool, error) { return re.MatchString(s) }}, nil
 }
 
 // What \s and \S match in ECMAScript. Each ends in a range, so that a hyphen after it is no range's.

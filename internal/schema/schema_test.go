@@ -40,6 +40,9 @@ func TestASchemaThatCouldNeverBeCheckedIsRefused(t *testing.T) {
 	if _, err := Compile([]byte(doubling + "}}")); err == nil {
 		t.Error("a schema with 2^40 branches was taken")
 	}
+	if _, err := Compile([]byte(`{"allOf": [` + strings.Repeat(`{"pattern": "(abcdefgh|x){1000}"},`, 1000) + `{}]}`)); err == nil {
+		t.Error("patterns of ten million steps were taken")
+	}
 	for text, sound := range schemas {
 		s, err := Compile([]byte(text))
 		if (err == nil) != sound || sound && s.Check(map[string]any{"next": map[string]any{}}) != nil {
@@ -176,7 +179,7 @@ func FuzzPattern(f *testing.F) {
 	f.Add(`^[^\S\n]+.\s[]?$`, "\u2003a\v")
 	plain := regexp.MustCompile(`^([a-c.^$*+?|() ]|\\[sSdw.\\]|\[\^?([a-c.]|\\[sSdn\\])*\])*$`)
 	f.Fuzz(func(t *testing.T, source, text string) {
-		p, err := compilePattern(source)
+		p, err := compilePattern(source, new(maxPatternsSize))
 		if err != nil || !plain.MatchString(source) || strings.Contains(source, "(?") || !utf8.ValidString(text) {
 			return
 		}
@@ -185,7 +188,7 @@ func FuzzPattern(f *testing.F) {
 			return
 		}
 		other.MatchTimeout = maxMatchTime
-		got, _ := p.match(text)
+		got, _ := p.match(text, time.Now().Add(time.Hour))
 		if want, err := other.MatchString(text); err == nil && got != want {
 			t.Fatalf("%s on %q: got %v", source, text, got)
 		}
@@ -196,7 +199,8 @@ func FuzzPattern(f *testing.F) {
 func TestACheckThatCouldTakeForEverIsGivenUp(t *testing.T) {
 	deep := strings.Repeat("[", 60) + "1" + strings.Repeat("]", 60)
 	for text, value := range map[string]string{
-		`{"not": {"pattern": "^(?=a)(a|a?)+\\1b$"}}`: `"` + strings.Repeat("a", 80) + `cb"`,
+		`{"not": {"pattern": "[ab]{1,1000}[ab]{1,1000}c"}}`: `"` + strings.Repeat("a", 1<<24) + `"`,
+		`{"not": {"pattern": "^(?=a)(a|a?)+\\1b$"}}`:        `"` + strings.Repeat("a", 80) + `cb"`,
 		`{"not": {"$ref": "#/$defs/a"}, "$defs": {"a": {"type": "array", "anyOf": [{"items": {"$ref": "#/$defs/a"}}, {"items": {"$ref": "#/$defs/a"}}]}}}`: deep,
 	} {
 		if err := mustCompile(t, text).checkWithin(parse(t, value), 10*time.Millisecond); err == nil || !strings.Contains(err.Error(), "takes too long") {
@@ -239,7 +243,7 @@ func TestAMalformedSchemaIsRefusedWithItsLine(t *testing.T) {
 		`"maxLength": 1.5`:         `maxLength must be a whole number`,
 		`"multipleOf": 0`:          `multipleOf must be more than 0`,
 		`"enum": "a"`:              `enum must be a list`,
-		`"pattern": "(a"`:          `pattern is not a regular expression: missing closing )`,
+		`"pattern": "(a"`:          `pattern cannot be used as a regular expression: missing closing )`,
 		`"$ref": "#/$defs/b"`:      `$ref leads nowhere`,
 		`"$ref": "other.json"`:     `$ref leads to another document`,
 	} {
