@@ -74,6 +74,9 @@ func fit(f format, data []byte) (string, []byte, error) {
 	if pixels == 0 || pixels > maxPixels || side > maxSourceSide {
 		return "", nil, fmt.Errorf("the image is %d by %d, and must have from 1 to %d pixels, and at most %d a side", size.Width, size.Height, maxPixels, maxSourceSide)
 	}
+	if f.mediaType == "image/jpeg" && progressiveSamples(data, pixels) > maxProgressiveSamples {
+		return "", nil, fmt.Errorf("the image is a progressive JPEG of %d by %d, which takes over 512 MiB to decode: scale it down, or save it as a baseline JPEG", size.Width, size.Height)
+	}
 	defer takeTurn(pixels)()
 
 	var small *image.RGBA
