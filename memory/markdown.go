@@ -30,8 +30,13 @@ var (
 	outlineParser = sync.OnceValue(func() parser.Parser { return parser.NewParser(blockParsers()) })
 	linkParser    = sync.OnceValue(func() parser.Parser {
 		return parser.NewParser(blockParsers(),
-			parser.WithInlineParsers(parser.DefaultInlineParsers()...),
-			parser.WithInlineParsers(util.Prioritized(wikiLinkParser{}, 0)),
+			parser.WithInlineParsers( // not emphasis, which changes no link and can take quadratic time
+				util.Prioritized(wikiLinkParser{}, 0),
+				util.Prioritized(parser.NewCodeSpanParser(), 1),
+				util.Prioritized(boundedLinkParser{parser.NewLinkParser()}, 2),
+				util.Prioritized(parser.NewAutoLinkParser(), 3),
+				util.Prioritized(parser.NewRawHTMLParser(), 4),
+			),
 			parser.WithParagraphTransformers(parser.DefaultParagraphTransformers()...))
 	})
 )
@@ -40,12 +45,12 @@ var (
 func blockParsers() parser.Option {
 	return parser.WithBlockParsers(
 		util.Prioritized(parser.NewThematicBreakParser(), 1),
-		util.Prioritized(parser.NewListParser(), 2),
+		util.Prioritized(shallowParser{parser.NewListParser()}, 2),
 		util.Prioritized(parser.NewListItemParser(), 3),
 		util.Prioritized(parser.NewCodeBlockParser(), 4),
 		util.Prioritized(parser.NewATXHeadingParser(), 5),
 		util.Prioritized(parser.NewFencedCodeBlockParser(), 6),
-		util.Prioritized(parser.NewBlockquoteParser(), 7),
+		util.Prioritized(shallowParser{parser.NewBlockquoteParser()}, 7),
 		util.Prioritized(parser.NewParagraphParser(), 8),
 	)
 }
