@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/belay/belay/internal/text/clip"
 )
@@ -47,7 +48,14 @@ func closest(text, want string) string {
 	return about + ":\n" + Clean(quote)
 }
 
-func squeeze(s string) string { return strings.Join(strings.Fields(s), "") }
+func squeeze(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) {
+			return -1
+		}
+		return r
+	}, s)
+}
 
 // byEqualLines lets each line that equals a wanted one, whitespace aside, vote
 // for where the wanted text would then start. Longer lines weigh more, so that

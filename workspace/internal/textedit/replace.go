@@ -26,6 +26,9 @@ func (f File) Replace(from, to string, all bool) (File, []int, error) {
 	case to:
 		return File{}, nil, errors.New("old_text and new_text are the same, line endings aside")
 	}
+	if all && int64(len(f.Text))+int64(strings.Count(text, from))*int64(len(to)-len(from)) > MaxSize {
+		return File{}, nil, ErrTooLarge // before millions of places are listed
+	}
 	starts := occurrences(text, from, all)
 	if len(starts) == 0 {
 		return File{}, nil, errors.New("old_text was not found. " + closest(text, from))
