@@ -22,6 +22,8 @@ import (
 const (
 	maxFileSize = 4 << 20
 	maxServers  = 100
+	// maxSettingsDepth bounds "mcp" within "mcp", since each level is parsed again.
+	maxSettingsDepth = 2
 )
 
 // Load reads the enabled servers of a configuration file, in the forms that other
@@ -115,7 +117,7 @@ func parse(data []byte, v *variables) (servers []Server, err error) {
 		return nil, err
 	}
 	entries := object{}
-	found, err := gather(top, entries, v)
+	found, err := gather(top, entries, v, maxSettingsDepth)
 	switch {
 	case err != nil:
 		return nil, err
@@ -160,7 +162,8 @@ func decode(data []byte) (top object, err error) {
 }
 
 // gather adds the servers under each of the keys where products keep them.
-func gather(o, entries object, v *variables) (found bool, err error) {
+func gather(o, entries object, v *variables, depth int) (found bool, err error) {
+	besideServers := o.get("mcpservers") != nil
 	v.addInputs(o.get("inputs"))
 	for _, key := range o.keys() {
 		inner := asObject(o[key])
@@ -169,9 +172,9 @@ func gather(o, entries object, v *variables) (found bool, err error) {
 			continue
 		case inner.isEntry() && asObject(inner.get("command")) == nil && asObject(inner.get("url")) == nil:
 			continue // a server of that name
-		case folded == "mcp" && (inner.get("servers") != nil || o.get("mcpservers") != nil):
+		case folded == "mcp" && depth > 0 && (besideServers || inner.get("servers") != nil):
 			// An editor's whole settings, or options that stand beside the servers.
-			_, err = gather(inner, entries, v)
+			_, err = gather(inner, entries, v, depth-1)
 		default:
 			err = entries.add(key, o[key])
 		}

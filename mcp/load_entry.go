@@ -125,8 +125,14 @@ func (e *entry) readField(key string, value json.RawMessage) (err error) {
 	return err
 }
 
+const maxNotes = 20
+
 func (e *entry) note(key, why string) {
-	e.notes = append(e.notes, fmt.Sprintf("%q is not used: %s", clip.Chars(key, 100), why))
+	if len(e.notes) < maxNotes {
+		e.notes = append(e.notes, fmt.Sprintf("%q is not used: %s", clip.Chars(key, 100), why))
+	} else if len(e.notes) == maxNotes {
+		e.notes = append(e.notes, "more of its settings are not used")
+	}
 }
 
 func (e *entry) fail(err error) { e.fault = cmp.Or(e.fault, err) }

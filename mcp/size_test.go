@@ -73,3 +73,23 @@ func TestSchemasAreNotCompiledPastTheTimeout(t *testing.T) {
 		t.Errorf("got %v, want the context's error", err)
 	}
 }
+
+func TestOddServerFileCostsItsBytes(t *testing.T) {
+	var spellings, unknown strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&spellings, `"mcp%s":{},`, strings.NewReplacer("0", "_", "1", "-").Replace(fmt.Sprintf("%b", i)))
+		fmt.Fprintf(&unknown, `"unknown%d":1,`, i)
+	}
+	for _, file := range []string{
+		`{` + spellings.String() + `}`,
+		strings.Repeat(`{"mcpServers":{},"mcp":`, 2000) + `{}` + strings.Repeat(`}`, 2000),
+		`{"mcpServers":{"a":{` + unknown.String() + `"command":"a"}}}`,
+	} {
+		flood.AllocatesAtMost(t, 200*len(file), func() {
+			servers, _ := parse([]byte(file), &variables{})
+			if len(servers) > 0 && len(servers[0].notes) > maxNotes+1 {
+				t.Errorf("%d notes", len(servers[0].notes))
+			}
+		})
+	}
+}
