@@ -33,7 +33,7 @@ func (r *run) builtins() starlark.StringDict {
 	all["json"], all["args"], all["tools"] = module, listOf(r.Args), &toolbox{r, r.offered}
 	all["struct"] = starlark.NewBuiltin("struct", starlarkstruct.Make)
 	for name, f := range map[string]builtinFunc{
-		stepName: r.step, "agent": r.turn, "attempt": r.attempt, "parallel_map": r.parallelMap,
+		stepName: r.step, printableName: printable, "agent": r.turn, "attempt": r.attempt, "parallel_map": r.parallelMap,
 		"scope": r.scope, "usage": usage, "secret": secret, "reveal": reveal,
 	} {
 		all[name] = builtin(name, f)

@@ -84,9 +84,16 @@ func Compile(name string, source []byte) (*Script, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	predeclared := (&run{}).builtins()
+	if err := guardStack(file); err != nil {
+		return nil, err
+	}
+	predeclared, undefined := (&run{}).builtins(), false
 	c.program, err = starlark.FileProgram(file, func(name string) bool {
 		c.usesAgent = c.usesAgent || name == "agent"
+		if undefined { // only the first is reported, and for each the resolver searches all names for a like one
+			return true
+		}
+		undefined = !predeclared.Has(name) && !starlark.Universe.Has(name)
 		return predeclared.Has(name)
 	})
 	if list, ok := errors.AsType[resolve.ErrorList](err); ok {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/belay/belay/internal/testing/flood"
 	"github.com/belay/belay/natural/script"
 )
 
@@ -47,5 +48,42 @@ func TestStepsTimesVariablesIsBounded(t *testing.T) {
 	}
 	if _, err := script.Compile("a.star", source); !strings.Contains(fmt.Sprint(err), "more than 1000000 variables") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestBranchesInARowAreBounded(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(128 << 20))
+	for n, want := range map[int]string{100_000: "<nil>", 100_001: "more than 100000 branches"} {
+		if _, err := script.Compile("a.star", []byte(strings.Repeat("args or args\n", n))); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%d branches: got %v, want %s", n, err, want)
+		}
+	}
+}
+
+func TestOnlyTheFirstUndefinedNameGetsASuggestion(t *testing.T) {
+	var source []byte
+	for i := range 2000 {
+		source = fmt.Appendf(source, "value%d = valeu%d\n", i, i)
+	}
+	flood.AllocatesAtMost(t, 200*len(source), func() {
+		if _, err := script.Compile("a.star", source); !strings.HasPrefix(fmt.Sprint(err), "a.star:1:10: undefined: valeu0") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestPrintingADeepValueIsAnError(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(32 << 20))
+	for _, use := range []string{"print(x)", "str(x)", "repr([x])", "fail(*[x])", "'%s' % [x]", "s = '%r'; s %= [x]", "'{a}'.format(a = x)", "json.encode(x)"} {
+		for _, build := range []string{"x = ()\nfor i in range(200000): x = (x,)\n", "x = {}\nx[1] = [struct(parent = x)]\n"} {
+			_, err := newHost(t).run(t.Context(), build+use)
+			if got := fmt.Sprint(err); !strings.Contains(got, ":3:") || !strings.Contains(got, "nested more than 10000 deep") {
+				t.Errorf("%s: got %s", build+use, got)
+			}
+		}
+	}
+	_, err := newHost(t).run(t.Context(), "x = [7 % -len('abcd')]\nx.append(x)\nfail('%s' % struct(a = x))")
+	if want := "struct(a = [-1, [...]])"; !strings.Contains(fmt.Sprint(err), want) {
+		t.Errorf("got %v, want %s", err, want)
 	}
 }
