@@ -40,7 +40,7 @@ type Config struct {
 	// the model's name is then yours to choose.
 	Wire Wire
 	// BaseURL ends in /v1 for ChatCompletions and Responses, and is the server's
-	// origin for Anthropic and Gemini.
+	// origin for the others. It wins over the vendor's variable, such as OPENAI_BASE_URL.
 	BaseURL string
 	// Query and Header are added to every request. Values that could be
 	// credentials are kept out of errors, like the key.
@@ -51,7 +51,7 @@ type Config struct {
 	ExtraBody json.RawMessage
 
 	// The key is from the first of KeyFunc, Key and the variable KeyEnv that is
-	// set, or else from the preset's variable.
+	// set, or else from the preset's variables.
 	Key    Secret
 	KeyEnv string
 	// KeyFunc fetches a key that can expire. It is called for the first request,

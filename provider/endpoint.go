@@ -24,30 +24,37 @@ type endpoint struct {
 	keys    *keyring
 	secrets []Secret // besides the key
 	display string   // the URL without what could be secret
+	urlNote string   // names the variable that it is from, which the user may have forgotten
 }
 
-func newEndpoint(c Config, format wire.Format, model string) (*endpoint, error) {
+// newEndpoint takes the name of the variable that the base URL is from, if any, for its errors.
+func newEndpoint(c Config, format wire.Format, model, urlEnv string) (*endpoint, error) {
 	if c.BaseURL == "" {
 		return nil, errors.New("no base URL: give the server's, such as http://localhost:8000/v1")
 	}
+	source := cmp.Or(urlEnv, "the base URL")
 	// The URL may hold a key, so no error repeats it.
 	u, err := url.Parse(strings.TrimSpace(c.BaseURL))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return nil, errors.New("the base URL is not valid: it must look like https://HOST/PATH or http://HOST:PORT/PATH")
+		return nil, fmt.Errorf("%s is not valid: it must look like https://HOST/PATH or http://HOST:PORT/PATH", source)
 	}
 	query, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
-		return nil, errors.New("the query of the base URL is not valid: escape its values")
+		return nil, fmt.Errorf("the query of %s is not valid: escape its values", source)
 	}
 	maps.Copy(query, c.Query)
 	e := &endpoint{
-		route:   format.Route(strings.TrimRight(u.Path, "/"), model),
+		route:   format.Route(strings.TrimRight(u.EscapedPath(), "/"), model),
 		secrets: findSecrets(u, query, c.Header),
 	}
 	e.route.KeyHeader = http.CanonicalHeaderKey(cmp.Or(c.KeyHeader, e.route.KeyHeader))
-	u.Path, u.RawPath, u.Fragment = e.route.Path, "", ""
+	setPath(u, e.route.Path)
+	u.Fragment = ""
 	u.RawQuery = strings.Trim(e.route.Query+"&"+query.Encode(), "&")
 	e.display = u.Scheme + "://" + u.Host + redact(u.Path, e.secrets)
+	if urlEnv != "" {
+		e.urlNote = ", from " + urlEnv
+	}
 
 	header := http.Header{
 		"Content-Type": {"application/json"},
@@ -112,7 +119,7 @@ func (e *endpoint) post(ctx context.Context, key *Secret, pieces [][]byte, tail 
 			return resp, err
 		}
 		if !reused.Swap(false) || stale == maxStale || withURL.Timeout() || ctx.Err() != nil {
-			return nil, fmt.Errorf("POST %s: %w", e.display, withURL.Err)
+			return nil, fmt.Errorf("POST %s%s: %w", e.display, e.urlNote, withURL.Err)
 		}
 	}
 }

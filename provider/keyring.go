@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,7 +28,7 @@ func newKeyring(c Config, p preset, otherCredential bool) (*keyring, error) {
 		if looksLikeKey(name) {
 			return nil, errors.New("the key variable must be the name of an environment variable, not the key itself")
 		}
-		k.source, key = name, strings.TrimSpace(os.Getenv(name))
+		k.source, key = name, getenv(name)
 		if key == "" && (c.KeyEnv != "" || !p.keyOptional && !otherCredential) {
 			if c.BaseURL != p.baseURL {
 				return nil, fmt.Errorf("no key: set %s (to anything, if the server needs none)", name)

@@ -24,9 +24,9 @@ import (
 )
 
 // Open returns the model that name, of the form "prefix/model", stands for. It
-// reads the key from the vendor's usual variable, and sends nothing yet.
+// reads the key and the base URL from the vendor's usual variables, and sends nothing yet.
 //
-// The prefixes are openai, anthropic, gemini, deepseek, openrouter, groq,
+// The prefixes are openai, anthropic, gemini, azure, deepseek, openrouter, groq,
 // mistral, xai, ollama and llamacpp; compat, which needs [Config.BaseURL]; and
 // replay, which is followed by the path of a recording.
 func Open(name string) (belay.Model, error) { return Config{}.Open(name) }
@@ -58,7 +58,15 @@ func (c Config) open(prefix, id string) (belay.Model, error) {
 	if !known && c.Wire == "" {
 		return nil, fmt.Errorf("unknown provider %q: use %s, or give it a wire and a base URL", prefix, prefixes())
 	}
-	c.Wire, c.BaseURL = cmp.Or(c.Wire, p.wire), cmp.Or(c.BaseURL, p.baseURL)
+	if p.yields && c.Wire != "" && c.BaseURL != "" {
+		p = preset{}
+	}
+	c.Wire = cmp.Or(c.Wire, p.wire)
+	urlEnv := p.locate(&c)
+	if c.BaseURL == "" && p.urlEnv != "" {
+		return nil, fmt.Errorf("no base URL: set %s", p.urlEnv)
+	}
+	p.chooseKey(&c)
 	format := c.Wire.format()
 	if format == nil {
 		return nil, fmt.Errorf("unknown wire %q: use %s, %s, %s or %s", c.Wire, ChatCompletions, Responses, Anthropic, Gemini)
@@ -66,7 +74,7 @@ func (c Config) open(prefix, id string) (belay.Model, error) {
 	if err := c.checkNumbers(); err != nil {
 		return nil, err
 	}
-	e, err := newEndpoint(c, format, id)
+	e, err := newEndpoint(c, format, id, urlEnv)
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ func intercept(t *testing.T, c provider.Config, name string) (r *http.Request, b
 }
 
 func TestPresets(t *testing.T) {
+	setVariables(t)
 	for _, c := range [][4]string{
 		{"openai/m", "OPENAI_API_KEY", "Authorization", "https://api.openai.com/v1/responses"},
 		{"Anthropic/m", "ANTHROPIC_API_KEY", "X-Api-Key", "https://api.anthropic.com/v1/messages"},

@@ -18,19 +18,34 @@ type preset struct {
 	keyEnv      string
 	keyOptional bool
 	quirks      wire.Quirks
+
+	urlEnv      string                          // replaces baseURL
+	readURL     func(value string) string       // makes a base URL of that variable, if it is not one
+	completeURL func(url string, w Wire) string // wherever it is from
+	firstKeyEnv string                          // wins over keyEnv
+	tokenEnv    string                          // a bearer token, if there is no key
+	keyHeader   string                          // if not the wire's
+	// yields reports that a wire and a base URL make the prefix the user's own. The cloud's
+	// credentials then stay away from that server.
+	yields bool
 }
 
 var presets = [...]preset{
-	{prefix: "openai", wire: Responses, baseURL: "https://api.openai.com/v1", keyEnv: "OPENAI_API_KEY", quirks: wire.CompletionTokens},
-	{prefix: "anthropic", wire: Anthropic, baseURL: "https://api.anthropic.com", keyEnv: "ANTHROPIC_API_KEY"},
-	{prefix: "gemini", wire: Gemini, baseURL: "https://generativelanguage.googleapis.com", keyEnv: "GEMINI_API_KEY"},
+	{prefix: "openai", wire: Responses, baseURL: "https://api.openai.com/v1", urlEnv: "OPENAI_BASE_URL", keyEnv: "OPENAI_API_KEY", quirks: wire.CompletionTokens},
+	{prefix: "anthropic", wire: Anthropic, baseURL: "https://api.anthropic.com", urlEnv: "ANTHROPIC_BASE_URL",
+		keyEnv: "ANTHROPIC_API_KEY", tokenEnv: "ANTHROPIC_AUTH_TOKEN"},
+	{prefix: "gemini", wire: Gemini, baseURL: "https://generativelanguage.googleapis.com", urlEnv: "GOOGLE_GEMINI_BASE_URL", readURL: readGeminiURL,
+		keyEnv: "GEMINI_API_KEY", firstKeyEnv: "GOOGLE_API_KEY"},
+	{prefix: "azure", wire: Responses, urlEnv: "AZURE_OPENAI_ENDPOINT", completeURL: completeAzureURL,
+		keyEnv: "AZURE_OPENAI_API_KEY", tokenEnv: "AZURE_OPENAI_AD_TOKEN", keyHeader: "Api-Key", quirks: wire.CompletionTokens, yields: true},
 	{prefix: "compat", wire: ChatCompletions, keyEnv: "BELAY_API_KEY", keyOptional: true},
 	{prefix: "deepseek", wire: ChatCompletions, baseURL: "https://api.deepseek.com/v1", keyEnv: "DEEPSEEK_API_KEY", quirks: wire.RequireReasoning},
 	{prefix: "openrouter", wire: ChatCompletions, baseURL: "https://openrouter.ai/api/v1", keyEnv: "OPENROUTER_API_KEY"},
 	{prefix: "groq", wire: ChatCompletions, baseURL: "https://api.groq.com/openai/v1", keyEnv: "GROQ_API_KEY", quirks: wire.OmitReasoning},
 	{prefix: "mistral", wire: ChatCompletions, baseURL: "https://api.mistral.ai/v1", keyEnv: "MISTRAL_API_KEY", quirks: wire.ShortIDs | wire.Alternate | wire.OmitUsageOption},
 	{prefix: "xai", wire: ChatCompletions, baseURL: "https://api.x.ai/v1", keyEnv: "XAI_API_KEY"},
-	{prefix: "ollama", wire: ChatCompletions, baseURL: "http://localhost:11434/v1", keyEnv: "OLLAMA_API_KEY", keyOptional: true},
+	{prefix: "ollama", wire: ChatCompletions, baseURL: "http://localhost:11434", urlEnv: "OLLAMA_HOST", readURL: readOllamaHost,
+		completeURL: completeOllamaURL, keyEnv: "OLLAMA_API_KEY", keyOptional: true},
 	{prefix: "llamacpp", wire: ChatCompletions, baseURL: "http://localhost:8080/v1", keyEnv: "LLAMA_API_KEY", keyOptional: true},
 }
 

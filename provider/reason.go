@@ -79,7 +79,7 @@ func (x *exchange) advice(f *fault.Failure) string {
 	case f.Code == belay.ProviderQuotaExhausted:
 		return "Add credit or raise the limit with the provider, or use another model."
 	case f.Code == belay.InputInvalid && (f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed || f.Status == http.StatusOK):
-		return fmt.Sprintf("Check the model's name and the base URL, which %s (the request went to %s).", e.route.BaseForm, e.display)
+		return fmt.Sprintf("Check the model's name and the base URL, which %s (the request went to %s).", e.route.BaseForm, e.display+e.urlNote)
 	}
 	return ""
 }

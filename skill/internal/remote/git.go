@@ -147,5 +147,10 @@ func (r *Repository) git(ctx context.Context, args ...string) ([]byte, error) {
 // isKey reports whether a variable is a model's key or Belay's own, for which git has no use.
 func isKey(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return strings.HasSuffix(name, "_API_KEY") || strings.HasPrefix(name, "BELAY_") || strings.HasPrefix(name, "KSADK_")
+	switch name {
+	case "ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AZURE_OPENAI_ENDPOINT", "OLLAMA_HOST":
+		return true
+	}
+	// A gateway's URL can hold its key.
+	return strings.HasSuffix(name, "_API_KEY") || strings.HasSuffix(name, "_BASE_URL") || strings.HasPrefix(name, "BELAY_") || strings.HasPrefix(name, "KSADK_")
 }
