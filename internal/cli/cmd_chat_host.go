@@ -61,7 +61,7 @@ func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
 func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.Model) tui.Scene {
 	// A turn stores the flags that came with the session too, or its resume would lack them.
 	recalled := slices.DeleteFunc(slices.Clone(o.Remembered), func(v config.Value) bool {
-		return slices.Contains(o.Flags, v) || v.Name == "base-url" && v.Text != s.BaseURL || v.Name == "model" && v.Text != s.Model
+		return config.Overridden(v, o.Flags) || v.Name == "base-url" && v.Text != s.BaseURL || v.Name == "model" && v.Text != s.Model
 	})
 	var words []string
 	for _, v := range recalled {

@@ -117,9 +117,14 @@ func Load(req Request) (*Settings, error) {
 	if req.ConfigSum != "" && req.ConfigSum != s.ConfigSum {
 		return nil, fmt.Errorf("%s has changed since the turn began: read it, and then give it again with --config", req.Config)
 	}
+	for _, v := range req.Remembered {
+		if v.withheld() && !Overridden(v, req.Flags) {
+			return nil, fmt.Errorf("this turn's --%s %s may hold a secret, so it was not stored: give it again", v.Name, v.Text)
+		}
+	}
 	layers := slices.Concat(files, []layer{
 		{source: "environment", values: environment(req.Env)},
-		{source: "the turn's first run", values: req.Remembered, shared: true},
+		{source: "the turn's first run", values: slices.DeleteFunc(slices.Clone(req.Remembered), Value.withheld), shared: true},
 		{source: "flag", values: req.Flags},
 	})
 	for _, l := range layers[len(files):] {
@@ -131,9 +136,6 @@ func Load(req Request) (*Settings, error) {
 		}
 	}
 	s.finish()
-	if s.BaseURL == redacted {
-		return nil, errors.New("this turn's --base-url may hold a secret, so it was not stored: give it again")
-	}
 	return s, s.protect(req.Config, s.Home.Config)
 }
 
@@ -157,7 +159,7 @@ func (s *Settings) apply(l layer) error {
 		if key == nil {
 			continue // a flag that a later release stored
 		}
-		if l.source == "flag" && key.hide != nil && strings.HasSuffix(v.Text, redacted) { // pasted from a stopped run's advice
+		if l.source == "flag" && v.withheld() { // pasted from a stopped run's advice
 			return fmt.Errorf("--%s %s: the value was not stored, so put it in place of the %s", v.Name, key.hide(v.Text), redacted)
 		}
 		taken, err := key.set(s, v.Text, change{untrusted: l.untrusted, first: !seen[v.Name]})

@@ -202,8 +202,26 @@ func TestAResumeLoosensNothingThatWasTyped(t *testing.T) {
 	if _, err := Load(Request{Env: os.Environ(), Workspace: p.workspace, Remembered: stored}); err == nil || len(retyped) != 4 || strings.Contains(fmt.Sprint(stored, retyped), "secret") {
 		t.Errorf("stored %v and not %v, and resumed with %v", stored, retyped, err)
 	}
-	if s, err := Load(Request{Env: os.Environ(), Workspace: p.workspace, Remembered: stored, Flags: []Value{url}}); err != nil || s.BaseURL != url.Text {
+	if s, err := Load(Request{Env: os.Environ(), Workspace: p.workspace, Remembered: stored, Flags: []Value{url, {"env", "A"}}}); err != nil || s.BaseURL != url.Text {
 		t.Errorf("with the URL given again: %v", err)
+	}
+}
+
+func TestAResumeNeedsEachValueThatWasNotStored(t *testing.T) {
+	p := newPlace(t, "", "")
+	for _, v := range []Value{
+		{"env", "A=secret"}, {"skill-env", "A=secret"},
+		{"skill-index", "https://skills.test/index.json?key=secret"}, {"skill-service", "https://me:secret@skills.test/api"},
+	} {
+		stored, _ := Remember([]Value{v})
+		req := Request{Env: os.Environ(), Workspace: p.workspace, Remembered: stored}
+		if _, err := Load(req); !strings.Contains(fmt.Sprint(err), "--"+v.Name) {
+			t.Errorf("without %v: got %v", v, err)
+		}
+		req.Flags = []Value{v}
+		if _, err := Load(req); err != nil || strings.Contains(fmt.Sprint(stored), "secret") {
+			t.Errorf("with %v, stored as %v: got %v", v, stored, err)
+		}
 	}
 }
 

@@ -161,20 +161,32 @@ const redacted = "…"
 // Overridden reports whether flags repeat or replace a remembered value.
 func Overridden(v Value, flags []Value) bool {
 	key := lookup(v.Name)
-	return slices.ContainsFunc(flags, func(f Value) bool { return f == v || f.Name == v.Name && !key.accumulates })
+	// A variable's name, or a URL without its secrets.
+	stem := func(text string) string { return strings.TrimRight(key.shown(text), "="+redacted) }
+	return slices.ContainsFunc(flags, func(f Value) bool {
+		return f == v || f.Name == v.Name && (!key.accumulates || v.withheld() && stem(f.Text) == stem(v.Text))
+	})
+}
+
+// withheld reports whether v stands for a value that was not stored.
+func (v Value) withheld() bool {
+	key := lookup(v.Name)
+	return key != nil && key.hide != nil && strings.HasSuffix(v.Text, redacted)
 }
 
 // Remember splits flags into those to store with a turn, for its resumes, and
 // those that must be typed again: what may be secret, and what lifts a guard.
+// A secret leaves a mark among the stored ones, so that no resume goes on without it.
 func Remember(flags []Value) (stored, retyped []Value) {
 	for _, v := range flags {
 		shown := lookup(v.Name).shown(v.Text)
 		word := strings.ToLower(strings.TrimSpace(v.Text))
 		switch {
 		case shown != v.Text && v.Name == "base-url":
-			stored = append(stored, Value{v.Name, redacted})
-			fallthrough
-		case shown != v.Text, v.Name == "approve" && word == "all", v.Name == "sandbox" && word == "off":
+			stored, retyped = append(stored, Value{v.Name, redacted}), append(retyped, Value{v.Name, shown})
+		case shown != v.Text:
+			stored, retyped = append(stored, Value{v.Name, shown}), append(retyped, Value{v.Name, shown})
+		case v.Name == "approve" && word == "all", v.Name == "sandbox" && word == "off":
 			retyped = append(retyped, Value{v.Name, shown})
 		default:
 			stored = append(stored, v)
