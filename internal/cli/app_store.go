@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/tui"
 	"github.com/belay/belay/store/postgres"
 	"github.com/belay/belay/store/sqlite"
 )
@@ -96,8 +98,30 @@ func (a *assembly) startStore(ctx context.Context) (wait func() error) {
 	return func() error {
 		err := <-opened
 		if err == nil {
-			a.config.Store, a.closers = archive(a.Home).Wrap(store), slices.Insert(a.closers, 0, io.Closer(store))
+			a.config.Store, a.closers = deletingAll(a.Home, store), slices.Insert(a.closers, 0, io.Closer(store))
 		}
 		return err
 	}
+}
+
+func historyFile(home config.Home) string { return filepath.Join(home.Dir, "history") }
+
+// deletingAll returns a store that deletes with a session what the home keeps of it.
+func deletingAll(home config.Home, store belay.Store) belay.Store {
+	return archive(home).Wrap(forgettingHistory{store, historyFile(home)})
+}
+
+type forgettingHistory struct {
+	belay.Store
+	file string
+}
+
+// Delete takes the history first: after a crash in between, the session is still there to delete.
+func (f forgettingHistory) Delete(ctx context.Context, key belay.SessionKey) error {
+	if key.Tenant == "" { // a chat has no other
+		if err := tui.ForgetHistory(f.file, key.ID); err != nil {
+			return fmt.Errorf("its prompts cannot be deleted from the chat's history: %w", err)
+		}
+	}
+	return f.Store.Delete(ctx, key)
 }

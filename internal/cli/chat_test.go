@@ -267,3 +267,18 @@ func TestAKeyDoesNotFollowABaseURLToAnotherProvider(t *testing.T) {
 		}
 	}
 }
+
+func TestDeletingASessionTakesItsPromptsOutOfTheHistory(t *testing.T) {
+	w := newChatWindow(t, 80, 24, mockllm.Say("first answer"), mockllm.Say("second answer"))
+	w.start("belay --session private")
+	w.say("My diagnosis", "first answer")
+	w.say("/new", "session ")
+	w.say("The weather", "second answer")
+	w.press("C-c", "C-c")
+	w.shows("code 0")
+	w.exits(0, "sessions", "rm", "private")
+	data, err := os.ReadFile(filepath.Join(w.home, "history"))
+	if history := string(data); err != nil || strings.Contains(history, "diagnosis") || !strings.Contains(history, "weather") {
+		t.Errorf("the history is %q, %v", history, err)
+	}
+}

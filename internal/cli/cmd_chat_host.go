@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -72,7 +71,7 @@ func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.M
 	h.session = session
 	return tui.Scene{
 		Session: session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),
-		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: filepath.Join(s.Home.Dir, "history"),
+		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: historyFile(s.Home),
 		Diff: func(ctx context.Context) (string, error) { return annotatedPatch(ctx, archive(s.Home), session) },
 	}
 }

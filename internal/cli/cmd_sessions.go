@@ -215,7 +215,7 @@ func (p process) withArchive(f func(*belay.Agent, changes.Archive) error) error 
 		return err
 	}
 	return p.withSessions(func(agent *belay.Agent) error {
-		agent, err := agent.With(func(c *belay.Config) { c.Store = archive(home).Wrap(c.Store) })
+		agent, err := agent.With(func(c *belay.Config) { c.Store = deletingAll(home, c.Store) })
 		if err != nil {
 			return err
 		}

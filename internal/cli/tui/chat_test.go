@@ -48,7 +48,7 @@ func TestOnlyALineTypedUnderTheQuestionAnswersIt(t *testing.T) {
 		"no ?!way\r":    "steers",
 	} {
 		c := running(t, 80, 24)
-		c.history.add("y", false)
+		c.history.add("y", "")
 		for _, step := range steps {
 			switch step {
 			case '?':

@@ -3,6 +3,7 @@ package tui
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,7 +83,7 @@ func TestHistoryIsKeptAndBounded(t *testing.T) {
 	}
 	first := loadHistory(path)
 	for _, entry := range []string{"Two\nlines", "last", "last", " secret", strings.Repeat("x", maxEntrySize+1)} {
-		first.add(entry, true)
+		first.add(entry, "s")
 	}
 	if info, err := os.Stat(path); err != nil || info.Size() > maxHistorySize+100 {
 		t.Errorf("%v, %v", info, err)
@@ -99,5 +100,21 @@ func TestHistoryIsKeptAndBounded(t *testing.T) {
 		if e.text() != step.want {
 			t.Errorf("step %d: got %.40q, want %q", i, e.text(), step.want)
 		}
+	}
+}
+
+func TestOnlyADeletedSessionsHistoryIsForgotten(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "history")
+	h := loadHistory(path)
+	for _, r := range []record{{"<a>", "private\none"}, {"<a>b", "kept"}, {"<a>", "private two"}} {
+		h.add(r.Text, r.Session)
+	}
+	if err := ForgetHistory(path, "<a>"); err != nil {
+		t.Fatal(err)
+	}
+	h.add("later", "c")
+	data, _ := os.ReadFile(path)
+	if got := loadHistory(path).entries; !slices.Equal(got, []string{"kept", "later"}) || strings.Contains(string(data), "private") {
+		t.Errorf("got %q from %q", got, data)
 	}
 }

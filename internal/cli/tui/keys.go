@@ -87,7 +87,7 @@ func (c *chat) cancel(again bool) {
 		c.interrupt()
 		c.pressed = ""
 	case !c.editor.empty():
-		c.history.add(c.editor.text(), false)
+		c.history.add(c.editor.text(), "")
 		c.editor.set("")
 		c.pressed = ""
 	case again:
@@ -137,7 +137,7 @@ func (c *chat) submit() tea.Cmd {
 	} else if !c.command(text) {
 		return nil
 	}
-	c.history.add(line, true)
+	c.history.add(line, c.Session.ID())
 	e.set("")
 	return nil
 }
