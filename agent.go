@@ -403,7 +403,7 @@ func (b Budget) check(used Usage) *Error {
 	case b.Tokens > 0 && used.tokens() >= b.Tokens:
 		return overBudget("the turn has used %d tokens of %d", used.tokens(), b.Tokens)
 	case b.Cost > 0 && used.Cost >= b.Cost:
-		return overBudget("the turn has cost $%.4g of $%.4g", used.Cost, b.Cost)
+		return overBudget("the turn has cost %s$%.4g of $%.4g", used.CostBound.Prefix(), used.Cost, b.Cost)
 	}
 	return nil
 }

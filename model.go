@@ -1,7 +1,6 @@
 package belay
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 )
@@ -99,13 +98,20 @@ type Usage struct {
 	// Cost is in US dollars. It is zero unless the model has [Prices] or the
 	// provider states a cost.
 	Cost float64 `json:"cost,omitempty"`
+	// CostBound is set where Cost is not exact. A model sets it if its provider charges for
+	// more than the tokens.
+	CostBound Bound `json:"cost_bound,omitempty"`
 	// Estimated reports that the provider did not count all of this, and Belay made up
 	// for that at four bytes a token.
 	Estimated bool `json:"estimated,omitempty"`
 }
 
-// Add adds v to u.
+// Add adds v to u. If only one of them has a cost for its tokens, the sum is a lower bound.
 func (u *Usage) Add(v Usage) {
+	u.CostBound = u.CostBound.and(v.CostBound)
+	if u.Cost > 0 && v.unpriced() || v.Cost > 0 && u.unpriced() {
+		u.CostBound = u.CostBound.and(AtLeast)
+	}
 	u.InputTokens += v.InputTokens
 	u.CachedTokens += v.CachedTokens
 	u.CacheWriteTokens += v.CacheWriteTokens
@@ -115,26 +121,6 @@ func (u *Usage) Add(v Usage) {
 	u.Estimated = u.Estimated || v.Estimated
 }
 
+func (u Usage) unpriced() bool { return u.Cost == 0 && u.tokens() > 0 }
+
 func (u Usage) tokens() int { return u.InputTokens + u.OutputTokens }
-
-// Prices are in US dollars per million tokens.
-type Prices struct {
-	Input  float64
-	Output float64
-	// Cached and CacheWrite default to Input.
-	Cached     float64
-	CacheWrite float64
-}
-
-// apply sets the cost of u. Without prices, a cost that the provider stated stays.
-func (p Prices) apply(u Usage) Usage {
-	if p == (Prices{}) {
-		return u
-	}
-	fresh := max(0, u.InputTokens-u.CachedTokens-u.CacheWriteTokens)
-	u.Cost = (float64(fresh)*p.Input +
-		float64(u.CachedTokens)*cmp.Or(p.Cached, p.Input) +
-		float64(u.CacheWriteTokens)*cmp.Or(p.CacheWrite, p.Input) +
-		float64(u.OutputTokens)*p.Output) / 1e6
-	return u
-}

@@ -169,6 +169,9 @@ func meter(info ModelInfo, req *Request, reply *Reply, err error, streamed int) 
 	}
 	if partial && !info.Scripted {
 		u = u.atLeast(req, streamed)
+		if u.Cost == 0 { // the provider may have billed for more than it had counted so far
+			u.CostBound = AtLeast
+		}
 	}
 	return info.Prices.apply(u)
 }

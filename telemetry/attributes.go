@@ -18,6 +18,7 @@ const (
 	keyCode      attribute.Key = "belay.tool.code"
 	keyCompacted attribute.Key = "belay.compaction"
 	keyCost      attribute.Key = "belay.usage.cost"
+	keyCostBound attribute.Key = "belay.usage.cost_bound"
 	keyParent    attribute.Key = "belay.parent_session"
 	keyResumed   attribute.Key = "belay.resumed"
 	keySandbox   attribute.Key = "belay.sandbox"
@@ -59,6 +60,7 @@ func usageAttributes(u belay.Usage) (attrs []attribute.KeyValue) {
 	}
 	if u.Cost > 0 {
 		attrs = append(attrs, keyCost.Float64(u.Cost))
+		attrs = withString(attrs, keyCostBound, string(u.CostBound))
 	}
 	return attrs
 }

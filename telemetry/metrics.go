@@ -61,6 +61,6 @@ func (m metrics) count(ctx context.Context, u belay.Usage, labels []attribute.Ke
 		m.tokens.Record(ctx, int64(u.OutputTokens), of, metric.WithAttributes(semconv.GenAITokenTypeKey.String("output")))
 	}
 	if u.Cost > 0 {
-		m.cost.Add(ctx, u.Cost, of)
+		m.cost.Add(ctx, u.Cost, of, metric.WithAttributes(withString(nil, keyCostBound, string(u.CostBound))...))
 	}
 }

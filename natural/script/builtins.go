@@ -163,7 +163,7 @@ func usage(thread *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple
 	scope := frameOf(thread).scope
 	used := scope.Usage()
 	return record(starlark.StringDict{
-		"scope": starlark.String(scope.ID), "cost": starlark.Float(used.Cost),
+		"scope": starlark.String(scope.ID), "cost": starlark.Float(used.Cost), "cost_bound": starlark.String(used.CostBound),
 		"input_tokens": starlark.MakeInt(used.InputTokens), "output_tokens": starlark.MakeInt(used.OutputTokens),
 	}), starlark.UnpackPositionalArgs("usage", args, kwargs, 0)
 }

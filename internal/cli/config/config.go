@@ -63,9 +63,10 @@ type Settings struct {
 	env       Env
 	tenants   string
 	sources   map[string][]string
-	urlPrefix string // the provider that BaseURL was set together with, if any
-	urlPinned bool   // a flag or the environment sets BaseURL
-	user      tables // of the user's config, and of a trusted project's
+	typed     map[string]bool // the settings that a flag or the environment gives
+	urlPrefix string          // the provider that BaseURL was set together with, if any
+	urlPinned bool            // a flag or the environment sets BaseURL
+	user      tables          // of the user's config, and of a trusted project's
 	untrusted *policy.Rules
 }
 
@@ -127,7 +128,11 @@ func Load(req Request) (*Settings, error) {
 		{source: "the turn's first run", values: slices.DeleteFunc(slices.Clone(req.Remembered), Value.withheld), shared: true},
 		{source: "flag", values: req.Flags},
 	})
+	s.typed = map[string]bool{}
 	for _, l := range layers[len(files):] {
+		for _, v := range l.values {
+			s.typed[v.Name] = true
+		}
 		s.urlPinned = s.urlPinned || l.text("base-url") != ""
 	}
 	for _, l := range layers {

@@ -127,7 +127,9 @@ func (t *tables) merge(later tables) {
 	for name, section := range later.Providers {
 		t.Providers[strings.ToLower(name)] = section
 	}
-	maps.Copy(t.Models, later.Models)
+	for name, section := range later.Models {
+		t.Models[modelKey(name)] = section
+	}
 	if later.Policy != nil {
 		t.Policy = new(mergeRules(*cmp.Or(t.Policy, &policy.Rules{}), *later.Policy))
 	}

@@ -36,20 +36,6 @@ type providerSection struct {
 	ExtraBody   map[string]any    `toml:"extra_body"`
 }
 
-// A modelSection is [models."PROVIDER/NAME"].
-type modelSection struct {
-	ContextWindow     int `toml:"context_window"`
-	Concurrent        int `toml:"concurrent"`
-	RequestsPerMinute int `toml:"requests_per_minute"`
-	TokensPerMinute   int `toml:"tokens_per_minute"`
-	Prices            struct {
-		Input      float64 `toml:"input"`
-		Output     float64 `toml:"output"`
-		Cached     float64 `toml:"cached"`
-		CacheWrite float64 `toml:"cache_write"`
-	} `toml:"prices"`
-}
-
 // ErrNoModel shows a line to paste, since Belay picks no model and probes for none.
 var ErrNoModel = errors.New(`no model is set. Paste one of these, or pass --model:
 
@@ -84,7 +70,7 @@ func (s *Settings) Models() ([]belay.Model, error) {
 				config.BaseURL, config.KeyEnv = main.BaseURL, main.KeyEnv
 			}
 		}
-		model, err := s.open(each, config)
+		model, err := s.open(each, config, i == 0)
 		if err != nil {
 			return nil, err
 		}
@@ -110,13 +96,12 @@ func (s *Settings) KeyVariables() (names []string) {
 	return names
 }
 
-func (s *Settings) open(name string, c provider.Config) (belay.Model, error) {
-	m := s.user.Models[name]
-	c.ContextWindow, c.Prices = cmp.Or(c.ContextWindow, m.ContextWindow), belay.Prices(m.Prices)
-	c.Limits = provider.Limits{Concurrent: m.Concurrent, RequestsPerMinute: m.RequestsPerMinute, TokensPerMinute: m.TokensPerMinute}
-	c.Temperature, c.MaxOutputTokens, c.Effort = s.Temperature, s.MaxOutputTokens, provider.Effort(s.Effort)
+func (s *Settings) open(name string, c provider.Config, isMain bool) (belay.Model, error) {
 	if err := s.user.Providers[prefixOf(name)].configure(&c); err != nil {
 		return nil, fmt.Errorf("[providers.%s]: %w", prefixOf(name), err)
+	}
+	if err := s.configureModel(&c, name, isMain); err != nil {
+		return nil, fmt.Errorf("[models.%q]: %w", name, err)
 	}
 	if prefixOf(name) == "compat" && c.BaseURL == "" {
 		return nil, fmt.Errorf("model %s: no base URL: name its server, as in --base-url http://localhost:8000/v1", name)

@@ -254,7 +254,7 @@ func (v *View) Outcome(o *belay.Outcome) {
 		facts = append(facts, fmt.Sprintf("%d tokens in (%d cached), %d out", u.InputTokens, u.CachedTokens, u.OutputTokens))
 	}
 	if o.Usage.Cost > 0 {
-		facts = append(facts, fmt.Sprintf("$%.4f", o.Usage.Cost))
+		facts = append(facts, fmt.Sprintf("%s$%.4f", o.Usage.CostBound.Prefix(), o.Usage.Cost))
 	}
 	if o.Usage.Estimated {
 		facts = append(facts, "usage estimated")

@@ -56,9 +56,9 @@ func usageFacts(u belay.Usage) (facts []string) {
 		facts = append(facts, about+shortCount(u.InputTokens)+" tokens in"+cached+", "+shortCount(u.OutputTokens)+" out")
 	}
 	if u.Cost >= 0.1 {
-		facts = append(facts, fmt.Sprintf("$%.2f", u.Cost))
+		facts = append(facts, fmt.Sprintf("%s$%.2f", u.CostBound.Prefix(), u.Cost))
 	} else if u.Cost > 0 {
-		facts = append(facts, fmt.Sprintf("$%.4f", u.Cost))
+		facts = append(facts, fmt.Sprintf("%s$%.4f", u.CostBound.Prefix(), u.Cost))
 	}
 	return facts
 }

@@ -121,7 +121,7 @@ func (s *Scope) Exhausted() error {
 		case b.Tokens > 0 && tokens(used) >= b.Tokens:
 			what = fmt.Sprintf("%d tokens of %d", tokens(used), b.Tokens)
 		case b.Cost > 0 && used.Cost >= b.Cost:
-			what = fmt.Sprintf("$%.4g of $%.4g", used.Cost, b.Cost)
+			what = fmt.Sprintf("%s$%.4g of $%.4g", used.CostBound.Prefix(), used.Cost, b.Cost)
 		case b.Time > 0 && time.Since(scope.began) >= b.Time:
 			what = "its " + b.Time.String()
 		default:

@@ -19,7 +19,7 @@ export const count = (n) => compact.format(n).replace("K", "k");
 
 export const plural = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
-export const dollars = (cost) => `$${cost.toFixed(cost < 0.01 ? 4 : cost < 1 ? 3 : 2)}`;
+export const dollars = ({ cost, cost_bound: bound }) => `${bound ? `${bound.replace("_", " ")} ` : ""}$${cost.toFixed(cost < 0.01 ? 4 : cost < 1 ? 3 : 2)}`;
 
 export const tokens = (usage) => `${usage.estimated ? "about " : ""}${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`;
 

@@ -50,7 +50,7 @@ function totalsOf({ usage, context, contextWindow }) {
       figure("Tokens in", count(usage.input_tokens), plural(usage.input_tokens, "token")),
       figure("Cached", cached, plural(usage.cached_tokens, "token")),
       figure("Out", count(usage.output_tokens), `${plural(usage.output_tokens, "token")}, ${usage.reasoning_tokens} of them reasoning`),
-      figure("Cost", usage.cost ? dollars(usage.cost) : "–", usage.cost ? "Children included" : "The model has no prices")),
+      figure("Cost", usage.cost ? dollars(usage) : "–", usage.cost ? "Children included" : "The model has no prices")),
     contextWindow > 0 && h("label", "Context", h("progress", { value: context, max: contextWindow }), `${count(context)} of ${count(contextWindow)}`),
   ];
 }

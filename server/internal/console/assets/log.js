@@ -5,6 +5,13 @@ import { duration, gist, oneLine } from "./format.js";
 const usageFields = ["input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost"];
 const takeUpMS = 2000;
 
+/** As Usage.Add does it: tokens that have no cost make the sum a lower bound. */
+function boundOfSum(...parts) {
+  const bounds = new Set(parts.map((u) => u.cost_bound).filter(Boolean));
+  if (parts.some((u) => u.cost) && parts.some((u) => !u.cost && u.input_tokens + u.output_tokens > 0)) bounds.add("at_least");
+  return bounds.size > 1 ? "about" : [...bounds][0];
+}
+
 export class Log {
   /** The transcript: items of the kinds prompt, reply, call, note and outcome. An item's version grows when it changes. */
   items = [];
@@ -40,6 +47,7 @@ export class Log {
     }
     // An outcome's usage repeats that of its turn's events.
     if (event.usage && event.type !== "run_finished") {
+      this.usage.cost_bound = boundOfSum(this.usage, event.usage);
       for (const field of usageFields) this.usage[field] += event.usage[field] ?? 0;
     }
     if (Object.hasOwn(this.#on, event.type)) this.#on[event.type](event);

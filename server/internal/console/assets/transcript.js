@@ -82,7 +82,7 @@ function outcomeView({ outcome, length }) {
   const facts = joined(
     duration(length),
     usage?.input_tokens + usage?.output_tokens > 0 && tokens(usage),
-    usage?.cost && dollars(usage.cost),
+    usage?.cost && dollars(usage),
     round_limit && "round limit reached",
     unrecovered?.length && `${plural(unrecovered.length, "failed call")} not made good`);
   return { node: h("div.outcome", h("div", badge(status), h("span", facts)), status === "failed" && h("p.problem", h("code", error_code), " ", reason)) };
