@@ -224,13 +224,6 @@ func TestBudgets(t *testing.T) {
 	}
 }
 
-func TestInputThatTheServerDropsIsWarnedOfOnce(t *testing.T) {
-	r := newRig(t, tools(new(ledger).tool("pay")), costing(4096, calls("pay")), costing(4096, done))
-	equal(t, "warnings", len(r.succeeds(r.send(strings.Repeat("word ", 20_000)), "done").of(belay.EventWarning)), 1)
-	r = newRig(t, belay.Config{}, costing(20_000, done))
-	equal(t, "warnings", len(r.succeeds(r.send(strings.Repeat("word ", 20_000)), "done").of(belay.EventWarning)), 0)
-}
-
 func TestUsageThatIsNotReportedIsEstimated(t *testing.T) {
 	text := strings.Repeat("word", 100)
 	broken := func(u belay.Usage) error { return &belay.Error{Code: belay.ProviderTemporary, Usage: u} }

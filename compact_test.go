@@ -31,6 +31,10 @@ func (m *cramped) Info() belay.ModelInfo {
 	return belay.ModelInfo{Name: "cramped", ContextWindow: m.advertised}
 }
 
+func asksForSummary(req *belay.Request) bool {
+	return strings.Contains(req.Instructions+req.Messages[len(req.Messages)-1].Text, "Summarise th")
+}
+
 func (m *cramped) Generate(_ context.Context, req *belay.Request, _ func(belay.Delta)) (*belay.Reply, error) {
 	if err := pairing.Check(req.Messages); err != nil {
 		m.t.Errorf("%v", err)
@@ -41,7 +45,7 @@ func (m *cramped) Generate(_ context.Context, req *belay.Request, _ func(belay.D
 		m.overflows++
 		return nil, &belay.Error{Code: belay.ContextOverflow, Reason: "too long", ContextWindow: m.stated}
 	}
-	if strings.HasPrefix(req.Instructions, "Summarise") {
+	if asksForSummary(req) {
 		m.summaries++
 		reply.Message.Text = fmt.Sprint("SUMMARY ", m.summaries)
 		if m.summaries > 1 && !strings.Contains(text, fmt.Sprint("SUMMARY ", m.summaries-1)) {
@@ -81,7 +85,7 @@ func TestCompactionKeepsALongRunInsideItsWindow(t *testing.T) {
 		"with a byte tokenizer":   {cramped{advertised: 8000, bytesPerToken: 1}, 0},
 		"learning the window":     {cramped{stated: 8000, bytesPerToken: 3}, 1},
 		"a window that is untrue": {cramped{advertised: 1_000_000, stated: 8000, bytesPerToken: 4}, 1},
-		"never told the window":   {cramped{bytesPerToken: 4}, 2},
+		"never told the window":   {cramped{bytesPerToken: 4}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := &test.model

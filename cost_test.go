@@ -19,7 +19,7 @@ func busyAgent(t testing.TB, rounds, deltas int) func() {
 	agent, err := belay.New(belay.Config{
 		MaxRounds: rounds + 1,
 		Tools:     []*belay.Tool{belay.NewTool("order", "", func(context.Context, orderArgs) (string, error) { return text, nil })},
-		Model: &modelFunc{generate: func(_ context.Context, req *belay.Request, emit func(belay.Delta)) (*belay.Reply, error) {
+		Model: &modelFunc{info: belay.ModelInfo{ContextWindow: 1 << 30}, generate: func(_ context.Context, req *belay.Request, emit func(belay.Delta)) (*belay.Reply, error) {
 			if round := len(req.Messages) / 2; round < rounds {
 				return replies[round], nil
 			}

@@ -78,6 +78,8 @@ type Error struct {
 	ContextWindow int
 	// Usage is what the failed call used, as far as the provider said.
 	Usage Usage
+
+	byHook bool
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Reason }

@@ -45,6 +45,8 @@ const (
 	EventCallRequested      EventType = "call_requested" // Call, Data: a CallTool or a Check, which no model asked for
 	EventToolParked         EventType = "tool_parked"    // Call without Args: its child waits for approval
 	EventChildUsage         EventType = "child_usage"    // Usage
+	EventProbed             EventType = "probed"         // Usage: of a request that only questioned the server
+	EventLeftOut            EventType = "left_out"       // Data: what the server refuses
 	EventInterruptRequested EventType = "interrupt_requested"
 	EventHistoryRepaired    EventType = "history_repaired"
 	EventReset              EventType = "reset"
@@ -162,6 +164,8 @@ type Attempt struct {
 	RetryInMS int64 `json:"retry_in_ms,omitempty"`
 	// ContextWindow is the limit that an overflow error stated.
 	ContextWindow int `json:"context_window,omitempty"`
+	// RefusedTokens is about the size of a request that overflowed, if the error stated no limit.
+	RefusedTokens int `json:"refused_tokens,omitempty"`
 }
 
 // An AttemptStatus says how an attempt ended.

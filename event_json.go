@@ -67,6 +67,8 @@ const (
 	noticeCheck      noticeKind = "check"
 	noticeFinal      noticeKind = "final"
 	noticeProgram    noticeKind = "program" // from Session.Notify
+	noticeLeftOut    noticeKind = "left_out"
+	noticeBadReply   noticeKind = "bad_reply"
 	noticeLoop       noticeKind = "loop"
 	noticeRoundLimit noticeKind = "round_limit"
 	noticeSchema     noticeKind = "schema"
@@ -98,6 +100,12 @@ type steering struct {
 	Text   string `json:"text"`
 	Key    string `json:"key,omitempty"`
 	Digest string `json:"digest,omitempty"`
+}
+
+// An omission is parts that a model's server refuses, and that no later request has.
+type omission struct {
+	Model string `json:"model"`
+	Parts []part `json:"parts"`
 }
 
 type forkPoint struct {
@@ -270,7 +278,7 @@ func (e *Event) decodeBody(data []byte) (err error) {
 		var b textBody
 		err = json.Unmarshal(data, &b)
 		e.Text, e.Usage, e.Data = b.Text, b.Usage, data
-	case EventChildUsage:
+	case EventChildUsage, EventProbed:
 		b := usageBody{new(Usage)}
 		err = json.Unmarshal(data, &b)
 		e.Usage = b.Usage

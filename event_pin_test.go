@@ -17,7 +17,7 @@ func TestEventFieldsArePinned(t *testing.T) {
 		EventMessage: messageBody{}, EventNotice: notice{}, EventCompacted: compaction{}, EventRunFinished: Outcome{},
 		EventToolStarted: intent{}, EventToolResult: resultBody{}, EventCallRequested: requestedCall{},
 		EventApprovalRequested: Approval{}, EventApprovalSettled: Decision{}, EventAttemptFailed: attemptBody{},
-		EventChildUsage: usageBody{}, EventForked: forkPoint{}, EventSteered: steering{},
+		EventChildUsage: usageBody{}, EventForked: forkPoint{}, EventSteered: steering{}, EventLeftOut: omission{}, EventProbed: usageBody{},
 	} {
 		lines = append(lines, jsonFields(string(name)+": ", reflect.TypeOf(body))...)
 	}

@@ -216,7 +216,7 @@ func (t textHooks) text(text *string) *Error {
 		}
 		v := t.session.protect(func() Verdict { return h.Text(t.ctx, text) })
 		if v.stops() {
-			return errorf(ContentFiltered, "a hook blocked the model's text: %s", v.reason())
+			return &Error{Code: ContentFiltered, Reason: "a hook blocked the model's text: " + v.reason(), byHook: true}
 		}
 	}
 	*text = validText(*text)

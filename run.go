@@ -55,6 +55,8 @@ type run struct {
 	watcher    *watcher
 	route      route
 	tracer     tracer
+	// readWhole is the size of a history that a probe showed the server to read in full.
+	readWhole int
 
 	yield func(Event, error) bool
 	gone  bool // the consumer has left
@@ -232,18 +234,14 @@ func (r *run) conditions(ctx context.Context, previous step) conditions {
 
 // callModel asks for the next assistant message and stores it.
 func (r *run) callModel(ctx context.Context) error {
-	if err := r.loadAttachments(); err != nil {
+	req, err := r.nextRequest()
+	if err != nil {
 		return err
 	}
-	req := &Request{
-		Session:      r.conversation(),
-		Instructions: r.config.Instructions,
-		Tools:        r.tools.sorted,
-		Messages:     r.state.history.messages(),
-		NoTools:      r.state.turn.rounds >= r.config.MaxRounds,
-		Schema:       r.state.turn.start.Schema,
-	}
-	req.RequireCall = r.state.turn.start.RequireFinal && !req.NoTools
+	t := &r.state.turn
+	req.NoTools = t.rounds >= r.config.MaxRounds
+	req.Schema, req.RequireCall = t.start.Schema, t.start.RequireFinal && !req.NoTools
+
 	hooks := r.textHooks(ctx)
 	stream := func(d Delta) {
 		r.stream(EventReasoningDelta, d.Reasoning)
@@ -253,7 +251,7 @@ func (r *run) callModel(ctx context.Context) error {
 	if hooks.holdsText() {
 		emit = func(Delta) {}
 	}
-	return r.attempt(ctx, req, emit, func(reply *Reply) ([]Event, *Error) {
+	accept := func(reply *Reply) ([]Event, *Error) {
 		m := r.normalise(reply)
 		if events, failure := r.checkReply(req, reply, &m); failure != nil {
 			return events, failure
@@ -264,8 +262,18 @@ func (r *run) callModel(ctx context.Context) error {
 			}
 			stream(Delta{Reasoning: m.Reasoning, Text: m.Text})
 		}
-		return append([]Event{{Type: EventMessage, Message: &m, Usage: &reply.Usage}}, r.warnOfTruncation(reply.Usage)...), nil
-	})
+		return []Event{{Type: EventMessage, Message: &m, Usage: &reply.Usage}}, nil
+	}
+	return r.attempt(ctx, modelCall{req: req, emit: emit, accept: accept, canMend: true})
+}
+
+// nextRequest returns the conversation so far, less what the server has refused.
+func (r *run) nextRequest() (*Request, error) {
+	if err := r.loadAttachments(); err != nil {
+		return nil, err
+	}
+	h := &r.state.history
+	return &Request{Session: r.conversation(), Instructions: r.config.Instructions, Tools: h.omitted.omitTools(r.tools.sorted), Messages: h.messages()}, nil
 }
 
 // runCheck shares no [RunValue] with the model's calls, so that the check neither passes

@@ -3,6 +3,7 @@ package belay
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,13 +14,20 @@ import (
 // recorded breaks that call dropThinking.
 type history struct {
 	entries []entry
-	bytes   int // the sum of the entries' sizes
-	loaded  int // how many of the entries have their attachments' data
+	bytes   int   // the sum of the entries' sizes
+	loaded  int   // how many of the entries have their attachments' data
+	seq     int64 // of the event that is being folded
+
+	// omitted is what the server refuses. masked has each message as it is sent without
+	// that, so that every request has the same pointer.
+	omitted partSet
+	masked  map[*Message]*Message
 }
 
 type entry struct {
 	message *Message
 	kind    entryKind
+	seq     int64 // of the event that completed it
 	size    int
 	// stored is the log's version of a message that was sent with other text.
 	stored *Message
@@ -74,8 +82,14 @@ func sizeOf(m *Message) int {
 // add takes a copy, since the event that m came from is in other hands.
 func (h *history) add(m Message, kind entryKind) {
 	m.ToolCalls, m.Attachments = slices.Clone(m.ToolCalls), slices.Clone(m.Attachments)
-	h.push(entry{message: &m, kind: kind, size: sizeOf(&m)})
+	h.push(entry{message: &m, kind: kind, seq: h.seq, size: sizeOf(&m)})
 }
+
+// restart empties the history, for its entries to be added anew.
+func (h *history) restart() { *h = history{seq: h.seq, omitted: h.omitted} }
+
+// omit sets what requests leave out.
+func (h *history) omit(parts partSet) { h.omitted, h.masked = parts, nil }
 
 // quote marks the newest message as the user's own.
 func (h *history) quote(seq int64, text string) {
@@ -112,12 +126,17 @@ func (h *history) reveal(text string) {
 // together with all that came before it, and refuse it once that has changed.
 func (h *history) dropThinking() {
 	for i, e := range h.entries {
-		if e.message.Opaque != nil {
-			m := *e.message
-			m.Opaque = nil
-			h.entries[i].message = &m
-		}
+		h.entries[i].message = unsigned(e.message)
 	}
+}
+
+func unsigned(m *Message) *Message {
+	if m.Opaque == nil {
+		return m
+	}
+	plain := *m
+	plain.Opaque = nil
+	return &plain
 }
 
 // keep marks texts of the newest message.
@@ -148,13 +167,13 @@ func (h *history) compact(c compaction) {
 	if c.byModel() {
 		modelSummary = c.Text
 	}
-	*h = history{}
+	h.restart()
 	var kept []string
 	var quotes []quote
 	for _, e := range old[:n] {
 		if e.kind == taskEntry {
 			h.push(e)
-		} else {
+		} else if !h.omitted[part{Seq: e.seq}] {
 			quotes = append(quotes, e.quotes...)
 		}
 		for _, text := range e.keep {
@@ -233,10 +252,15 @@ func (h *history) renderQuotes(quotes []quote) string {
 // badly paired.
 func (h *history) flatten() {
 	old := h.entries
-	*h = history{}
+	h.restart()
 	var calls []ToolCall
 	for _, e := range old {
 		m := e.message
+		h.seq = e.seq
+		if m.Role == RoleTool {
+			m = h.omitted.omit(e)
+			maps.DeleteFunc(h.omitted, func(p part, _ bool) bool { return p.Seq == e.seq })
+		}
 		switch {
 		case len(m.ToolCalls) > 0:
 			calls = m.ToolCalls
@@ -261,9 +285,22 @@ func (h *history) flatten() {
 func (h *history) messages() []*Message {
 	messages := make([]*Message, len(h.entries))
 	for i, e := range h.entries {
-		messages[i] = e.message
+		messages[i] = h.sent(e)
 	}
 	return messages
+}
+
+func (h *history) sent(e entry) *Message {
+	if len(h.omitted) == 0 {
+		return e.message
+	}
+	if h.masked == nil {
+		h.masked = map[*Message]*Message{}
+	}
+	if h.masked[e.message] == nil {
+		h.masked[e.message] = h.omitted.omit(e)
+	}
+	return h.masked[e.message]
 }
 
 // front counts the entries that the last compaction left at the front.
@@ -276,6 +313,14 @@ func (h *history) modelSummary() string {
 		return h.entries[n-1].modelSummary
 	}
 	return ""
+}
+
+func (h *history) endsWithNotice(text string) bool {
+	return len(h.entries) > 0 && h.entries[len(h.entries)-1].message.Text == noticePrefix+text
+}
+
+func (h *history) hasFiles() bool {
+	return slices.ContainsFunc(h.entries, func(e entry) bool { return len(e.message.Attachments) > 0 })
 }
 
 // gains reports whether the first n entries hold anything that compaction would not put back.

@@ -2,6 +2,7 @@ package belay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -81,72 +82,100 @@ func (r *run) checkReply(req *Request, reply *Reply, m *Message) ([]Event, *Erro
 		}
 		return events, &Error{Code: ProviderTemporary, Reason: "the answer was cut off at the output limit: raise that limit, or ask for less"}
 	case empty:
-		return nil, &Error{Code: ProviderTemporary, Reason: "the model's reply was empty"}
+		return nil, &Error{Code: ProviderTemporary, Reason: "the model's reply was empty",
+			Advice: "Your last reply was empty. Go on with the task: call a tool, or give your answer."}
 	}
 	return nil, nil
-}
-
-// warnOfTruncation notices a server that drops input without a word, as Ollama
-// does beyond its window. No tokenizer packs ten bytes into a token, and a count
-// in the low hundreds is no window.
-func (r *run) warnOfTruncation(u Usage) []Event {
-	sent := r.window().requestBytes()
-	if r.state.turn.warned || u.Estimated || u.InputTokens < 1000 || u.InputTokens > sent/10 {
-		return nil
-	}
-	return []Event{{Type: EventWarning, Text: fmt.Sprintf(
-		"the provider counted %d input tokens where about %d were sent, so it may be dropping input: raise the server's context length, or state the context window",
-		u.InputTokens, sent/bytesPerToken)}}
 }
 
 var retryableCodes = []ErrorCode{
 	ContextOverflow, ProviderRateLimited, ProviderTemporary, ProviderTimeout, ProviderUnavailable, ToolReplayMismatch,
 }
 
-// attempt makes one model call, and stores either the events that accept makes
-// of the reply, or the failure. It returns an error only if the run must end.
-func (r *run) attempt(ctx context.Context, req *Request, emit func(Delta), accept func(*Reply) ([]Event, *Error)) error {
+// A modelCall is a request, and what to do with its reply.
+type modelCall struct {
+	req  *Request
+	emit func(Delta)
+	// accept returns the events to store for a reply, or why it is of no use.
+	accept func(*Reply) ([]Event, *Error)
+	// canMend says that the request is the conversation's own, so parts can be left out of it.
+	canMend bool
+	// hasFallback says that the next attempt will make another request, so a refusal is not the end.
+	hasFallback bool
+}
+
+// attempt makes one model call, and stores what came of it. It returns an error only if the run must end.
+func (r *run) attempt(ctx context.Context, call modelCall) error {
 	model := r.route.take(r.models)
 	info := model.Info()
 	streamed := 0
-	reply, err := model.Generate(r.traceModel(ctx, info.Name, req), req, func(d Delta) {
+	reply, err := model.Generate(r.traceModel(ctx, info.Name, call.req), call.req, func(d Delta) {
 		streamed += len(d.Text) + len(d.Reasoning)
-		emit(d)
+		call.emit(d)
 	})
+	usage := meter(info, call.req, reply, err, streamed)
+	defer r.charge(usage)
 
-	var events []Event
 	var failure *Error
-	usage := meter(info, req, reply, err, streamed)
 	switch {
 	case err != nil:
-		failure = classify(err)
-		if ctx.Err() != nil {
-			failure = stopped(ctx)
-		}
+		failure = cmp.Or(stopped(ctx), classify(err))
 	case reply == nil:
-		failure = &Error{Code: RuntimeUnknown, Reason: info.Name + " returned neither a reply nor an error"}
+		failure = errorf(RuntimeUnknown, "%s returned neither a reply nor an error", info.Name)
 	default:
-		priced := *reply
-		priced.Usage, priced.Message.Model = usage, info.Name
-		events, failure = accept(&priced)
-		for _, text := range reply.Warnings {
-			events = append(events, warningEvent(text))
-		}
+		failure = r.checkTruncation(ctx, model, call.req, usage)
 	}
-	defer r.charge(usage)
-	if failure == nil {
-		r.route.succeeded(model)
-		return r.record(events...)
+	if failure != nil {
+		return r.failAttempt(ctx, call, model, failure, usage, nil)
 	}
 
-	attempt := r.state.turn.describeAttempt(AttemptFailed, info.Name)
-	attempt.ErrorCode, attempt.Reason, attempt.ContextWindow = failure.Code, failure.Reason, failure.ContextWindow
+	priced := *reply
+	priced.Usage, priced.Message.Model = usage, info.Name
+	events, failure := call.accept(&priced)
+	for _, text := range reply.Warnings {
+		events = append(events, warningEvent(text))
+	}
+	if failure != nil {
+		return r.failAttempt(ctx, call, model, failure, usage, events)
+	}
+	r.route.succeeded(model)
+	return r.record(events...)
+}
+
+// failAttempt stores a failure with what is to be done about it, and returns it if nothing is.
+func (r *run) failAttempt(ctx context.Context, call modelCall, model *candidate, failure *Error, usage Usage, events []Event) error {
+	t := &r.state.turn
+	attempt := t.describeAttempt(AttemptFailed, model.Info().Name)
+	// A file can be refused for its bytes, which says nothing of the window.
+	if failure.Code == ContextOverflow && failure.ContextWindow == 0 && call.canMend && !r.state.history.hasFiles() {
+		attempt.RefusedTokens = r.window().estimate()
+	}
 	wait, again := r.planRetry(model, failure)
+
+	// A server error is put down to a file only once it has been repeated.
+	stuck := !again || failure.Code == ProviderTemporary && t.attempt.streak == 1
+	switch {
+	case call.canMend && failure.Refused && stuck:
+		mended, cause := r.mend(ctx, model, call.req, failure)
+		if cause == nil {
+			events, wait, again = append(events, mended...), 0, true
+			r.route = route{next: model}
+		} else if cause != failure && !again {
+			failure = cmp.Or(stopped(ctx), cause)
+			wait, again = r.planRetry(model, failure)
+		}
+	case call.hasFallback && !again && failure.Code == InputInvalid && !model.Info().Scripted:
+		r.route, again = route{}, t.attempt.streak+1 < r.config.MaxAttempts
+	}
+	if again && call.canMend && failure.Advice != "" && !r.state.history.endsWithNotice(failure.Advice) {
+		events = append(events, noticeEvent(noticeBadReply, validText(failure.Advice)))
+	}
+
+	attempt.ErrorCode, attempt.Reason, attempt.ContextWindow = failure.Code, failure.Reason, failure.ContextWindow
 	if again {
 		attempt.Status, attempt.RetryInMS = AttemptRetry, wait.Milliseconds()
 	}
-	failed := Event{Type: EventAttemptFailed, Attempt: attempt, Usage: &usage}
-	err = r.record(append([]Event{failed}, events...)...)
+	err := r.record(append([]Event{{Type: EventAttemptFailed, Attempt: attempt, Usage: &usage}}, events...)...)
 	if err != nil || again {
 		return err
 	}
@@ -212,6 +241,9 @@ func (r *run) planRetry(model *candidate, failure *Error) (wait time.Duration, a
 		allowed = r.config.RetryOn
 	}
 	retryable := slices.Contains(allowed, failure.Code)
+	if failure.byHook { // which would block another model's text too
+		return 0, false
+	}
 	streak := r.state.turn.attempt.streak + 1
 	next, untried := r.route.failed(r.models, model, failure, retryable && !failure.Final)
 	switch {
@@ -301,7 +333,7 @@ func (r *route) failed(models []*candidate, model *candidate, failure *Error, re
 		model.breaker.Trip()
 	case ProviderRateLimited, ProviderTemporary, ProviderTimeout, ProviderUnavailable:
 		model.breaker.Fail()
-	case InputInvalid: // another model may take the request, and this one is not down
+	case InputInvalid, ContentFiltered: // another model may take the request, and this one is not down
 	default: // the fault is not this model's
 		r.next = model
 		return nil, false

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -35,8 +36,9 @@ type state struct {
 	allowed  map[string]bool        // tools that were approved for the rest of the session
 	emitted  map[EventType][]Event
 
-	statedWindow int        // the limit that a provider's error stated
+	statedWindow int        // the limit that an overflow showed
 	count        tokenCount // what the provider last counted
+	toolsTakenBy string     // the model that last replied, if the tools have not changed since
 	redacted     bool       // the history's thinking was signed over a prompt that is not stored
 }
 
@@ -67,7 +69,6 @@ type turn struct {
 	usage    Usage
 	rounds   int
 	notices  map[noticeKind]int
-	warned   bool
 	guard    guard
 	failures failures
 	attempt  attemptState
@@ -360,7 +361,7 @@ func (s *state) plan(req request, now time.Time) (plan, error) {
 var errOutOfPlace = errors.New("it does not follow from the events before it")
 
 func (s *state) apply(e Event) error {
-	s.seq = e.Seq
+	s.seq, s.history.seq = e.Seq, e.Seq
 	if e.Usage != nil {
 		s.turn.usage.Add(*e.Usage)
 	}
@@ -387,8 +388,8 @@ func (s *state) fold(e Event) error {
 		return withBody(e, func(n notice) error { return s.addNotice(e, n) })
 	case EventSteered:
 		return withBody(e, s.steer)
-	case EventWarning:
-		t.warned = true
+	case EventLeftOut:
+		return withBody(e, s.leaveOut)
 	case EventCallRequested:
 		if t.prompted {
 			s.openRound(checkRound, *e.Call)
@@ -416,7 +417,7 @@ func (s *state) fold(e Event) error {
 		return withBody(e, s.compact)
 	case EventHistoryRepaired:
 		s.history.flatten()
-		t.attempt.fault = ""
+		t.attempt.fault, s.count.counted = "", 0
 	case EventRunFinished:
 		t.end, t.settled, t.stopAsked, t.attempt.streak = new(e), false, false, 0
 		if t.start.Key != "" {
@@ -432,6 +433,7 @@ func (s *state) fold(e Event) error {
 	case EventReset:
 		s.replaceTurn(turn{}, e.Time)
 		s.history, s.turn, s.round, s.count, s.statedWindow = history{}, turn{}, round{}, tokenCount{}, 0
+		s.toolsTakenBy = ""
 		clear(s.allowed)
 		clear(s.emitted)
 	default:
@@ -452,6 +454,7 @@ func withBody[Body any](e Event, f func(Body) error) error {
 
 func (s *state) startRun(e Event, start runStart) {
 	if s.redacted {
+		s.count.counted = 0
 		s.history.dropThinking()
 	}
 	s.redacted = start.Redacted
@@ -521,11 +524,23 @@ func (s *state) steer(m steering) error {
 func (s *state) configure(next setup) error {
 	if next.Digest != s.setup.Digest {
 		s.history.dropThinking()
+		s.toolsTakenBy, s.count.counted = "", 0
+		// A tool that was refused may have been mended.
+		omitted := maps.Clone(s.history.omitted)
+		maps.DeleteFunc(omitted, func(p part, _ bool) bool { return p.Tool != "" })
+		s.history.omit(omitted)
 	}
 	if !next.sameModel(s.setup) {
 		s.statedWindow, s.count = 0, tokenCount{}
+		s.history.omit(nil)
 	}
 	s.setup = next
+	return nil
+}
+
+func (s *state) leaveOut(o omission) error {
+	s.history.omit(s.history.omitted.with(o.Parts, true))
+	s.count.counted, s.turn.attempt.streak, s.turn.attempt.fault = 0, 0, ""
 	return nil
 }
 
@@ -549,8 +564,12 @@ func (s *state) addMessage(e Event) error {
 		sent := s.history.bytes
 		s.history.add(m, plainEntry)
 		if e.Usage != nil && !e.Usage.Estimated {
-			s.count = tokenCount{usage: *e.Usage, sent: sent, counted: s.history.bytes}
+			s.count = tokenCount{
+				usage: *e.Usage, sent: sent, counted: s.history.bytes, model: m.Model, messages: len(s.history.entries) - 1,
+				reasoned: s.count.reasoned || m.Reasoning != "" || m.Opaque != nil,
+			}
 		}
+		s.toolsTakenBy = m.Model
 		t.model, t.attempt.streak, t.attempt.overflows, t.attempt.fault = m.Model, 0, 0, ""
 		if len(m.ToolCalls) == 0 {
 			t.answer, t.answerCall = &m.Text, nil
@@ -637,7 +656,7 @@ func (s *state) failAttempt(e Event) {
 	}
 	if e.Attempt.ErrorCode == ContextOverflow {
 		next.overflows++
-		s.statedWindow = cmp.Or(e.Attempt.ContextWindow, s.statedWindow)
+		s.statedWindow = cmp.Or(e.Attempt.ContextWindow, e.Attempt.RefusedTokens, s.statedWindow)
 	}
 	s.turn.attempt = next
 }

@@ -30,7 +30,6 @@ type fault struct {
 	results  []belay.Code      // of the calls after the first
 	window   int               // that the failure states
 	wait     time.Duration     // at least, and less than twice that
-	warning  bool
 }
 
 var (
@@ -94,7 +93,7 @@ func overflows() []fault {
 		overflow("llama.cpp as 200", nil, 32768, status(200, `error: {"code":400,"message":"too big","type":"exceed_context_size_error","n_ctx":32768}`+"\n\n")),
 		overflow("Ollama Cloud", onChat, 0, status(400, `{"error":"prompt too long; exceeded max context length by 120 tokens"}`)),
 		overflow("in plain text", nil, 0, status(400, `prompt too long; exceeded max context length`)),
-		{name: "silent truncation", replies: list(mockllm.Reply{Text: "done", InputTokens: 1024}), warning: true},
+		{name: "silent truncation", replies: slices.Repeat(list(mockllm.Reply{Text: "half read", InputTokens: 1024}), 2), failures: list(belay.ContextOverflow), window: 1024},
 		{name: "room reserved for the reply", wires: onChat, replies: status(400, `{"error":{"message":"This model's maximum context length is 262144 tokens. However, you requested 272000 tokens (72000 in the messages, 200000 in the completion)."}}`)},
 	}
 }
@@ -118,7 +117,7 @@ func limitsAndOutages() []fault {
 		fatal("xAI", onChat, quota, status(403, `{"code":"The caller does not have permission","error":"Your team has reached its monthly spending limit."}`)),
 		fatal("bad key", nil, belay.AuthInvalid, status(401, "")),
 		fatal("bad key as 400", onGemini, belay.AuthInvalid, status(400, `{"error":{"code":400,"message":"No.","status":"INVALID_ARGUMENT","details":[{"reason":"API_KEY_INVALID"}]}}`)),
-		fatal("bad request", nil, belay.InputInvalid, status(400, "")),
+		{name: "bad request", replies: status(400, ""), forever: true, failures: list(belay.InputInvalid), end: belay.InputInvalid},
 		fatal("a web page", nil, belay.InputInvalid, status(200, "<!doctype html><title>Welcome</title>")),
 		fatal("filter", nil, belay.ContentFiltered, list(mockllm.Reply{Text: "Well", Filtered: true})),
 		fatal("told not to retry", nil, passing, status(500, "", "X-Should-Retry", "false")),
@@ -209,7 +208,7 @@ func (f fault) strike(t *testing.T, w mockllm.Wire) {
 	equal(t, "effects", saves.Load(), 1)
 	equal(t, "failed attempts", got.failures, f.failures)
 	equal(t, "stated window", got.window, f.window)
-	equal(t, "warned", got.warned, f.warning)
+	equal(t, "warned", got.warned, false)
 	equal(t, "compacted", got.compacted, slices.Contains(f.failures, belay.ContextOverflow))
 	if f.end != "" {
 		failure(t, got.err, f.end)
