@@ -25,6 +25,8 @@ const (
 	maxField = 4 << 10
 	// maxDocument bounds a schema or a call's arguments, which are later decoded whole.
 	maxDocument = 1 << 20
+	// maxSchemaTokens bounds what a schema takes once compiled, where a "{}" has kilobytes.
+	maxSchemaTokens = 30_000
 )
 
 func (x *exchange) readBody() (data []byte, err error) {
@@ -157,6 +159,18 @@ type longText string
 
 func textTooLong(name string) error {
 	return invalid("%s is over the limit of %d MiB: put the text in a file that a tool can read", name, maxText>>20)
+}
+
+func checkSchemaSize(schema json.RawMessage) error {
+	tokens := json.NewDecoder(bytes.NewReader(schema))
+	tokens.UseNumber()
+	for range maxSchemaTokens {
+		_, _ = tokens.Token() // it is valid, so this fails only at its end
+		if tokens.InputOffset() == int64(len(schema)) {
+			return nil
+		}
+	}
+	return invalid("the schema has over %d names, values and brackets: define what repeats once, in $defs", maxSchemaTokens)
 }
 
 // decode stores the value in a *value, *longText, *[]byte, *json.RawMessage, *string, *int, *bool or **bool.

@@ -31,6 +31,8 @@ func TestARefusedBodyCostsLittleMemory(t *testing.T) {
 		{turns, `{"attachments":[{"name":"`, `x`, `"}]}`},
 		{turns, `{"text":"a","schema":{"anyOf":[`, `{},`, `{}]}}`},
 		{turns, `{"text":"a","check":{"tool":"save","args":{"a":[`, `{},`, `{}]}}}`},
+		{turns, `{"text":"a","schema":{"anyOf":[` + strings.Repeat(`{},`, 300_000) + `{}]}`, ` `, `}`},
+		{completions, `{"response_format":{"type":"json_schema","json_schema":{"schema":{"anyOf":[` + strings.Repeat(`{},`, 300_000) + `{}]}}}`, ` `, `}`},
 		{turns, `{"check":{"tries":`, `1`, `}}`},
 		{turns, `{"text":"`, `x`, `"}`},
 		{turns, `{"text":"\n`, `x`, `"}`},

@@ -84,6 +84,9 @@ func parseFormat(format value) (json.RawMessage, error) {
 		if _, err := (fields{{"schema", &answer}}).read("response_format.json_schema.", named); err != nil {
 			return nil, err
 		}
+		if err := checkSchemaSize(answer); err != nil {
+			return nil, err
+		}
 		// The turn would refuse it too, but only after the history was stored.
 		if _, err := schema.Compile(answer); err != nil {
 			return nil, invalid("response_format's schema cannot be used: %v", err)

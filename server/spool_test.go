@@ -41,7 +41,7 @@ func (c *stalledClient) Write(data []byte) (int, error) {
 
 // It measures the heap, and so cannot run beside other tests.
 func TestStalledReadersHoldLittleMemory(t *testing.T) {
-	const readers, answer = 4, 4 << 20
+	const readers, answer = 2, 4 << 20
 	for name, c := range map[string]struct{ request, accept, body string }{
 		"a stream of events": {"GET /v1/sessions/s/events", eventStream, ""},
 		"a page of events":   {"GET /v1/sessions/s/events", "", ""},

@@ -23,6 +23,9 @@ func (x *exchange) readInput() (in belay.Input, _ error) {
 	if len(in.Text) > maxText {
 		return in, textTooLong("text")
 	}
+	if err := checkSchemaSize(in.Schema); err != nil {
+		return in, err
+	}
 	if check != nil {
 		in.Check = new(belay.Check)
 		if err := (fields{{"tool", &in.Check.Tool}, {"args", &in.Check.Args}, {"tries", &in.Check.Tries}}).readExactly("check.", check); err != nil {
