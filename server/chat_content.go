@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay"
@@ -77,8 +78,10 @@ func (c *chat) appendContent(texts []string, name string, content value, answere
 func (c *chat) attach(name string, data []byte) string {
 	c.files++
 	name = cmp.Or(name, fmt.Sprint("attachment ", c.files))
-	kept := c.input.Attachments
-	c.input.Attachments = append(kept[max(0, len(kept)+1-maxAttachments):], belay.Attachment{Name: name, Data: data})
+	if len(c.input.Attachments) == maxAttachments {
+		c.input.Attachments = slices.Delete(c.input.Attachments, 0, 1)
+	}
+	c.input.Attachments = append(c.input.Attachments, belay.Attachment{Name: name, Data: data})
 	return "[" + name + "]"
 }
 

@@ -23,7 +23,8 @@ type routeKind int
 const (
 	native   routeKind = iota
 	public             // holds no data, and needs no caller
-	creating           // makes its session if that is new, and so does its own check of it
+	resuming           // starts a run in a session that exists
+	creating           // starts a run, makes its session if that is new, and so does its own check of it
 	openAI             // has errors in OpenAI's shape
 )
 
@@ -38,7 +39,7 @@ func routes() []route {
 		{"DELETE /v1/sessions/{id}", (*exchange).deleteSession, native},
 		{"POST /v1/sessions/{id}/fork", (*exchange).fork, native},
 		{"POST /v1/sessions/{id}/turns", (*exchange).send, creating},
-		{"POST /v1/sessions/{id}/resume", (*exchange).resume, native},
+		{"POST /v1/sessions/{id}/resume", (*exchange).resume, resuming},
 		{"POST /v1/sessions/{id}/interrupt", (*exchange).interrupt, native},
 		{"POST /v1/sessions/{id}/steer", (*exchange).steer, native},
 		{"GET /v1/sessions/{id}/events", (*exchange).events, native},
@@ -112,6 +113,9 @@ func (x *exchange) admit() (err error) {
 	}
 	if err := x.rates.take(x.caller, x.config.MaxRate); err != nil {
 		return err
+	}
+	if x.draining.Load() && (x.kind == resuming || x.kind == creating) {
+		return host.ErrDraining
 	}
 	// The body comes first: while it arrives, an id can pass to another user.
 	if x.r.Method == http.MethodPost {

@@ -131,7 +131,7 @@ func TestADrainDeliversWhatFinishesAndEndsStreams(t *testing.T) {
 	drained := make(chan error)
 	go func() { drained <- b.handler.Drain(context.Background()) }()
 	b.eventually("new work is refused", func() bool {
-		r := c.do("POST /v1/sessions/s/resume", "")
+		r := c.do("POST /v1/sessions/none/resume", "")
 		return r.status == http.StatusServiceUnavailable && r.header.Get("Retry-After") == "1"
 	})
 	c.expect("GET /healthz", "", http.StatusServiceUnavailable, "draining")
