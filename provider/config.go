@@ -22,8 +22,9 @@ const (
 	Gemini          Wire = "gemini"
 )
 
-// An Effort says how much a model should reason. It is sent as it is, so any
-// other level that a vendor names will do, such as "minimal" or "max".
+// An Effort says how much a model should reason. Any other level that a vendor names
+// will do, such as "minimal" or "max". A model that wants a thinking budget gets one, and
+// a model in the catalogue gets the nearest level that it has.
 type Effort string
 
 // The levels that every vendor has.
@@ -75,11 +76,12 @@ type Config struct {
 
 	Temperature *float64
 	// MaxOutputTokens is lowered when the context window has less room. Anthropic
-	// requires a limit, and gets 32,000 if this is zero.
+	// requires a limit, and gets the catalogue's or else 32,000 if this is zero.
 	MaxOutputTokens int
 	Effort          Effort
 
-	// ContextWindow and Prices are for the agent: see [belay.ModelInfo].
+	// ContextWindow and Prices are for the agent: see [belay.ModelInfo]. They
+	// default to the catalogue's in a program that imports provider/catalog.
 	ContextWindow int
 	Prices        belay.Prices
 

@@ -33,6 +33,9 @@ type model struct {
 	idleTimeout time.Duration
 	trustEOF    bool
 
+	effortWarning  string // says how the effort was fitted to the model
+	warnedOfEffort atomic.Bool
+
 	known knowledge
 	tools atomic.Pointer[wire.Toolset] // the latest, which the next run probably has too
 }
@@ -58,6 +61,9 @@ func (m *model) Generate(ctx context.Context, req *belay.Request, emit func(bela
 		if f == nil {
 			if adjustments > 0 && !req.Probe {
 				m.known.learn(x.traits)
+			}
+			if m.effortWarning != "" && !req.Probe && !m.warnedOfEffort.Swap(true) {
+				reply.Warnings = append(reply.Warnings, m.effortWarning)
 			}
 			return reply, nil
 		}

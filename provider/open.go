@@ -101,10 +101,15 @@ func (c Config) open(prefix, id string) (belay.Model, error) {
 		m.temperature = new(*c.Temperature)
 	}
 	m.known.traits = serverTraits{quirks: p.quirks, window: c.ContextWindow, outputLimit: cmp.Or(c.MaxOutputTokens, e.route.OutputLimit)}
+	m.consultCatalog(c)
 	return m, nil
 }
 
 func (c Config) checkNumbers() error {
+	long := c.Prices.Long
+	if long != (belay.LongPrices{}) && (long.Above <= 0 || long.Input == 0 || long.Output == 0) {
+		return errors.New("the prices for long prompts are incomplete: give the tokens above which they apply, and the input and output prices")
+	}
 	for _, n := range [...]struct {
 		name  string
 		value float64
@@ -117,6 +122,7 @@ func (c Config) checkNumbers() error {
 		{"limit of requests a minute", float64(c.Limits.RequestsPerMinute)},
 		{"limit of tokens a minute", float64(c.Limits.TokensPerMinute)},
 		{"lowest price", min(c.Prices.Input, c.Prices.Output, c.Prices.Cached, c.Prices.CacheWrite)},
+		{"lowest price for long prompts", min(long.Input, long.Output, long.Cached, long.CacheWrite)},
 	} {
 		if n.value < 0 || math.IsNaN(n.value) || math.IsInf(n.value, 0) {
 			return fmt.Errorf("the %s is %v: it must be a number, zero or more", n.name, n.value)

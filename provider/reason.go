@@ -48,7 +48,7 @@ func (x *exchange) explain(f *fault.Failure) *belay.Error {
 		summary = "the server reported an error"
 	}
 	reason := x.info.Name + ": " + summary
-	if advice := x.advice(f); advice != "" {
+	if advice := strings.TrimSpace(x.suggestNames(f) + " " + x.advice(f)); advice != "" {
 		if !strings.ContainsAny(reason[len(reason)-1:], ".?!") {
 			reason += "."
 		}

@@ -71,7 +71,7 @@ func rootCommand(p process) *cobra.Command {
 		execCommand(p), scriptCommand(p), demoCommand(p))
 	addGroup(root, "Extend", skillsCommand(p), mcpCommand(p), memoryCommand(p))
 	addGroup(root, "Serve", serveCommand(p), tokensCommand(p), workerCommand(p), localClusterCommand(p), migrateCommand(p))
-	addGroup(root, "Set up", doctorCommand(p), trustCommand(p), versionCommand(p))
+	addGroup(root, "Set up", doctorCommand(p), modelsCommand(p), trustCommand(p), versionCommand(p))
 	root.SetCompletionCommandGroupID("Set up")
 	addChat(p, root)
 	root.Version = version()

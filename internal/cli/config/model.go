@@ -18,6 +18,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/provider"
+	"github.com/belay/belay/provider/catalog"
 	"github.com/belay/belay/provider/replay"
 )
 
@@ -75,12 +76,20 @@ func (s *Settings) Models() ([]belay.Model, error) {
 			return nil, err
 		}
 		if s.Budget.Cost > 0 && model.Info().Prices == (belay.Prices{}) {
-			return nil, fmt.Errorf("a cost budget needs prices. Add them to %s, in dollars per million tokens:\n\n"+
-				"  [models.%q]\n  prices = { input = 3.0, output = 15.0 }", s.Home.Config, each)
+			return nil, s.missingPrices(each)
 		}
 		models = append(models, model)
 	}
 	return models, nil
+}
+
+func (s *Settings) missingPrices(name string) error {
+	remedy := "Add"
+	if near := catalog.Nearest(name); len(near) > 0 {
+		remedy = fmt.Sprintf("If you did not mean %s, add", strings.Join(near, " or "))
+	}
+	return fmt.Errorf("a cost budget needs prices. %s them to %s, in dollars per million tokens:\n\n"+
+		"  [models.%q]\n  prices = { input = 3.0, output = 15.0 }", remedy, s.Home.Config, name)
 }
 
 // Providers returns the prefixes that have a [providers] section.

@@ -33,9 +33,12 @@ type anthropicRequest struct {
 		Name, Description string
 		InputSchema       json.RawMessage `json:"input_schema"`
 	}
-	Stream       bool
-	Temperature  float64
-	Thinking     struct{ Type, Display string }
+	Stream      bool
+	Temperature float64
+	Thinking    struct {
+		Type, Display string
+		Budget        int `json:"budget_tokens"`
+	}
 	TopP         float64                 `json:"top_p"`
 	MaxTokens    int                     `json:"max_tokens"`
 	CacheControl object                  `json:"cache_control"`

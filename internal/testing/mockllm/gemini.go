@@ -41,6 +41,7 @@ func parseGemini(_ *Server, r *Request) error {
 			MaxOutputTokens   int
 			ThinkingConfig    struct {
 				ThinkingLevel   string
+				ThinkingBudget  int
 				IncludeThoughts bool
 			}
 		}

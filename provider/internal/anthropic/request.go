@@ -118,7 +118,10 @@ func (Format) Settings(s wire.Settings) any {
 		// when the next one takes over the mark.
 		CacheControl typed    `json:"cache_control,omitzero"`
 		Temperature  *float64 `json:"temperature,omitzero"`
-		Thinking     typed    `json:"thinking,omitzero"`
+		Thinking     struct {
+			Type   string `json:"type"`
+			Budget int    `json:"budget_tokens,omitzero"`
+		} `json:"thinking,omitzero"`
 		OutputConfig struct {
 			Effort string `json:"effort"`
 		} `json:"output_config,omitzero"`
@@ -128,8 +131,12 @@ func (Format) Settings(s wire.Settings) any {
 	if !s.Quirks.Has(wire.OmitCache) {
 		body.CacheControl.Type = "ephemeral"
 	}
-	if s.Effort != "" {
+	switch {
+	case s.Effort == "":
+	case !s.Quirks.Has(wire.BudgetThinking):
 		body.Thinking.Type, body.OutputConfig.Effort = "adaptive", s.Effort
+	case 0 < s.ThinkingBudget() && s.ThinkingBudget() < s.OutputLimit:
+		body.Thinking.Type, body.Thinking.Budget = "enabled", s.ThinkingBudget()
 	}
 	if s.ForbidCalls {
 		body.ToolChoice.Type = "none"

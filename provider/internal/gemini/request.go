@@ -134,7 +134,8 @@ func (Format) Settings(s wire.Settings) any {
 			Temperature     *float64 `json:"temperature,omitzero"`
 			MaxOutputTokens int      `json:"maxOutputTokens,omitzero"`
 			Thinking        struct {
-				Level string `json:"thinkingLevel"`
+				Level  string `json:"thinkingLevel,omitzero"`
+				Budget *int   `json:"thinkingBudget,omitzero"`
 			} `json:"thinkingConfig,omitzero"`
 		} `json:"generationConfig,omitzero"`
 		ToolConfig struct {
@@ -144,7 +145,11 @@ func (Format) Settings(s wire.Settings) any {
 		} `json:"toolConfig,omitzero"`
 	}
 	body.Generation.Temperature, body.Generation.MaxOutputTokens = s.Temperature, s.OutputLimit
-	body.Generation.Thinking.Level = strings.ToUpper(s.Effort)
+	if s.Effort != "" && s.Quirks.Has(wire.BudgetThinking) {
+		body.Generation.Thinking.Budget = new(s.ThinkingBudget())
+	} else {
+		body.Generation.Thinking.Level = strings.ToUpper(s.Effort)
+	}
 	if s.ForbidCalls {
 		body.ToolConfig.Calling.Mode = "NONE"
 	}

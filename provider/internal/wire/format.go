@@ -84,6 +84,7 @@ const (
 	Alternate                           // wants an assistant message before each later user message
 	AskCache                            // caches only if cache_control asks, though the wire has no such field
 	OmitCache                           // refuses the wire's cache hints
+	BudgetThinking                      // wants a number of thinking tokens in place of an effort
 )
 
 // Has reports whether q includes quirk.
