@@ -25,9 +25,10 @@ func guardStack(file *syntax.File) error {
 		case *syntax.IfStmt, *syntax.ForStmt, *syntax.WhileStmt, *syntax.CondExpr, *syntax.IfClause, *syntax.ForClause:
 			branches++
 		case *syntax.BinaryExpr:
-			if n.Op == syntax.AND || n.Op == syntax.OR {
+			switch n.Op {
+			case syntax.AND, syntax.OR:
 				branches++
-			} else if n.Op == syntax.PERCENT {
+			case syntax.PERCENT:
 				n.Y = checked(n.Y, n.OpPos)
 			}
 		case *syntax.AssignStmt:
