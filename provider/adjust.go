@@ -3,61 +3,25 @@ package provider
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
 	"net/http"
-	"sync"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/provider/internal/fault"
 	"github.com/belay/belay/provider/internal/wire"
 )
 
-// serverTraits shape the requests to one server. A zero field is unknown.
-type serverTraits struct {
-	quirks      wire.Quirks
-	window      int
-	outputLimit int
-}
+// maxDefaultLimit is as far as a default output limit is raised.
+const maxDefaultLimit = 128_000
 
-// knowledge is what a model's callers have learned about its server.
-type knowledge struct {
-	mu       sync.RWMutex
-	traits   serverTraits
-	rejected map[[sha256.Size]byte]bool // provider data that the server no longer takes
-}
-
-// maxRejected bounds how much rejected data is remembered. Forgetting some costs only one
-// refused request.
-const maxRejected = 1 << 16
-
-func (k *knowledge) load() serverTraits {
-	k.mu.RLock()
-	defer k.mu.RUnlock()
-	return k.traits
-}
-
-func (k *knowledge) learn(f serverTraits) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.traits = serverTraits{k.traits.quirks | f.quirks, lower(k.traits.window, f.window), lower(k.traits.outputLimit, f.outputLimit)}
-}
-
-// lower returns the lower of two limits, where zero is none.
-func lower(a, b int) int { return min(cmp.Or(a, b), cmp.Or(b, a)) }
-
-func (k *knowledge) isRejected(o *belay.Opaque) bool {
-	k.mu.RLock()
-	defer k.mu.RUnlock()
-	return len(k.rejected) > 0 && k.rejected[sha256.Sum256(o.Data)]
-}
-
-func (k *knowledge) reject(o *belay.Opaque) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.rejected == nil || len(k.rejected) >= maxRejected {
-		k.rejected = map[[sha256.Size]byte]bool{}
+// remember keeps what a request that succeeded has shown.
+func (x *exchange) remember(reply *belay.Reply) {
+	learned := x.traits
+	learned.proven |= x.inUse()
+	if reply.Cut && x.maxOutput == 0 && x.sentLimit == learned.defaultLimit {
+		learned.defaultLimit = min(2*learned.defaultLimit, maxDefaultLimit)
 	}
-	k.rejected[sha256.Sum256(o.Data)] = true
+	x.known.learn(learned)
+	x.conversation.quirks.Or(uint64(learned.quirks & perRun))
 }
 
 // adjust changes the request in answer to f, and reports whether it could.
@@ -85,6 +49,10 @@ func (x *exchange) adjust(f *fault.Failure) bool {
 		x.traits.outputLimit = f.MaxOutput
 		return true
 	}
+	if 0 < f.MaxTools && f.MaxTools < x.toolset.Offered {
+		x.traits.toolLimit = f.MaxTools
+		return true
+	}
 	remedy := x.format.Diagnose(f)
 	if remedy.Quirks&^x.traits.quirks != 0 {
 		x.traits.quirks |= remedy.Quirks
@@ -103,7 +71,7 @@ func (x *exchange) dropReasoning() (dropped bool) {
 	}
 	for _, m := range x.req.Messages {
 		if m.Opaque != nil && x.replayable(m.Opaque) {
-			x.known.reject(m.Opaque)
+			x.known.rejected.add(m.Opaque.Data)
 			dropped = true
 		}
 	}
@@ -120,7 +88,7 @@ func leastRoom(window int) int { return min(ampleRoom, window/4) }
 
 // outputLimit returns the limit to send: none, or no more than there is room for.
 func (x *exchange) outputLimit() int {
-	limit := lower(x.traits.outputLimit, x.room)
+	limit := lower(x.wantedLimit(), lower(x.traits.outputLimit, x.room))
 	if x.req.Probe {
 		limit = lower(limit, x.probeLimit())
 	}
@@ -128,6 +96,21 @@ func (x *exchange) outputLimit() int {
 		return min(limit, max(window-x.estimate-x.estimate/20, leastRoom(window), 1))
 	}
 	return limit
+}
+
+// safeLimit is an output limit that all models take, of the wires that require one.
+const safeLimit = 4096
+
+// wantedLimit returns the user's output limit, or else the default.
+func (x *exchange) wantedLimit() int {
+	required := x.endpoint.route.OutputLimit
+	switch {
+	case !x.traits.quirks.Has(wire.OmitOutputLimit):
+		return cmp.Or(x.maxOutput, x.traits.defaultLimit)
+	case cmp.Or(x.maxOutput, x.traits.defaultLimit) > required:
+		return required
+	}
+	return min(required, safeLimit)
 }
 
 // leastOutput is the lowest output limit that every server takes.

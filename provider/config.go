@@ -76,9 +76,13 @@ type Config struct {
 
 	Temperature *float64
 	// MaxOutputTokens is lowered when the context window has less room. Anthropic
-	// requires a limit, and gets the catalogue's or else 32,000 if this is zero.
+	// requires a limit, and gets the catalogue's if this is zero, or else 32,000
+	// until a reply is cut at that.
 	MaxOutputTokens int
 	Effort          Effort
+	// WebSearch lets the model use its vendor's own search, which the vendor bills apart from
+	// tokens. It runs on the vendor's servers, where no policy or sandbox applies.
+	WebSearch bool
 
 	// ContextWindow and Prices are for the agent: see [belay.ModelInfo]. They
 	// default to the catalogue's in a program that imports provider/catalog.
@@ -86,7 +90,7 @@ type Config struct {
 	Prices        belay.Prices
 
 	Limits Limits
-	// Logger gets warnings, such as of a tool that cannot be offered. If it is
+	// Logger gets warnings, such as of an unknown finish reason. If it is
 	// nil, [slog.Default] does.
 	Logger *slog.Logger
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -288,16 +287,16 @@ func TestToolNamesComeBackAsDeclared(t *testing.T) {
 
 func TestOneBadSchemaSparesTheRest(t *testing.T) {
 	eachWire(t, func(t *testing.T, w mockllm.Wire) {
-		var log bytes.Buffer
-		s, k := mockllm.New(t, mockllm.Say("ok")), newTalk(t)
+		s, k := mockllm.New(t, mockllm.Say("ok"), mockllm.Say("ok")), newTalk(t)
 		k.Tools = []*belay.Tool{
 			{Name: "hopeless", Schema: []byte(`{"type":"string"}`)},
 			{Name: "odd", Schema: []byte(`{"required":null,"anyOf":[{"properties":{"list":{"type":"array"},"any":true}}]}`)},
 		}
-		k.round(connect(t, s, w, provider.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}))
+		m := connect(t, s, w, provider.Config{})
+		contain(t, fmt.Sprint(k.round(m).Warnings), "hopeless", "left out")
 		if tools := last(s).Tools; len(tools) != 1 || tools[0].Name != "odd" {
 			t.Errorf("offered %s", tools)
 		}
-		contain(t, log.String(), "WARN", "hopeless")
+		equal(t, "later warnings", k.user("More").round(m).Warnings, nil)
 	})
 }

@@ -92,13 +92,18 @@ func (e *endpoint) hasCredential() bool {
 // the request moves to another connection, this many times at most.
 const maxStale = 2
 
-// post sends a body made of pieces, which it does not copy.
-func (e *endpoint) post(ctx context.Context, key *Secret, pieces [][]byte, tail []byte) (*http.Response, error) {
+// post sends a body made of pieces, which it does not copy. The user's headers win over header.
+func (e *endpoint) post(ctx context.Context, key *Secret, header http.Header, pieces [][]byte, tail []byte) (*http.Response, error) {
 	var reused atomic.Bool
 	r := e.request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(conn httptrace.GotConnInfo) { reused.Store(conn.Reused) },
 	}))
 	r.Header = r.Header.Clone()
+	for name, values := range header {
+		if r.Header[name] == nil {
+			r.Header[name] = values
+		}
+	}
 	if value := key.value(); value != "" && r.Header[e.route.KeyHeader] == nil {
 		if e.route.KeyHeader == "Authorization" {
 			value = "Bearer " + value

@@ -28,25 +28,28 @@ type exchange struct {
 	req          *belay.Request
 	emit         func(belay.Delta)
 	conversation *conversation
-	toolset      *wire.Toolset
 
 	// These change in answer to a refused request.
 	traits     serverTraits
 	room       int // for the reply, as an overflow error showed
 	refusedKey *Secret
+	trial      trial
 
 	// What the latest attempt sent and got.
-	key       *Secret
-	estimate  int
-	sentLimit int
-	usage     belay.Usage
-	streamed  bool
+	toolset        *wire.Toolset
+	filesInResults bool
+	key            *Secret
+	estimate       int
+	sentLimit      int
+	usage          belay.Usage
+	streamed       bool
 }
 
 // attempt waits its turn, and makes one HTTP request.
 func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
+	x.toolset = x.conversation.toolset(x.model, x.req.Tools, x.toolRules())
 	prompt := x.conversation.history.Encode(x.req, x.toolset, x.traits.quirks)
-	x.estimate = x.conversation.estimate(prompt.Weight)
+	x.estimate, x.filesInResults = x.conversation.estimate(prompt.Weight), prompt.FilesInResults
 	x.sentLimit = x.outputLimit()
 	tail, err := x.tail()
 	if err != nil {
@@ -92,17 +95,63 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 	return reply, nil
 }
 
-// tail returns the end of the request body: all that follows the last message.
-func (x *exchange) tail() ([]byte, error) {
-	settings, err := jsonx.Marshal(x.format.Settings(wire.Settings{
+func (x *exchange) searches() bool { return x.webSearch && !x.traits.quirks.Has(wire.OmitSearch) }
+
+func (x *exchange) toolRules() wire.ToolRules {
+	q := x.traits.quirks
+	rules := wire.ToolRules{
+		PlainProperties: q.Has(wire.PlainProperties),
+		Eager:           q.Has(wire.EagerTools) && !q.Has(wire.OmitEager),
+		Limit:           x.traits.toolLimit,
+	}
+	if q.Has(wire.FewTools) {
+		rules.Limit = lower(rules.Limit, wire.FewToolsLimit)
+	}
+	if x.searches() {
+		rules.Search = x.endpoint.route.SearchTool
+	}
+	return rules
+}
+
+// settings returns what the request asks for, less the options that the server refuses.
+func (x *exchange) settings() wire.Settings {
+	q, hasTools := x.traits.quirks, x.toolset.Offered > 0
+	mayCall := hasTools && !x.req.NoTools
+	s := wire.Settings{
 		Model:       x.id,
 		Session:     x.req.Session,
-		Temperature: x.temperature,
 		OutputLimit: x.sentLimit,
-		Effort:      string(x.effort),
-		ForbidCalls: x.req.NoTools && x.toolset.Offered > 0,
-		Quirks:      x.traits.quirks,
-	}))
+		HasTools:    hasTools,
+		ForbidCalls: hasTools && x.req.NoTools && !q.Has(wire.OmitForbidCalls),
+		RequireCall: mayCall && x.req.RequireCall && !q.Has(wire.OmitRequireCall),
+		WebSearch:   x.searches(),
+		Quirks:      q,
+	}
+	if !q.Has(wire.OmitTemperature) {
+		s.Temperature = x.temperature
+	}
+	if !q.Has(wire.OmitEffort) {
+		s.Effort = string(x.effort)
+	}
+	// Most servers enforce a schema from the first token on, which rules out a call or a search.
+	blocksCalls := s.WebSearch || mayCall && (x.req.RequireCall || !q.Has(wire.SchemaWithTools))
+	if len(x.req.Schema) > 0 && !blocksCalls && !q.Has(wire.OmitSchema) {
+		s.Schema = x.req.Schema
+	}
+	return s
+}
+
+// header returns the headers that belong to this conversation.
+func (x *exchange) header() http.Header {
+	if !x.traits.quirks.Has(wire.CacheKeyHeader) || x.req.Session == "" {
+		return nil
+	}
+	return http.Header{"X-Grok-Conv-Id": {wire.Digest(x.req.Session, 32)}}
+}
+
+// tail returns the end of the request body: all that follows the last message.
+func (x *exchange) tail() ([]byte, error) {
+	settings, err := jsonx.Marshal(x.format.Settings(x.settings()))
 	if len(x.extraBody) > 0 {
 		extra := rawjson.ParseObject(x.extraBody)
 		if x.req.NoTools || x.toolset.Offered == 0 { // a summary, or the last round
@@ -124,7 +173,7 @@ func (x *exchange) send(ctx context.Context, pieces [][]byte, tail []byte, b *wi
 
 	ctx, dog := watch(ctx, x.idleTimeout)
 	defer dog.stop()
-	resp, err := x.endpoint.post(ctx, key, pieces, tail)
+	resp, err := x.endpoint.post(ctx, key, x.header(), pieces, tail)
 	var f *fault.Failure
 	if err != nil {
 		f = transportFailure(err)

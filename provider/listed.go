@@ -27,8 +27,8 @@ func (m *model) consultCatalog(c Config) {
 	}
 	m.info.ContextWindow = cmp.Or(m.info.ContextWindow, listed.ContextWindow)
 	traits.window = m.info.ContextWindow
-	if c.MaxOutputTokens == 0 && traits.outputLimit > 0 { // the wire requires a limit
-		traits.outputLimit = cmp.Or(listed.MaxOutputTokens, traits.outputLimit)
+	if c.MaxOutputTokens == 0 && traits.defaultLimit > 0 { // the wire requires a limit
+		traits.defaultLimit, traits.outputLimit = cmp.Or(listed.MaxOutputTokens, traits.defaultLimit), listed.MaxOutputTokens
 	}
 	if listed.Prices.Listed && changesPrice(c.ExtraBody) {
 		listed.Prices.Bound = belay.About

@@ -29,6 +29,8 @@ type model struct {
 
 	temperature *float64
 	effort      Effort
+	maxOutput   int
+	webSearch   bool
 	extraBody   []byte
 	idleTimeout time.Duration
 	trustEOF    bool
@@ -45,30 +47,37 @@ func (m *model) Info() belay.ModelInfo { return m.info }
 // Format keeps fmt away from the URL and the headers.
 func (m *model) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, m.info.Name) }
 
-// Generate sends the request again only in a changed form, when the server has
-// said what it would take: a new key, a lower output limit, no reasoning.
+// Generate sends the request again only in a changed form: with what the server has said it
+// would take, such as a new key or a lower output limit, or without an option.
 func (m *model) Generate(ctx context.Context, req *belay.Request, emit func(belay.Delta)) (*belay.Reply, error) {
 	if emit == nil {
 		emit = func(belay.Delta) {}
 	}
 	x := &exchange{model: m, req: req, emit: emit, conversation: m.conversation(ctx, req.Session), traits: m.known.load()}
+	x.traits.quirks |= wire.Quirks(x.conversation.quirks.Load())
 	if req.Probe {
 		x.conversation = x.conversation.fork()
 	}
-	x.toolset = x.conversation.toolset(m, req.Tools)
-	for adjustments := 0; ; adjustments++ {
+	for adjustments := 0; ; {
 		reply, f := x.attempt(ctx)
-		if f == nil {
-			if adjustments > 0 && !req.Probe {
-				m.known.learn(x.traits)
+		switch {
+		case f == nil:
+			if !req.Probe {
+				x.remember(reply)
+				x.warn(reply)
 			}
 			if m.effortWarning != "" && !req.Probe && !m.warnedOfEffort.Swap(true) {
 				reply.Warnings = append(reply.Warnings, m.effortWarning)
 			}
 			return reply, nil
-		}
-		if adjustments == maxAdjustments || x.streamed || !x.adjust(f) {
+		case x.streamed:
 			return nil, x.explain(f)
+		case adjustments < maxAdjustments && x.adjust(f):
+			adjustments++
+		case !f.Refused || f.Code != belay.InputInvalid:
+			return nil, x.explain(f)
+		case !x.omitOptions(f):
+			return nil, x.explain(x.trial.refusal)
 		}
 	}
 }
@@ -78,6 +87,7 @@ type conversation struct {
 	history *wire.History
 	tools   atomic.Pointer[wire.Toolset]
 	counted atomic.Pointer[tokenCount]
+	quirks  atomic.Uint64 // of those in perRun
 }
 
 // fork returns a copy of c whose changes do not reach c.
@@ -107,20 +117,17 @@ func (m *model) conversation(ctx context.Context, session string) *conversation 
 }
 
 func (m *model) replayable(o *belay.Opaque) bool {
-	return o.Origin == m.origin && !m.known.isRejected(o)
+	return o.Origin == m.origin && !m.known.rejected.has(o.Data)
 }
 
-func (c *conversation) toolset(m *model, tools []*belay.Tool) *wire.Toolset {
+func (c *conversation) toolset(m *model, tools []*belay.Tool, rules wire.ToolRules) *wire.Toolset {
 	ts := c.tools.Load()
-	if ts.Matches(tools) {
+	if ts.Matches(tools, rules) {
 		return ts
 	}
 	ts = m.tools.Load()
-	if !ts.Matches(tools) {
-		ts = wire.NewToolset(m.format, tools)
-		for _, err := range ts.Omitted {
-			m.logger.Warn("a tool is not offered to the model", "model", m.info.Name, "reason", err)
-		}
+	if !ts.Matches(tools, rules) {
+		ts = wire.NewToolset(m.format, tools, rules)
 		m.tools.Store(ts)
 	}
 	c.tools.Store(ts)

@@ -93,6 +93,8 @@ func (c Config) open(prefix, id string) (belay.Model, error) {
 		limiter:     limit.New(c.Limits.Concurrent, c.Limits.RequestsPerMinute, c.Limits.TokensPerMinute),
 		logger:      cmp.Or(c.Logger, slog.Default()),
 		effort:      c.Effort,
+		maxOutput:   c.MaxOutputTokens,
+		webSearch:   c.WebSearch,
 		extraBody:   rawjson.ToValidUTF8(bytes.Clone(c.ExtraBody)),
 		idleTimeout: cmp.Or(c.IdleTimeout, 5*time.Minute),
 		trustEOF:    c.TrustEOF,
@@ -100,7 +102,7 @@ func (c Config) open(prefix, id string) (belay.Model, error) {
 	if c.Temperature != nil {
 		m.temperature = new(*c.Temperature)
 	}
-	m.known.traits = serverTraits{quirks: p.quirks, window: c.ContextWindow, outputLimit: cmp.Or(c.MaxOutputTokens, e.route.OutputLimit)}
+	m.known.traits = initialTraits(c, p.quirks, e.route)
 	m.consultCatalog(c)
 	return m, nil
 }

@@ -142,14 +142,14 @@ func TestOnlySettingsThatAreSetAreSent(t *testing.T) {
 			`{"model":"mock","stream":true,"stream_options":{"include_usage":true}}`,
 			`{"max_tokens":900,"model":"mock","reasoning_effort":"high","stream":true,"stream_options":{"include_usage":true},"temperature":0}`},
 		mockllm.Responses: {
-			`{"include":["reasoning.encrypted_content"],"model":"mock","store":false,"stream":true}`,
-			`{"include":["reasoning.encrypted_content"],"max_output_tokens":900,"model":"mock","reasoning":{"effort":"high"},"store":false,"stream":true,"temperature":0}`},
+			`{"include":["reasoning.encrypted_content"],"model":"mock","reasoning":{"summary":"auto"},"store":false,"stream":true}`,
+			`{"include":["reasoning.encrypted_content"],"max_output_tokens":900,"model":"mock","reasoning":{"effort":"high","summary":"auto"},"store":false,"stream":true,"temperature":0}`},
 		mockllm.Anthropic: {
 			`{"cache_control":{"type":"ephemeral"},"max_tokens":32000,"model":"mock","stream":true}`,
-			`{"cache_control":{"type":"ephemeral"},"max_tokens":900,"model":"mock","output_config":{"effort":"high"},"stream":true,"temperature":0,"thinking":{"type":"adaptive"}}`},
+			`{"cache_control":{"type":"ephemeral"},"max_tokens":900,"model":"mock","output_config":{"effort":"high"},"stream":true,"temperature":0,"thinking":{"display":"summarized","type":"adaptive"}}`},
 		mockllm.Gemini: {
-			`{}`,
-			`{"generationConfig":{"maxOutputTokens":900,"temperature":0,"thinkingConfig":{"thinkingLevel":"HIGH"}}}`},
+			`{"generationConfig":{"thinkingConfig":{"includeThoughts":true}}}`,
+			`{"generationConfig":{"maxOutputTokens":900,"temperature":0,"thinkingConfig":{"includeThoughts":true,"thinkingLevel":"HIGH"}}}`},
 	} {
 		for i, c := range list(provider.Config{}, provider.Config{Temperature: new(0.0), MaxOutputTokens: 900, Effort: provider.EffortHigh}) {
 			s := mockllm.New(t, mockllm.Say("ok"))
@@ -163,7 +163,7 @@ func TestOnlySettingsThatAreSetAreSent(t *testing.T) {
 func TestExtraBody(t *testing.T) {
 	c := provider.Config{Key: provider.NewSecret(testKey), MaxOutputTokens: 5, ExtraBody: []byte(`{"generationConfig": {"topP": 0.5}}`)}
 	_, body := intercept(t, c, "gemini/m")
-	equal(t, "merged", settingsOf(t, body), `{"generationConfig":{"maxOutputTokens":5,"topP":0.5}}`)
+	equal(t, "merged", settingsOf(t, body), `{"generationConfig":{"maxOutputTokens":5,"thinkingConfig":{"includeThoughts":true},"topP":0.5}}`)
 
 	c.ExtraBody = []byte(`{"stream_options": null, "max_tokens": 7}`)
 	_, body = intercept(t, c, "ollama/m")

@@ -83,7 +83,7 @@ func TestSecretsStayOutOfErrors(t *testing.T) {
 
 func TestReasons(t *testing.T) {
 	reason := func(key string, reply mockllm.Reply) string {
-		c := provider.Config{BaseURL: "http://model.test/v1", Client: mockllm.New(t, reply).Client(), Key: provider.NewSecret(key)}
+		c := provider.Config{BaseURL: "http://model.test/v1", Client: mockllm.New(t, reply, reply).Client(), Key: provider.NewSecret(key)}
 		m, err := c.Open("compat/m")
 		check(t, err)
 		_, err = m.Generate(t.Context(), ask("Hi"), nil)

@@ -11,7 +11,8 @@ import (
 
 type anthropicBlock struct {
 	Type, Text, Thinking, Signature, Data string
-	ID, Name, Content                     string
+	ID, Name                              string
+	Content                               textOrParts[anthropicBlock]
 	Input                                 json.RawMessage
 	ToolUseID                             string `json:"tool_use_id"`
 	IsError                               bool   `json:"is_error"`
@@ -30,8 +31,9 @@ type anthropicRequest struct {
 		Content []anthropicBlock
 	}
 	Tools []struct {
-		Name, Description string
-		InputSchema       json.RawMessage `json:"input_schema"`
+		Type, Name, Description string
+		Eager                   bool            `json:"eager_input_streaming"`
+		InputSchema             json.RawMessage `json:"input_schema"`
 	}
 	Stream      bool
 	Temperature float64
@@ -39,11 +41,14 @@ type anthropicRequest struct {
 		Type, Display string
 		Budget        int `json:"budget_tokens"`
 	}
-	TopP         float64                 `json:"top_p"`
-	MaxTokens    int                     `json:"max_tokens"`
-	CacheControl object                  `json:"cache_control"`
-	OutputConfig struct{ Effort string } `json:"output_config"`
-	ToolChoice   struct{ Type string }   `json:"tool_choice"`
+	TopP         float64 `json:"top_p"`
+	MaxTokens    int     `json:"max_tokens"`
+	CacheControl object  `json:"cache_control"`
+	OutputConfig struct {
+		Effort string
+		Format object
+	} `json:"output_config"`
+	ToolChoice struct{ Type string } `json:"tool_choice"`
 }
 
 // signature binds thinking to all that came before the message at index.
@@ -76,6 +81,16 @@ func parseAnthropic(_ *Server, r *Request) error {
 		}
 	}
 	for _, t := range body.Tools {
+		if t.Type == "web_search_20250305" {
+			continue
+		}
+		var schema struct{ Properties object }
+		_ = json.Unmarshal(t.InputSchema, &schema) // addTool checks the rest
+		for name := range schema.Properties {
+			if !matches(`^[a-zA-Z0-9_.-]{1,64}$`, name) {
+				return refuse("input_schema.properties: Property keys should match pattern '^[a-zA-Z0-9_.-]{1,64}$'")
+			}
+		}
 		if err := r.addTool(`^[a-zA-Z0-9_-]{1,128}$`, t.Name, t.InputSchema); err != nil {
 			return err
 		}
@@ -110,10 +125,16 @@ func (m *Message) addBlock(role string, b anthropicBlock) error {
 	case "user document":
 		return m.addFile(b.Source.MediaType, b.Source.Data, pdfType)
 	case "user tool_result":
-		if m.Text != "" || m.Files != nil {
+		if m.Text != "" || m.Files != nil && m.Results == nil {
 			return refuse("`tool_result` blocks must come first in their message")
 		}
-		m.Role, m.Results = "tool", append(m.Results, Result{b.ToolUseID, b.Content})
+		content := Message{Text: b.Content.Text}
+		for _, inner := range b.Content.Parts {
+			if err := content.addBlock(role, inner); err != nil {
+				return err
+			}
+		}
+		m.Role, m.Results, m.Files = "tool", append(m.Results, Result{b.ToolUseID, content.Text}), append(m.Files, content.Files...)
 	case "assistant tool_use":
 		return m.addCall(b.ID, b.Name, string(b.Input))
 	case "assistant thinking", "assistant redacted_thinking":

@@ -45,6 +45,10 @@ func parseChat(s *Server, r *Request) error {
 		MaxCompletionTokens int     `json:"max_completion_tokens"`
 		Effort              string  `json:"reasoning_effort"`
 		ToolChoice          string  `json:"tool_choice"`
+		CacheKey            string  `json:"prompt_cache_key"`
+		ResponseFormat      object  `json:"response_format"`
+		SearchOptions       object  `json:"web_search_options"`
+		Plugins             []object
 	}
 	if err := strict(r.Body, &body); err != nil {
 		return err
@@ -55,6 +59,8 @@ func parseChat(s *Server, r *Request) error {
 		return refuse("this server only streams")
 	case body.Tools != nil && len(body.Tools) == 0:
 		return refuse("[] is too short - 'tools'")
+	case s.Vendor == "groq" && len(body.Tools) > 128:
+		return refuse("'tools' : maximum number of items is 128")
 	case s.Vendor == "mistral" && body.StreamOptions != nil:
 		return refuse("stream_options: Extra inputs are not permitted")
 	}

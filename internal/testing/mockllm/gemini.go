@@ -21,6 +21,9 @@ type geminiContent struct {
 		FunctionResponse *struct {
 			ID, Name string
 			Response struct{ Output, Error string }
+			Parts    []struct {
+				InlineData struct{ MimeType, Data string }
+			}
 		}
 	}
 }
@@ -30,18 +33,24 @@ func parseGemini(_ *Server, r *Request) error {
 		SystemInstruction geminiContent
 		Contents          []geminiContent
 		Tools             []struct {
+			GoogleSearch         object
 			FunctionDeclarations []struct {
 				Name, Description    string
 				ParametersJSONSchema json.RawMessage
 			}
 		}
-		ToolConfig       struct{ FunctionCallingConfig struct{ Mode string } }
+		ToolConfig struct {
+			FunctionCallingConfig            struct{ Mode string }
+			IncludeServerSideToolInvocations bool
+		}
 		GenerationConfig struct {
-			Temperature, TopP float64
-			MaxOutputTokens   int
-			ThinkingConfig    struct {
+			Temperature, TopP  float64
+			MaxOutputTokens    int
+			ResponseMimeType   string
+			ResponseJSONSchema object
+			ThinkingConfig     struct {
 				ThinkingLevel   string
-				ThinkingBudget  int
+				ThinkingBudget  *int
 				IncludeThoughts bool
 			}
 		}
@@ -98,6 +107,9 @@ func (r *Request) addContent(in geminiContent) (err error) {
 				return refuse("function response parts must be named after their calls")
 			}
 			m.Role, m.Results = "tool", append(m.Results, Result{result.ID, result.Response.Output + result.Response.Error})
+			for _, file := range result.Parts {
+				err = cmp.Or(err, m.addFile(file.InlineData.MimeType, file.InlineData.Data, append([]string{pdfType}, imageTypes...)...))
+			}
 		case p.InlineData != nil:
 			err = cmp.Or(err, m.addFile(p.InlineData.MimeType, p.InlineData.Data, append([]string{pdfType}, imageTypes...)...))
 		case p.Text == nil || *p.Text == "" && p.ThoughtSignature == "":

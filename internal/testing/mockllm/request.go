@@ -94,6 +94,19 @@ func strict(data []byte, v any) error {
 	return dec.Decode(v)
 }
 
+// textOrParts is content that is a string or a list.
+type textOrParts[Part any] struct {
+	Text  string
+	Parts []Part
+}
+
+func (c *textOrParts[Part]) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, &c.Text) == nil {
+		return nil
+	}
+	return strict(data, &c.Parts)
+}
+
 // A refusal is in a vendor's words, which clients read.
 type refusal string
 

@@ -11,16 +11,19 @@ import (
 
 type responsesItem struct {
 	Type, ID, Role, Status, Phase string
-	Name, Arguments, Output       string
+	Name, Arguments               string
 	CallID                        string `json:"call_id"`
 	Encrypted                     string `json:"encrypted_content"`
 	Summary                       []object
-	Content                       []struct {
-		Type, Text, Detail, Filename string
-		Annotations                  []object
-		ImageURL                     string `json:"image_url"`
-		FileData                     string `json:"file_data"`
-	}
+	Content                       []responsesPart
+	Output                        textOrParts[responsesPart]
+}
+
+type responsesPart struct {
+	Type, Text, Detail, Filename string
+	Annotations                  []object
+	ImageURL                     string `json:"image_url"`
+	FileData                     string `json:"file_data"`
 }
 
 type responsesRequest struct {
@@ -32,6 +35,7 @@ type responsesRequest struct {
 		Strict                  *bool
 	}
 	Stream          bool
+	Text            struct{ Format object }
 	Store           *bool
 	Include         []string
 	Temperature     float64
@@ -57,6 +61,9 @@ func parseResponses(_ *Server, r *Request) error {
 		return refuse("Invalid 'max_output_tokens': integer below minimum value")
 	}
 	for _, t := range body.Tools {
+		if t.Type == "web_search" {
+			continue
+		}
 		if t.Strict == nil || *t.Strict {
 			return refuse("tool %q is strict, so all of its properties must be required", t.Name)
 		}
@@ -96,7 +103,7 @@ func checkLinks(items []responsesItem, i int) error {
 	return nil
 }
 
-func (r *Request) addItem(item responsesItem) (err error) {
+func (r *Request) addItem(item responsesItem) error {
 	switch {
 	case item.Type == "reasoning":
 		r.open("assistant").Reasoned = true
@@ -105,16 +112,21 @@ func (r *Request) addItem(item responsesItem) (err error) {
 		return r.open("assistant").addCall(item.CallID, item.Name, item.Arguments)
 	case item.Type == "function_call_output":
 		round := r.open("tool")
-		round.Results = append(round.Results, Result{item.CallID, item.Output})
-		return nil
+		output := Message{Role: "user", Text: item.Output.Text}
+		err := output.addParts(item.Output.Parts)
+		round.Results, round.Files = append(round.Results, Result{item.CallID, output.Text}), append(round.Files, output.Files...)
+		return err
 	case item.Type != "message" || len(item.Content) == 0:
 		return refuse("an item of type %q is empty or not valid", item.Type)
 	case item.Role == "user":
 		r.Messages = append(r.Messages, Message{Role: "user"})
 	}
-	m := r.open(item.Role)
-	for _, p := range item.Content {
-		switch item.Role + " " + p.Type {
+	return r.open(item.Role).addParts(item.Content)
+}
+
+func (m *Message) addParts(parts []responsesPart) (err error) {
+	for _, p := range parts {
+		switch m.Role + " " + p.Type {
 		case "user input_text", "assistant output_text":
 			m.Text += p.Text
 		case "user input_image":
@@ -122,7 +134,7 @@ func (r *Request) addItem(item responsesItem) (err error) {
 		case "user input_file":
 			err = cmp.Or(err, m.addDataURL(p.FileData, pdfType))
 		default:
-			return refuse("Invalid value: '%s' for the role '%s'.", p.Type, item.Role)
+			return refuse("Invalid value: '%s' for the role '%s'.", p.Type, m.Role)
 		}
 	}
 	return err

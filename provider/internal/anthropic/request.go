@@ -2,6 +2,7 @@
 package anthropic
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 
@@ -22,6 +23,8 @@ func (Format) Route(base, _ string) wire.Route {
 		KeyHeader:   "X-Api-Key",
 		Reserved:    []string{"messages", "system", "tools"},
 		OutputLimit: 32000,
+		Quirks:      wire.PlainProperties | wire.EagerTools | wire.FilesInResults,
+		SearchTool:  `{"type":"web_search_20250305","name":"web_search"}`,
 		BaseForm:    "is the server's origin",
 	}
 }
@@ -31,7 +34,11 @@ func (Format) Tools(w *rawjson.Writer, tools []wire.Tool) {
 	w.Next(`"tools":[`)
 	for _, t := range tools {
 		w.Next(`{"name":`).String(t.Name).Raw(`,"description":`).String(t.Description).
-			Raw(`,"input_schema":`).Value(t.Schema).Raw(`}`)
+			Raw(`,"input_schema":`).Value(t.Schema)
+		if t.Eager {
+			w.Raw(`,"eager_input_streaming":true`)
+		}
+		w.Raw(`}`)
 	}
 	w.Raw(`]`)
 }
@@ -66,8 +73,14 @@ func (Format) Message(w *rawjson.Writer, m *belay.Message, c wire.Context) {
 		}
 	case belay.RoleTool:
 		w.Next(`{"role":"user","content":[`)
-		for _, out := range m.ToolOutputs {
-			w.Next(`{"type":"tool_result","tool_use_id":`).String(callID(out.CallID)).Raw(`,"content":`).String(out.Text)
+		for out, files := range wire.Results(m) {
+			w.Next(`{"type":"tool_result","tool_use_id":`).String(callID(out.CallID)).Raw(`,"content":`)
+			if len(files) == 0 {
+				w.String(out.Text)
+			} else {
+				writeContent(w.Raw(`[`), out.Text, files)
+				w.Raw(`]`)
+			}
 			if out.Failed {
 				w.Raw(`,"is_error":true`)
 			}
@@ -75,19 +88,23 @@ func (Format) Message(w *rawjson.Writer, m *belay.Message, c wire.Context) {
 		}
 	default:
 		w.Next(`{"role":"user","content":[`)
-		writeText(w, m.Text)
-		for _, a := range m.Attachments {
-			switch wire.KindOf(a) {
-			case wire.Image:
-				writeFile(w, "image", a)
-			case wire.PDF:
-				writeFile(w, "document", a)
-			case wire.TextFile:
-				writeText(w, wire.FileText(a))
-			}
-		}
+		writeContent(w, m.Text, m.Attachments)
 	}
 	w.Raw(`]}`)
+}
+
+func writeContent(w *rawjson.Writer, text string, files []belay.Attachment) {
+	writeText(w, text)
+	for _, a := range files {
+		switch wire.KindOf(a) {
+		case wire.Image:
+			writeFile(w, "image", a)
+		case wire.PDF:
+			writeFile(w, "document", a)
+		case wire.TextFile:
+			writeText(w, wire.FileText(a))
+		}
+	}
 }
 
 func writeText(w *rawjson.Writer, text string) {
@@ -118,12 +135,13 @@ func (Format) Settings(s wire.Settings) any {
 		// when the next one takes over the mark.
 		CacheControl typed    `json:"cache_control,omitzero"`
 		Temperature  *float64 `json:"temperature,omitzero"`
-		Thinking     struct {
-			Type   string `json:"type"`
-			Budget int    `json:"budget_tokens,omitzero"`
-		} `json:"thinking,omitzero"`
+		Thinking     thinking `json:"thinking,omitzero"`
 		OutputConfig struct {
-			Effort string `json:"effort"`
+			Effort string `json:"effort,omitzero"`
+			Format struct {
+				Type   string          `json:"type"`
+				Schema json.RawMessage `json:"schema"`
+			} `json:"format,omitzero"`
 		} `json:"output_config,omitzero"`
 		ToolChoice typed `json:"tool_choice,omitzero"`
 	}
@@ -131,17 +149,39 @@ func (Format) Settings(s wire.Settings) any {
 	if !s.Quirks.Has(wire.OmitCache) {
 		body.CacheControl.Type = "ephemeral"
 	}
-	switch {
-	case s.Effort == "":
-	case !s.Quirks.Has(wire.BudgetThinking):
-		body.Thinking.Type, body.OutputConfig.Effort = "adaptive", s.Effort
-	case 0 < s.ThinkingBudget() && s.ThinkingBudget() < s.OutputLimit:
-		body.Thinking.Type, body.Thinking.Budget = "enabled", s.ThinkingBudget()
+	body.Thinking = newThinking(s)
+	if body.Thinking.Type == "adaptive" {
+		body.OutputConfig.Effort = s.Effort
 	}
-	if s.ForbidCalls {
+	if s.Schema != nil && (wire.Subset{Keywords: []string{"default"}}).Has(s.Schema) {
+		body.OutputConfig.Format.Type, body.OutputConfig.Format.Schema = "json_schema", s.Schema
+	}
+	switch {
+	case s.ForbidCalls:
 		body.ToolChoice.Type = "none"
+	case s.RequireCall && body.Thinking.Type == "": // a forced call leaves no room to think
+		body.ToolChoice.Type = "any"
 	}
 	return &body
+}
+
+type thinking struct {
+	Type    string `json:"type"`
+	Budget  int    `json:"budget_tokens,omitzero"`
+	Display string `json:"display,omitzero"`
+}
+
+func newThinking(s wire.Settings) thinking {
+	budget := s.ThinkingBudget()
+	switch {
+	case s.Effort == "" || s.Quirks.Has(wire.BudgetThinking) && (budget == 0 || budget >= s.OutputLimit):
+		return thinking{}
+	case s.Quirks.Has(wire.BudgetThinking):
+		return thinking{Type: "enabled", Budget: budget}
+	case s.Quirks.Has(wire.OmitSummary):
+		return thinking{Type: "adaptive"}
+	}
+	return thinking{Type: "adaptive", Display: "summarized"}
 }
 
 // Diagnose implements [wire.Format].
@@ -149,9 +189,11 @@ func (Format) Diagnose(f *fault.Failure) (r wire.Remedy) {
 	switch {
 	case f.SaysUnsupported("cache_control"):
 		r.Quirks = wire.OmitCache
+	case f.SaysUnsupported("adaptive", "effort parameter") && !f.Says("display"), f.Says("input tag 'adaptive'"):
+		r.Quirks = wire.BudgetThinking
 	case f.Says("must alternate"):
 		r.Quirks = wire.Alternate
-	case f.Says("bound to a different conversation"),
+	case f.Says("bound to a different conversation", "encrypted_content", "encrypted_index", "server_tool_use"),
 		f.Says("thinking") && f.Says("signature", "cannot be modified", "final block", "invalid `data`"):
 		r.DropReasoning = true
 	}

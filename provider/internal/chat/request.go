@@ -3,6 +3,7 @@
 package chat
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -22,6 +23,7 @@ func (Format) Route(base, _ string) wire.Route {
 		Path:      strings.TrimSuffix(base, path) + path,
 		KeyHeader: "Authorization",
 		Reserved:  []string{"messages", "tools"},
+		Quirks:    wire.SearchOption,
 		BaseForm:  "usually ends in /v1",
 	}
 }
@@ -146,6 +148,13 @@ func (Format) Settings(s wire.Settings) any {
 		MaxCompletionTokens int      `json:"max_completion_tokens,omitzero"`
 		Effort              string   `json:"reasoning_effort,omitzero"`
 		ToolChoice          string   `json:"tool_choice,omitzero"`
+		CacheKey            string   `json:"prompt_cache_key,omitzero"`
+		ResponseFormat      struct {
+			Type   string            `json:"type"`
+			Schema *wire.NamedSchema `json:"json_schema"`
+		} `json:"response_format,omitzero"`
+		SearchOptions json.RawMessage `json:"web_search_options,omitzero"`
+		Plugins       json.RawMessage `json:"plugins,omitzero"`
 	}
 	body.Model, body.Stream, body.Temperature, body.Effort = s.Model, true, s.Temperature, s.Effort
 	body.StreamOptions.IncludeUsage = !s.Quirks.Has(wire.OmitUsageOption)
@@ -157,8 +166,18 @@ func (Format) Settings(s wire.Settings) any {
 	} else {
 		body.MaxTokens = s.OutputLimit
 	}
-	if s.ForbidCalls {
-		body.ToolChoice = "none"
+	body.ToolChoice = s.ToolChoice()
+	if s.Quirks.Has(wire.CacheKeyField) {
+		body.CacheKey = s.CacheKey()
+	}
+	if schema := wire.NameSchema(s.Schema); schema != nil {
+		body.ResponseFormat.Type, body.ResponseFormat.Schema = "json_schema", schema
+	}
+	switch {
+	case s.WebSearch && s.Quirks.Has(wire.SearchPlugin):
+		body.Plugins = []byte(`[{"id":"web"}]`)
+	case s.WebSearch:
+		body.SearchOptions = []byte(`{}`)
 	}
 	return &body
 }
@@ -174,9 +193,11 @@ func (Format) Diagnose(f *fault.Failure) (r wire.Remedy) {
 		r.Quirks = wire.CompletionTokens
 	case f.Says("must alternate", "unexpected role 'user'"):
 		r.Quirks = wire.Alternate
+	case f.Says("property keys should match"): // Anthropic's, through a gateway
+		r.Quirks = wire.PlainProperties
 	case f.Says("length of 9"):
 		r.Quirks = wire.ShortIDs
-	case f.Says("reasoning_effort"): // the user's setting was refused, so dropping reasoning would not help
+	case f.Says("effort"): // the user's setting was refused, so dropping reasoning would not help
 	case f.Says("reasoning_content") && f.Says("passed back", "missing", "required"):
 		r.Quirks = wire.RequireReasoning
 	case f.SaysUnsupported("reasoning", "extra_content"):

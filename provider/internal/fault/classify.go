@@ -67,7 +67,7 @@ func byLabel(labels []string) belay.ErrorCode {
 	for _, label := range labels {
 		switch label {
 		case "context_length_exceeded", "exceed_context_size_error", "request_too_large",
-			"model_context_window_exceeded", "context_window_exceeded":
+			"model_context_window_exceeded", "context_window_exceeded", "model_max_prompt_tokens_exceeded", "1261":
 			return belay.ContextOverflow
 		case "insufficient_quota", "credit_balance_exhausted", "enforced_spend_limit_reached",
 			"billing_error", "billing_hard_limit_reached", "billing_not_active",
@@ -75,7 +75,10 @@ func byLabel(labels []string) belay.ErrorCode {
 			return belay.ProviderQuotaExhausted
 		case "invalid_api_key", "api_key_invalid", "authentication_error", "unauthenticated":
 			return belay.AuthInvalid
-		case "content_filter", "content_policy_violation", "responsibleaipolicyviolation", "invalid_prompt":
+		case "content_filter", "content_filtered", "moderation_blocked", "data_inspection_failed", "datainspectionfailed", "responsibleaipolicyviolation", "invalid_prompt":
+			return belay.ContentFiltered
+		}
+		if strings.HasSuffix(label, "_policy") || strings.HasSuffix(label, "policy_violation") { // bio_policy, cyber_policy
 			return belay.ContentFiltered
 		}
 		if strings.Contains(label, "perday") { // Gemini's quota ids
@@ -148,7 +151,8 @@ func (f *Failure) refine(code belay.ErrorCode) belay.ErrorCode {
 		"exceeds the available context size", "context size has been exceeded", "max context length",
 		"maximum prompt length", "input is too long", "context length exceeded", "context window exceeds",
 		"exceeded model token limit", "greater than the context length", "longer than the maximum model length",
-		"longer than the model's context length"):
+		"longer than the model's context length", "range of input length", "prompt token count of", "input tokens exceed",
+		"exceeds the maximum input", "exceeds the context length", "too many input tokens", "prompt exceeds max length"):
 		return belay.ContextOverflow
 	case code != belay.InputInvalid && code != belay.AuthInvalid:
 	case f.Says("credit balance", "insufficient balance", "insufficient credits", "available credits",

@@ -2,6 +2,7 @@
 package gemini
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -23,12 +24,15 @@ func (Format) Route(base, model string) wire.Route {
 	if !strings.HasPrefix(model, "models/") && !strings.HasPrefix(model, "tunedModels/") {
 		model = "models/" + model
 	}
+	early := strings.HasPrefix(model, "models/gemini-1.") || strings.HasPrefix(model, "models/gemini-2.")
 	return wire.Route{
-		Path:      strings.TrimSuffix(base, "/models") + "/" + model + ":streamGenerateContent",
-		Query:     "alt=sse",
-		KeyHeader: "X-Goog-Api-Key",
-		Reserved:  []string{"contents", "systemInstruction", "system_instruction", "tools"},
-		BaseForm:  "is the server's origin",
+		Path:       strings.TrimSuffix(base, "/models") + "/" + model + ":streamGenerateContent",
+		Query:      "alt=sse",
+		KeyHeader:  "X-Goog-Api-Key",
+		Reserved:   []string{"contents", "systemInstruction", "system_instruction", "tools"},
+		Quirks:     wire.FilesInResults.If(!early) | wire.OmitSearchParts.If(early),
+		SearchTool: `{"googleSearch":{}}`,
+		BaseForm:   "is the server's origin",
 	}
 }
 
@@ -71,9 +75,13 @@ func writeUser(w *rawjson.Writer, m *belay.Message) {
 		if wire.KindOf(a) == wire.TextFile {
 			w.Next(`{"text":`).String(wire.FileText(a)).Raw(`}`)
 		} else {
-			w.Next(`{"inlineData":{"mimeType":`).String(a.MediaType).Raw(`,"data":`).Base64("", a.Data).Raw(`}}`)
+			writeFile(w, a)
 		}
 	}
+}
+
+func writeFile(w *rawjson.Writer, a belay.Attachment) {
+	w.Next(`{"inlineData":{"mimeType":`).String(a.MediaType).Raw(`,"data":`).Base64("", a.Data).Raw(`}}`)
 }
 
 func writeModel(w *rawjson.Writer, m *belay.Message, c wire.Context) {
@@ -104,18 +112,27 @@ func writeResults(w *rawjson.Writer, m *belay.Message, c wire.Context) {
 	if c.Previous != nil {
 		calls = slices.DeleteFunc(wire.Parts(c.Previous), func(p wire.Part) bool { return p.Kind != wire.CallPart })
 	}
-	for i, out := range m.ToolOutputs {
+	for out, files := range wire.Results(m) {
 		w.Next(`{"functionResponse":{`)
 		name := out.Tool
-		if i < len(calls) {
-			name = calls[i].Call.Name
-			writeID(w, calls[i], c.Quirks)
+		if len(calls) > 0 {
+			name = calls[0].Call.Name
+			writeID(w, calls[0], c.Quirks)
+			calls = calls[1:]
 		}
 		key := "output"
 		if out.Failed {
 			key = "error"
 		}
-		w.Next(`"name":`).String(c.Tools.Name(name)).Raw(`,"response":{`).String(key).Raw(`:`).String(out.Text).Raw(`}}}`)
+		w.Next(`"name":`).String(c.Tools.Name(name)).Raw(`,"response":{`).String(key).Raw(`:`).String(out.Text).Raw(`}`)
+		if len(files) > 0 {
+			w.Raw(`,"parts":[`)
+			for _, a := range files {
+				writeFile(w, a)
+			}
+			w.Raw(`]`)
+		}
+		w.Raw(`}}`)
 	}
 }
 
@@ -134,25 +151,39 @@ func (Format) Settings(s wire.Settings) any {
 			Temperature     *float64 `json:"temperature,omitzero"`
 			MaxOutputTokens int      `json:"maxOutputTokens,omitzero"`
 			Thinking        struct {
-				Level  string `json:"thinkingLevel,omitzero"`
-				Budget *int   `json:"thinkingBudget,omitzero"`
+				Level   string `json:"thinkingLevel,omitzero"`
+				Budget  *int   `json:"thinkingBudget,omitzero"`
+				Summary bool   `json:"includeThoughts,omitzero"`
 			} `json:"thinkingConfig,omitzero"`
+			MediaType string          `json:"responseMimeType,omitzero"`
+			Schema    json.RawMessage `json:"responseJsonSchema,omitzero"`
 		} `json:"generationConfig,omitzero"`
 		ToolConfig struct {
 			Calling struct {
 				Mode string `json:"mode"`
-			} `json:"functionCallingConfig"`
+			} `json:"functionCallingConfig,omitzero"`
+			SearchParts bool `json:"includeServerSideToolInvocations,omitzero"`
 		} `json:"toolConfig,omitzero"`
 	}
 	body.Generation.Temperature, body.Generation.MaxOutputTokens = s.Temperature, s.OutputLimit
+	thinking := &body.Generation.Thinking
+	thinking.Summary = !s.Quirks.Has(wire.OmitSummary) && s.Effort != "none"
 	if s.Effort != "" && s.Quirks.Has(wire.BudgetThinking) {
-		body.Generation.Thinking.Budget = new(s.ThinkingBudget())
+		thinking.Budget = new(s.ThinkingBudget())
 	} else {
-		body.Generation.Thinking.Level = strings.ToUpper(s.Effort)
+		thinking.Level = strings.ToUpper(s.Effort)
 	}
-	if s.ForbidCalls {
+	if rawjson.IsObject(s.Schema) {
+		body.Generation.MediaType, body.Generation.Schema = "application/json", s.Schema
+	}
+	switch {
+	case s.ForbidCalls:
 		body.ToolConfig.Calling.Mode = "NONE"
+	case s.RequireCall:
+		body.ToolConfig.Calling.Mode = "ANY"
 	}
+	// Search goes together with functions only if its steps are in the history.
+	body.ToolConfig.SearchParts = s.WebSearch && s.HasTools && !s.Quirks.Has(wire.OmitSearchParts)
 	return &body
 }
 
@@ -160,6 +191,9 @@ func (Format) Settings(s wire.Settings) any {
 func (Format) Diagnose(f *fault.Failure) wire.Remedy {
 	if f.Says(`unknown name "id"`) {
 		return wire.Remedy{Quirks: wire.OmitCallIDs}
+	}
+	if f.SaysUnsupported("thinking level", "thinking_level", "thinkinglevel") {
+		return wire.Remedy{Quirks: wire.BudgetThinking}
 	}
 	return wire.Remedy{DropReasoning: f.Says("thought signature", "thought_signature", "thoughtsignature")}
 }

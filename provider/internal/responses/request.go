@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxID          = 64 // also of a cache key
+	maxID          = 64
 	minOutputLimit = 16
 )
 
@@ -23,10 +23,12 @@ type Format struct{}
 func (Format) Route(base, _ string) wire.Route {
 	const path = "/responses"
 	return wire.Route{
-		Path:      strings.TrimSuffix(base, path) + path,
-		KeyHeader: "Authorization",
-		Reserved:  []string{"input", "instructions", "tools"},
-		BaseForm:  "ends in /v1; a server that has only Chat Completions needs the prefix compat/",
+		Path:       strings.TrimSuffix(base, path) + path,
+		KeyHeader:  "Authorization",
+		Reserved:   []string{"input", "instructions", "tools"},
+		Quirks:     wire.FilesInResults,
+		SearchTool: `{"type":"web_search"}`,
+		BaseForm:   "ends in /v1; a server that has only Chat Completions needs the prefix compat/",
 	}
 }
 
@@ -55,21 +57,27 @@ func (Format) Message(w *rawjson.Writer, m *belay.Message, c wire.Context) {
 	case belay.RoleAssistant:
 		writeAssistant(w, m, c)
 	case belay.RoleTool:
-		for _, out := range m.ToolOutputs {
-			w.Next(`{"type":"function_call_output","call_id":`).String(wire.WordID(out.CallID, maxID)).
-				Raw(`,"output":`).String(out.Text).Raw(`}`)
+		for out, files := range wire.Results(m) {
+			w.Next(`{"type":"function_call_output","call_id":`).String(wire.WordID(out.CallID, maxID)).Raw(`,"output":`)
+			if len(files) == 0 {
+				w.String(out.Text)
+			} else {
+				writeContent(w, out.Text, files)
+			}
+			w.Raw(`}`)
 		}
 	default:
-		writeUser(w, m)
+		writeContent(w.Next(`{"type":"message","role":"user","content":`), m.Text, m.Attachments)
+		w.Raw(`}`)
 	}
 }
 
-func writeUser(w *rawjson.Writer, m *belay.Message) {
-	w.Next(`{"type":"message","role":"user","content":[`)
-	if m.Text != "" {
-		w.Next(`{"type":"input_text","text":`).String(m.Text).Raw(`}`)
+func writeContent(w *rawjson.Writer, text string, files []belay.Attachment) {
+	w.Raw(`[`)
+	if text != "" {
+		w.Next(`{"type":"input_text","text":`).String(text).Raw(`}`)
 	}
-	for _, a := range m.Attachments {
+	for _, a := range files {
 		switch wire.KindOf(a) {
 		case wire.Image:
 			w.Next(`{"type":"input_image","detail":"auto","image_url":`).Base64(wire.DataURL(a), a.Data).Raw(`}`)
@@ -80,7 +88,7 @@ func writeUser(w *rawjson.Writer, m *belay.Message) {
 			w.Next(`{"type":"input_text","text":`).String(wire.FileText(a)).Raw(`}`)
 		}
 	}
-	w.Raw(`]}`)
+	w.Raw(`]`)
 }
 
 func writeAssistant(w *rawjson.Writer, m *belay.Message, c wire.Context) {
@@ -114,23 +122,29 @@ func (Format) Settings(s wire.Settings) any {
 		Temperature     *float64 `json:"temperature,omitzero"`
 		MaxOutputTokens int      `json:"max_output_tokens,omitzero"`
 		Reasoning       struct {
-			Effort string `json:"effort"`
+			Effort  string `json:"effort,omitzero"`
+			Summary string `json:"summary,omitzero"`
 		} `json:"reasoning,omitzero"`
+		Text struct {
+			Format *wire.NamedSchema `json:"format"`
+		} `json:"text,omitzero"`
 		ToolChoice string `json:"tool_choice,omitzero"`
 	}
 	body.Model, body.Stream, body.Temperature, body.Reasoning.Effort = s.Model, true, s.Temperature, s.Effort
 	if !s.Quirks.Has(wire.OmitReasoning) {
 		body.Include = []string{"reasoning.encrypted_content"}
 	}
-	if s.Session != "" && !s.Quirks.Has(wire.OmitCache) {
-		body.CacheKey = wire.Digest(s.Session, 32) // a session's name may be too long, or hold personal data
+	if !s.Quirks.Has(wire.OmitSummary) {
+		body.Reasoning.Summary = "auto"
 	}
+	if format := wire.NameSchema(s.Schema); format != nil {
+		format.Type, body.Text.Format = "json_schema", format
+	}
+	body.CacheKey = s.CacheKey()
 	if s.OutputLimit > 0 {
 		body.MaxOutputTokens = max(s.OutputLimit, minOutputLimit)
 	}
-	if s.ForbidCalls {
-		body.ToolChoice = "none"
-	}
+	body.ToolChoice = s.ToolChoice()
 	return &body
 }
 
@@ -143,7 +157,8 @@ func (Format) Diagnose(f *fault.Failure) (r wire.Remedy) {
 		r.Quirks = wire.OmitReasoning
 	case f.Says("must alternate"):
 		r.Quirks = wire.Alternate
-	case f.Says("encrypted content", "encrypted_content", "'rs_", " rs_", "'reasoning'", "reasoning item"):
+	case f.SaysUnsupported("'reasoning'"): // the setting, and not an item
+	case f.Says("encrypted content", "encrypted_content", "'rs_", " rs_", "'ws_", "'reasoning'", "reasoning item"):
 		r.DropReasoning = true
 	}
 	return r

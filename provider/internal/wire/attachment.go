@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"fmt"
+	"iter"
 
 	"github.com/belay/belay"
 )
@@ -37,4 +38,26 @@ func DataURL(a belay.Attachment) string { return "data:" + a.MediaType + ";base6
 // FileText returns a text file as plain text, which every server takes.
 func FileText(a belay.Attachment) string {
 	return fmt.Sprintf("<file name=%q>\n%s\n</file>", a.Name, a.Data)
+}
+
+// Results yields each result of a tool message with its images and PDFs. Its text files join its text.
+func Results(m *belay.Message) iter.Seq2[belay.ToolOutput, []belay.Attachment] {
+	return func(yield func(belay.ToolOutput, []belay.Attachment) bool) {
+		rest := m.Attachments
+		for _, out := range m.ToolOutputs {
+			var media []belay.Attachment
+			n := min(max(0, out.Files), len(rest))
+			for _, a := range rest[:n] {
+				if KindOf(a) == TextFile {
+					out.Text += "\n\n" + FileText(a)
+				} else {
+					media = append(media, a)
+				}
+			}
+			rest = rest[n:]
+			if !yield(out, media) {
+				return
+			}
+		}
+	}
 }

@@ -139,6 +139,7 @@ func (b *Builder) Reply(origin string, tools *Toolset) *belay.Reply {
 	for i := range b.calls {
 		call := &b.calls[i]
 		call.Name = tools.original(call.Name)
+		call.Args = tools.argsFromWire[call.Name].args(call.Args)
 		if len(call.Args) == 0 && !b.Cut {
 			call.Args = []byte("{}")
 		}

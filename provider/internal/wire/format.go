@@ -24,7 +24,7 @@ type Format interface {
 	// Open writes the instructions, if any, and opens the list of messages.
 	Open(w *rawjson.Writer, instructions string, quirks Quirks)
 	// Message adds m to that list. It is never empty, has attachments only if it
-	// is the user's, and has Opaque only if that may go back.
+	// is the user's or [FilesInResults] is set, and has Opaque only if that may go back.
 	Message(w *rawjson.Writer, m *belay.Message, c Context)
 	// Settings returns a struct whose JSON holds the remaining members.
 	Settings(s Settings) any
@@ -46,6 +46,10 @@ type Route struct {
 	Reserved []string
 	// OutputLimit is the default where the wire requires a limit.
 	OutputLimit int
+	// Quirks are those of every server of the wire.
+	Quirks Quirks
+	// SearchTool is the element of the list of tools that turns on the vendor's web search.
+	SearchTool string
 	// BaseForm describes a right base URL, to someone who gave a wrong one.
 	BaseForm string
 }
@@ -65,12 +69,36 @@ type Settings struct {
 	OutputLimit int
 	Effort      string
 	ForbidCalls bool // only if there are tools
-	Quirks      Quirks
+	RequireCall bool // likewise
+	HasTools    bool
+	// Schema is that of the answer, if the server can be asked for it and still make calls.
+	Schema    []byte
+	WebSearch bool
+	Quirks    Quirks
+}
+
+// ToolChoice returns the choice in the words of OpenAI's wires, or nothing.
+func (s Settings) ToolChoice() string {
+	switch {
+	case s.ForbidCalls:
+		return "none"
+	case s.RequireCall:
+		return "required"
+	}
+	return ""
+}
+
+// CacheKey returns what names the conversation to the server's cache, or nothing.
+func (s Settings) CacheKey() string {
+	if s.Session == "" || s.Quirks.Has(OmitCache) {
+		return ""
+	}
+	return Digest(s.Session, 32) // a session's name may be too long, or hold personal data
 }
 
 // Quirks are the ways in which a server departs from its wire format. A preset
 // knows some, and the rest are learned from the server's refusals.
-type Quirks uint32
+type Quirks uint64
 
 // The quirks.
 const (
@@ -84,11 +112,42 @@ const (
 	Alternate                           // wants an assistant message before each later user message
 	AskCache                            // caches only if cache_control asks, though the wire has no such field
 	OmitCache                           // refuses the wire's cache hints
+	CacheKeyField                       // routes to its cache by prompt_cache_key, though the wire has no such field
+	CacheKeyHeader                      // routes to its cache by x-grok-conv-id
+	PlainProperties                     // wants the properties of a tool named with letters, digits, _, . and -
+	EagerTools                          // holds a call's arguments back until they are whole, unless the tool says otherwise
+	FilesInResults                      // takes a tool's files inside its result
 	BudgetThinking                      // wants a number of thinking tokens in place of an effort
+	SchemaWithTools                     // still calls tools when the answer has a schema
+	SearchOption                        // searches the web if web_search_options asks
+	SearchPlugin                        // searches the web if plugins asks
+
+	// Each of these gives up something optional.
+
+	OmitEffort
+	OmitTemperature
+	OmitOutputLimit // where the wire requires one, it is low
+	OmitSummary     // of the reasoning
+	OmitSchema
+	OmitRequireCall
+	OmitForbidCalls
+	OmitEager
+	OmitSearch
+	OmitSearchParts // the record of searches in Gemini's replies
+	FilesAfterResults
+	FewTools // no more than [FewToolsLimit]
 )
 
 // Has reports whether q includes quirk.
 func (q Quirks) Has(quirk Quirks) bool { return q&quirk != 0 }
+
+// If returns q if the condition holds, and else no quirks.
+func (q Quirks) If(condition bool) Quirks {
+	if condition {
+		return q
+	}
+	return 0
+}
 
 // A Remedy is a change that may make a refused request acceptable.
 type Remedy struct {

@@ -32,6 +32,8 @@ type Prompt struct {
 	Pieces [][]byte
 	// Weight is the size in bytes, with a fixed sum for each image and PDF.
 	Weight int
+	// FilesInResults reports that some result holds a file.
+	FilesInResults bool
 }
 
 // fileWeight stands for an image or a PDF, whose bytes say little of its tokens.
@@ -58,7 +60,12 @@ func (h *History) Encode(req *belay.Request, tools *Toolset, quirks Quirks) Prom
 	} else {
 		h.extend(w, req.Messages[n:], 0)
 	}
-	return Prompt{slices.Clip(h.prompt.Pieces), h.prompt.Weight}
+	return h.prompt.clipped()
+}
+
+func (p Prompt) clipped() Prompt {
+	p.Pieces = slices.Clip(p.Pieces)
+	return p
 }
 
 // Fork returns a copy of h that shares what is encoded so far.
@@ -68,7 +75,7 @@ func (h *History) Fork() *History {
 	return &History{
 		Format: h.Format, Replayable: h.Replayable,
 		tools: h.tools, instructions: h.instructions, quirks: h.quirks, sources: slices.Clip(h.sources), last: h.last,
-		prompt: Prompt{slices.Clip(h.prompt.Pieces), h.prompt.Weight},
+		prompt: h.prompt.clipped(),
 	}
 }
 
@@ -108,13 +115,15 @@ func (h *History) add(w *rawjson.Writer, source *belay.Message) {
 	blank := strings.TrimSpace(m.Text) == ""
 	switch m.Role {
 	case belay.RoleTool:
-		m.Attachments = nil
-		h.write(w, &m)
-		if len(source.Attachments) > 0 {
+		if len(m.Attachments) > 0 && !h.fitsResults(source) {
+			m.Attachments = nil
+			h.write(w, &m)
 			h.write(w, toolFiles(source.Attachments))
+			return
 		}
-		return
+		h.prompt.FilesInResults = h.prompt.FilesInResults || len(m.Attachments) > 0
 	case belay.RoleAssistant:
+		m.ToolCalls = h.tools.wireCalls(m.ToolCalls)
 		if m.Opaque != nil && (h.quirks.Has(OmitReasoning) || !h.Replayable(m.Opaque)) {
 			m.Opaque = nil
 		}
@@ -130,6 +139,15 @@ func (h *History) add(w *rawjson.Writer, source *belay.Message) {
 		}
 	}
 	h.write(w, &m)
+}
+
+// fitsResults reports whether each of m's files can go into the result that it came with.
+func (h *History) fitsResults(m *belay.Message) bool {
+	files := 0
+	for _, out := range m.ToolOutputs {
+		files += max(0, out.Files)
+	}
+	return files == len(m.Attachments) && h.quirks.Has(FilesInResults) && !h.quirks.Has(FilesAfterResults)
 }
 
 func (h *History) write(w *rawjson.Writer, m *belay.Message) {

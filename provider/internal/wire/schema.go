@@ -5,6 +5,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-faster/jx"
@@ -115,6 +116,8 @@ func (f *flattener) absorb(o *rawjson.Object, alternatives [][]byte) bool {
 	return possible
 }
 
+var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+
 // resolve follows a reference within the schema, or returns nil.
 func (f *flattener) resolve(ref string) []byte {
 	path, ok := strings.CutPrefix(ref, "#/")
@@ -123,7 +126,7 @@ func (f *flattener) resolve(ref string) []byte {
 	}
 	target := f.root
 	for step := range strings.SplitSeq(path, "/") {
-		target = rawjson.ParseObject(target).Get(strings.NewReplacer("~1", "/", "~0", "~").Replace(step))
+		target = rawjson.ParseObject(target).Get(pointerEscapes.Replace(step))
 	}
 	return target
 }
@@ -152,9 +155,10 @@ func repair(schema []byte, depth int) []byte {
 	if backtracks.MatchString(o.Str("pattern")) {
 		o.Delete("pattern")
 	}
+	modernize(&o)
 	for i, m := range o {
 		switch m.Key {
-		case "items", "prefixItems", "anyOf", "oneOf", "allOf":
+		case "items", "prefixItems", "anyOf", "oneOf", "allOf", "not", "if", "then", "else", "contains":
 			o[i].Value = repair(m.Value, depth+1)
 		case "additionalProperties":
 			if m.Value[0] == '{' {
@@ -172,6 +176,34 @@ func repair(schema []byte, depth int) []byte {
 		o.Set("items", []byte("{}"))
 	}
 	return o.JSON()
+}
+
+// modernize rewrites the forms of older drafts that a server of draft 2020-12 refuses.
+func modernize(o *rawjson.Object) {
+	if tuple := o.Get("items"); jx.Raw(tuple).Type() == jx.Array {
+		rest, size := o.Get("additionalItems"), len(rawjson.ParseArray(tuple))
+		o.Delete("items", "additionalItems")
+		if size > 0 {
+			o.Set("prefixItems", tuple)
+		}
+		if rawjson.IsObject(rest) {
+			o.Set("items", rest)
+		} else if string(rest) == "false" && o.Get("maxItems") == nil {
+			o.Set("maxItems", strconv.AppendInt(nil, int64(size), 10))
+		}
+	}
+	for _, keys := range [...][2]string{{"exclusiveMinimum", "minimum"}, {"exclusiveMaximum", "maximum"}} {
+		exclusive, bound := o.Get(keys[0]), o.Get(keys[1])
+		if string(exclusive) == "true" && bound != nil {
+			o.Set(keys[0], bound)
+			o.Delete(keys[1])
+		} else if jx.Raw(exclusive).Type() == jx.Bool {
+			o.Delete(keys[0])
+		}
+	}
+	if jx.Raw(o.Get("required")).Type() == jx.Bool {
+		o.Delete("required")
+	}
 }
 
 func hasType(schema rawjson.Object, name string) bool {

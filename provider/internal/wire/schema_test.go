@@ -2,7 +2,12 @@ package wire
 
 import (
 	"encoding/json"
+	"regexp"
 	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/belay/belay/provider/internal/rawjson"
 )
 
 var schemas = [][2]string{
@@ -19,6 +24,10 @@ var schemas = [][2]string{
 		`{"required":["a","b"],"$defs":{"b/c":{"properties":{"b":{"type":"array","items":{}}},"required":["b"]}},"properties":{"a":{},"b":{"type":"array","items":{}}},"type":"object"}`},
 	{`{"$ref":"#/$defs/a","$defs":{"a":{"anyOf":[{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"}]}}}`, "hopeless"},
 	{"{\"title\":\"\xff\"}", "{\"title\":\"\uFFFD\",\"type\":\"object\",\"properties\":{}}"},
+	{`{"properties":{"p":{"type":"array","items":[{"type":"string"},true],"additionalItems":false},"q":{"items":[],"additionalItems":{"type":"null"}}}}`,
+		`{"properties":{"p":{"type":"array","prefixItems":[{"type":"string"},{}],"maxItems":2,"items":{}},"q":{"items":{"type":"null"}}},"type":"object"}`},
+	{`{"properties":{"n":{"minimum":0,"exclusiveMinimum":true,"maximum":9,"exclusiveMaximum":false,"required":true}}}`,
+		`{"properties":{"n":{"exclusiveMinimum":0,"maximum":9}},"type":"object"}`},
 	{`{"type":"array"}`, "hopeless"},
 	{`{"anyOf":[{"type":"string"}]}`, "hopeless"},
 	{`{"type":"object","properties":{"a":{"pattern":"^(?!x)"},"b":{"pattern":"(.)\\1"},"c":{"pattern":"\\(?!\\\\1"}}}`,
@@ -47,9 +56,36 @@ func FuzzLegalSchema(f *testing.F) {
 		if err != nil {
 			return
 		}
+		if renamed := (renaming{}).schema(legal, 0); !json.Valid(renamed) {
+			t.Fatalf("%s became %s", schema, renamed)
+		}
+		NameSchema(schema)
 		var root map[string]json.RawMessage
 		if json.Unmarshal(legal, &root) != nil || string(root["type"]) != `"object"` || root["properties"] == nil || root["anyOf"] != nil {
 			t.Fatalf("%s became %s", schema, legal)
+		}
+	})
+}
+
+func TestRenamedArgumentsComeBack(t *testing.T) {
+	legal := regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
+	rapid.Check(t, func(t *rapid.T) {
+		properties, args := map[string]any{}, map[string]any{}
+		for _, name := range rapid.SliceOf(rapid.StringMatching(`[a_$é\[ ]{0,3}(x{63})?`)).Draw(t, "names") {
+			properties[name], args[name] = map[string]any{}, []any{nil, map[string]any{name: name}}
+		}
+		schema, _ := json.Marshal(map[string]any{"properties": properties})
+		want, _ := json.Marshal(args)
+		names := renaming{}
+		offered := rawjson.ParseObject(rawjson.Get(names.schema(schema, 0), "properties"))
+		sent := names.args(want)
+		for _, p := range offered {
+			if !legal.MatchString(p.Key) || rawjson.Get(sent, p.Key) == nil {
+				t.Fatalf("%q is illegal, or not in %s", p.Key, sent)
+			}
+		}
+		if got := names.inverse().args(sent); string(got) != string(want) {
+			t.Fatalf("%s came back as %s", want, got)
 		}
 	})
 }
