@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
+import { dollars } from "../assets/format.js";
 import { callStatus, callTime, Log } from "../assets/log.js";
 
 /** Folds stored events, each given as [milliseconds, type, fields]. */
@@ -61,4 +62,12 @@ test("repeated events and unknown types change nothing", () => {
 test("steering that a stopped turn never read comes before the next prompt", () => {
   const log = fold([...asking.slice(0, 2), [1, "steered", { text: "Left" }], [2, "run_finished", { status: "interrupted" }], ...asking.slice(0, 2)]);
   assert.deepEqual([log.items.map((item) => item.text ?? item.kind), log.steering], [["Go", "outcome", "Left", "Go"], []]);
+});
+
+test("a total cost is marked unless every part of it is exact", () => {
+  const total = (...costs) => dollars(fold(costs.map((cost) => [0, "child_usage", { usage: { ...usage, ...cost } }])).usage);
+  assert.equal(total({ cost: 1 }, { cost: 1 }), "$2.00");
+  assert.equal(total({ cost: 1 }, { cost: 1, cost_bound: "at_most" }), "at most $2.00");
+  assert.equal(total({}, { cost: 2 }), "at least $2.00");
+  assert.equal(total({ cost: 2, cost_bound: "at_most" }, {}), "about $2.00");
 });
