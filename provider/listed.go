@@ -94,8 +94,7 @@ func fitEffort(effort Effort, listed listing.Model) Effort {
 
 // suggestNames returns advice for a refusal that may be of a misspelt name, or "".
 func (m *model) suggestNames(f *fault.Failure) string {
-	unknown := f.Says("model") && f.Says("not exist", "not found", "invalid model", "not a valid model", "identifier is invalid", "unknown model")
-	if f.Code != belay.InputInvalid || f.Status != http.StatusNotFound && !unknown {
+	if f.Code != belay.InputInvalid || f.Status != http.StatusNotFound && !f.UnknownModel() {
 		return ""
 	}
 	prefix := strings.TrimSuffix(m.info.Name, m.id)

@@ -180,7 +180,7 @@ func (f *Failure) badCall() bool {
 func (f *Failure) unexplained(status int) bool {
 	switch status {
 	case 0, http.StatusBadRequest, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
-		return f.Code == belay.InputInvalid && !f.Says("not_found_error", "model_not_found", "invalid_model")
+		return f.Code == belay.InputInvalid && !f.Says("not_found_error") && !f.UnknownModel()
 	case http.StatusInternalServerError:
 		return f.Code == belay.ProviderTemporary && f.Advice == ""
 	}

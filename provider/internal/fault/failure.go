@@ -79,6 +79,12 @@ func (f *Failure) SaysUnsupported(fields ...string) bool {
 		"not allowed", "unrecognized", "unknown", "unexpected", "extra_forbidden", "additional propert")
 }
 
+// UnknownModel reports whether the server says that it has no model of that name.
+func (f *Failure) UnknownModel() bool {
+	return f.Says("model_not_found", "invalid_model") ||
+		f.Says("model") && f.Says("not exist", "not found", "invalid model", "not a valid model", "identifier is invalid", "unknown model")
+}
+
 // Present reports whether the value of an "error" member is one. Some servers
 // put an empty one into every chunk.
 func Present(value []byte) bool { return len(value) > len("{}") && string(value) != "false" }
