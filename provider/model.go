@@ -69,6 +69,9 @@ func (m *model) Generate(ctx context.Context, req *belay.Request, emit func(bela
 			if m.effortWarning != "" && !req.Probe && !m.warnedOfEffort.Swap(true) {
 				reply.Warnings = append(reply.Warnings, m.effortWarning)
 			}
+			if x.searches() && reply.Usage.Cost == 0 { // searches are billed apart from the tokens
+				reply.Usage.CostBound = belay.AtLeast
+			}
 			return reply, nil
 		case x.streamed:
 			return nil, x.explain(f)

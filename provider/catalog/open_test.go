@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -89,6 +90,7 @@ func TestWhatTheUserSetsWins(t *testing.T) {
 		"a window":        {config: provider.Config{ContextWindow: 2_000_000}, cost: 0.2002},
 		"the list's rate": {config: provider.Config{Prices: belay.Prices{Input: 2, Output: 10}}, cost: 0.2002},
 		"one price":       {config: provider.Config{Prices: belay.Prices{Cached: 0.1}}, cost: 0.1002},
+		"web search":      {provider.Config{WebSearch: true}, 0.2002, belay.AtLeast},
 		"another rate":    {provider.Config{Prices: belay.Prices{Input: 1, Output: 5}}, 1.0001, belay.AtMost},
 	} {
 		m, _ := open(t, test.config, "anthropic/claude-sonnet-5", mockllm.Reply{Text: "Hi", InputTokens: 1_000_000, CachedTokens: 1_000_000})
@@ -126,7 +128,8 @@ func TestARefusedNameGetsTheNearest(t *testing.T) {
 		{"anthropic/claude-sonnet-5", http.StatusNotFound, "model: claude-sonnet-5", ""},
 		{"anthropic/claude-sonnet-6", http.StatusBadRequest, "messages: a block is empty", ""},
 	} {
-		m, _ := open(t, provider.Config{}, test.name, mockllm.Reply{Status: test.status, Text: test.said})
+		// A 400 is tried again without some options.
+		m, _ := open(t, provider.Config{}, test.name, slices.Repeat([]mockllm.Reply{{Status: test.status, Text: test.said}}, 10)...)
 		_, err := m.Generate(t.Context(), hello, nil)
 		failure, ok := errors.AsType[*belay.Error](err)
 		if !ok || strings.Contains(failure.Reason, "Did you mean "+test.want) != (test.want != "") {
