@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/belay/belay"
@@ -65,6 +67,9 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 
 	b := &wire.Builder{Emit: x.emit, OutputLimit: x.sentLimit}
 	f := x.send(ctx, prompt.Pieces, tail, b)
+	if f == nil && b.Paused && !x.req.Probe {
+		f = x.resume(ctx, prompt, tail, b)
+	}
 	x.usage, x.streamed = b.PartialUsage(), b.Streamed()
 	if b.Progress() != wire.Unrecognized {
 		used = cmp.Or(b.Usage.InputTokens, x.estimate) + cmp.Or(b.Usage.OutputTokens, b.TextSize()/4)
@@ -82,7 +87,7 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 		return nil, f
 	}
 
-	if b.Usage.InputTokens > 0 {
+	if b.Usage.InputTokens > 0 && !x.searches() { // a search counts the prompt once for each of its steps
 		x.conversation.counted.Store(&tokenCount{prompt.Weight, b.Usage.InputTokens})
 	}
 	reply := b.Reply(x.origin, x.toolset)
@@ -93,6 +98,24 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 		x.logger.Warn("a reply ended for an unknown reason, and is taken as whole", "model", x.info.Name, "reason", clip.Chars(b.UnknownStop, 100))
 	}
 	return reply, nil
+}
+
+// maxPauses bounds how often one reply is continued.
+const maxPauses = 10
+
+// resume sends a paused reply back as the last message, until the server has finished it.
+func (x *exchange) resume(ctx context.Context, prompt wire.Prompt, tail []byte, b *wire.Builder) (f *fault.Failure) {
+	for pauses := 0; f == nil && b.Paused; pauses++ {
+		if pauses == maxPauses {
+			return fault.Unfinished(fmt.Sprintf("it paused more than %d times", maxPauses))
+		}
+		paused, w := b.Reply(x.origin, x.toolset), new(rawjson.Writer)
+		x.format.Message(w, &paused.Message, wire.Context{Quirks: x.traits.quirks, Tools: x.toolset})
+		b.Resume()
+		f = x.send(ctx, append(slices.Clip(prompt.Pieces), w.Buf), tail, b)
+		b.Usage.Add(paused.Usage)
+	}
+	return f
 }
 
 func (x *exchange) searches() bool { return x.webSearch && !x.traits.quirks.Has(wire.OmitSearch) }

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -30,18 +32,28 @@ type recordedCall struct {
 type recording struct {
 	Text  string
 	Calls []recordedCall `json:"tool_calls"`
+	Cited []string
 
 	wire   provider.Wire
 	stream []byte
 }
 
-func loadRecordings(t testing.TB) map[string]*recording {
-	dir := testenv.Shared(t, "recordings")
+func loadRecordings(t testing.TB) map[string]*recording { return loadFolder(t, "recordings", 211) }
+
+// loadSearches returns the recordings of replies that searched the web.
+func loadSearches(t testing.TB) map[string]*recording {
+	all := loadFolder(t, "recordings-extra", 9)
+	maps.DeleteFunc(all, func(_ string, r *recording) bool { return r.wire == "bedrock" })
+	return all
+}
+
+func loadFolder(t testing.TB, folder string, least int) map[string]*recording {
+	dir := testenv.Shared(t, folder)
 	index, err := os.ReadFile(filepath.Join(dir, "expected.json"))
 	check(t, err)
 	var all map[string]*recording
 	check(t, json.Unmarshal(index, &all))
-	if len(all) < 211 {
+	if len(all) < least {
 		t.Fatalf("only %d recordings", len(all))
 	}
 	for name, r := range all {
@@ -53,7 +65,9 @@ func loadRecordings(t testing.TB) map[string]*recording {
 }
 
 func TestRecordings(t *testing.T) {
-	for name, want := range loadRecordings(t) {
+	all := loadRecordings(t)
+	maps.Copy(all, loadSearches(t))
+	for name, want := range all {
 		t.Run(name, func(t *testing.T) {
 			for _, body := range []io.Reader{bytes.NewReader(want.stream), iotest.OneByteReader(bytes.NewReader(want.stream))} {
 				var text, reasoning strings.Builder
@@ -75,6 +89,14 @@ func TestRecordings(t *testing.T) {
 				if diff := cmp.Diff(want.Calls, calls, cmpopts.EquateEmpty()); diff != "" {
 					t.Errorf("calls (-want +got):\n%s", diff)
 				}
+				if want.Cited != nil {
+					cited := []string{}
+					for _, c := range m.Citations {
+						cited = append(cited, c.URL)
+					}
+					slices.Sort(cited)
+					equal(t, "cited", cited, want.Cited)
+				}
 				u := reply.Usage
 				if bytes.Contains(want.stream, []byte(`_tokens"`)) || want.wire == provider.Gemini {
 					if u.InputTokens == 0 || u.OutputTokens == 0 || u.CachedTokens > u.InputTokens || u.ReasoningTokens > u.OutputTokens {
@@ -88,9 +110,11 @@ func TestRecordings(t *testing.T) {
 
 // Every signature and encrypted block of a real stream is in the next request.
 func TestRecordedReasoningGoesBack(t *testing.T) {
-	sealed := regexp.MustCompile(`"(?:signature|thoughtSignature|encrypted_content|data)": ?("[^"]+")`)
+	sealed := regexp.MustCompile(`"(?:signature|thoughtSignature|encrypted_content|encrypted_index|data)": ?("[^"]+")`)
 	found := 0
-	for name, r := range loadRecordings(t) {
+	all := loadRecordings(t)
+	maps.Copy(all, loadSearches(t))
+	for name, r := range all {
 		var sent []byte
 		client := &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
 			sent, _ = io.ReadAll(req.Body)

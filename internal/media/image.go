@@ -93,6 +93,7 @@ func fit(f format, data []byte) (string, []byte, error) {
 	if err != nil {
 		return "", nil, fmt.Errorf("the image is damaged: %w", err)
 	}
+	small = upright(small, orientation(findEXIF(f.mediaType, data))) // the copy has no EXIF
 	var out bytes.Buffer
 	if f.mediaType != "image/jpeg" && png.Encode(&out, small) == nil && out.Len() <= maxImageBytes {
 		return "image/png", out.Bytes(), nil

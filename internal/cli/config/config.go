@@ -31,6 +31,7 @@ type Settings struct {
 	Temperature     *float64
 	MaxOutputTokens int
 	Effort          string
+	WebSearch       bool
 
 	Instructions []string
 	MaxRounds    int

@@ -40,6 +40,8 @@ func modelKeys() []*Key {
 			func(s *Settings) *int { return &s.MaxOutputTokens }, parseCount, lowerThanSet),
 		scalarKey(Key{Name: "effort", Arg: "LEVEL", Usage: "how much the model reasons: low, medium, high or a word of its provider's"},
 			func(s *Settings) *string { return &s.Effort }, parseWord, nil),
+		scalarKey(Key{Name: "web-search", Usage: "let the model use its vendor's own web search, which no policy governs"},
+			func(s *Settings) *bool { return &s.WebSearch }, parseSwitch, stricter(true, false)),
 		appendKey(Key{Name: "instructions", Arg: "TEXT", Usage: "more for the system prompt"},
 			func(s *Settings) *[]string { return &s.Instructions }, narrows),
 	}

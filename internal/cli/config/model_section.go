@@ -49,6 +49,7 @@ func modelKey(name string) string {
 func (s *Settings) configureModel(c *provider.Config, name string, isMain bool) (err error) {
 	m := s.user.Models[modelKey(name)]
 	c.Temperature, c.MaxOutputTokens, c.Effort = s.Temperature, s.MaxOutputTokens, provider.Effort(s.Effort)
+	c.WebSearch = s.WebSearch
 	sectionWins := func(key string) bool { return !isMain || !s.typed[key] }
 	if sectionWins("temperature") {
 		c.Temperature = cmp.Or(m.Temperature, c.Temperature)

@@ -138,6 +138,14 @@ func (v *View) message(m *belay.Message) {
 	case v.Whole || len(m.ToolCalls) > 0:
 		v.quote("", Plain, strings.TrimSpace(m.Text))
 	}
+	for _, c := range m.Citations {
+		v.Line(Dim, "  %s", Source(c))
+	}
+}
+
+// Source describes a cited page on one line. The address comes first, so that a title cannot pass for it.
+func Source(c belay.Citation) string {
+	return strings.TrimSpace("source: " + c.URL + "  " + c.Title)
 }
 
 // quote sets others' words off with a bar, so that they cannot pass for the view's own.

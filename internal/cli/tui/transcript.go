@@ -149,6 +149,9 @@ func (t *transcript) message(m *belay.Message) {
 		t.print(replyPart, indented(t.reply.Write(m.Text))...)
 	}
 	t.endReply()
+	for _, c := range m.Citations {
+		t.note(styled.Dim, term.Source(c))
+	}
 	for _, c := range m.ToolCalls {
 		t.call(c)
 	}

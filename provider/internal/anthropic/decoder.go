@@ -26,11 +26,15 @@ type block struct {
 	redacted       []byte
 	input          []byte // as the block began
 	streamedInput  []byte
+	whole          []byte // of a step that the server took itself
+	citations      [][]byte
 }
 
 // A piece holds the members of a block or of a delta, which are much alike.
 type piece struct {
 	kind, id, name, text, thinking, signature, data, input, partialJSON, content []byte
+	citations                                                                    [][]byte
+	whole                                                                        []byte // of a block
 }
 
 // Decoder implements [wire.Format].
@@ -47,8 +51,10 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 			kind = s.Text()
 		case "index":
 			index = s.Count()
-		case "delta", "content_block":
+		case "delta":
 			d.readPiece(s, &p)
+		case "content_block":
+			p = d.readBlock(s.Raw())
 		case "message":
 			d.readMessage(s)
 		case "usage":
@@ -111,6 +117,10 @@ func (d *decoder) readPiece(s *rawjson.Scanner, p *piece) {
 			p.input = s.Raw()
 		case "content":
 			p.content = s.Raw()
+		case "citation":
+			p.citations = append(p.citations, s.Raw())
+		case "citations":
+			p.citations = rawjson.ParseArray(s.Raw())
 		case "usage":
 			d.readUsage(s)
 		case "stop_details":
@@ -124,14 +134,22 @@ func (d *decoder) readPiece(s *rawjson.Scanner, p *piece) {
 	}
 }
 
+func (d *decoder) readBlock(raw []byte) piece {
+	var p piece
+	d.readPiece(rawjson.Scan(raw), &p)
+	if string(p.kind) == "server_tool_use" || bytes.HasSuffix(p.kind, []byte("_tool_result")) && string(p.kind) != "mcp_tool_result" {
+		p.whole = raw
+	}
+	return p
+}
+
 // readMessage reads a message and its blocks, and reports whether it was one.
 func (d *decoder) readMessage(s *rawjson.Scanner) bool {
 	var message piece
 	d.readPiece(s, &message)
 	content := rawjson.Scan(message.content)
 	for i := range content.Elements {
-		var p piece
-		d.readPiece(content, &p)
+		p := d.readBlock(content.Raw())
 		d.begin(i, &p)
 		if d.b.Exceeded() != nil {
 			break
@@ -172,12 +190,12 @@ func (d *decoder) begin(index int, p *piece) {
 	if string(p.kind) == "tool_use" {
 		d.b.CountCall()
 	}
-	if !d.b.CheckArgs(len(p.input)) || !d.b.HoldPart(len(p.kind)+len(p.id)+len(p.name)+len(p.data)+len(p.input)) {
+	if !d.b.CheckArgs(len(p.input)) || !d.b.HoldPart(len(p.kind)+len(p.id)+len(p.name)+len(p.data)+len(p.input)+len(p.whole)) {
 		return
 	}
 	blk := &block{
 		kind: string(p.kind), id: string(p.id), name: string(p.name),
-		redacted: bytes.Clone(p.data), input: bytes.Clone(p.input),
+		redacted: bytes.Clone(p.data), input: bytes.Clone(p.input), whole: bytes.Clone(p.whole),
 	}
 	d.blocks, d.latest[index] = append(d.blocks, blk), blk
 	d.extend(index, p)
@@ -188,6 +206,12 @@ func (d *decoder) extend(index int, p *piece) {
 	blk := d.latest[index]
 	if !d.b.Hold(len(p.thinking)+len(p.signature)+len(p.partialJSON)) || !d.b.CheckArgs(len(blk.streamedInput)+len(p.partialJSON)) {
 		return
+	}
+	for _, citation := range p.citations {
+		if url := rawjson.Str(citation, "url"); url != "" && d.b.HoldPart(len(citation)) {
+			blk.citations = append(blk.citations, bytes.Clone(citation))
+			d.b.Cite(url, rawjson.Str(citation, "title"))
+		}
 	}
 	before := d.b.TextSize()
 	d.b.Reasoning(p.thinking)
@@ -211,7 +235,12 @@ func (d *decoder) Finish() *fault.Failure {
 	case "model_context_window_exceeded":
 		return fault.WindowFull()
 	case "pause_turn":
-		return fault.Unfinished("stop reason pause_turn")
+		if len(d.blocks) == 0 { // there is nothing to go on from
+			return fault.Unfinished("stop reason pause_turn")
+		}
+		d.b.Paused = true
+	case "schema_enforcement_failed":
+		return fault.Unfinished("stop reason " + d.stop)
 	default:
 		d.b.UnknownStop = d.stop
 	}
@@ -219,7 +248,20 @@ func (d *decoder) Finish() *fault.Failure {
 		w := new(rawjson.Writer)
 		switch {
 		case blk.kind == "text":
-			d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.TextPart, Size: blk.size})
+			part := wire.Part{Kind: wire.TextPart, Size: blk.size}
+			if blk.citations != nil {
+				part.Data = rawjson.Object{{Key: "citations", Value: rawjson.Array(blk.citations)}}.JSON()
+			}
+			d.b.Parts = append(d.b.Parts, part)
+		case blk.whole != nil:
+			step := rawjson.ParseObject(blk.whole)
+			if rawjson.IsObject(blk.streamedInput) {
+				step.Set("input", blk.streamedInput)
+			}
+			// The server would refuse a search that was cut off before its result.
+			if !d.b.Cut || blk.kind != "server_tool_use" || blk != d.blocks[len(d.blocks)-1] {
+				w.Value(step.JSON())
+			}
 		case blk.kind == "tool_use":
 			args := blk.streamedInput
 			if len(args) == 0 && string(blk.input) != "{}" { // a stream starts every call with {}, and sends the arguments later

@@ -65,7 +65,7 @@ func (Format) Message(w *rawjson.Writer, m *belay.Message, c wire.Context) {
 			case wire.DataPart:
 				w.Next("").Value(p.Data)
 			case wire.TextPart:
-				writeText(w, p.Text)
+				writeText(w, p.Text, p.Data)
 			case wire.CallPart:
 				w.Next(`{"type":"tool_use","id":`).String(callID(p.Call.ID)).
 					Raw(`,"name":`).String(c.Tools.Name(p.Call.Name)).Raw(`,"input":`).Value(wire.Args(p.Call)).Raw(`}`)
@@ -94,7 +94,7 @@ func (Format) Message(w *rawjson.Writer, m *belay.Message, c wire.Context) {
 }
 
 func writeContent(w *rawjson.Writer, text string, files []belay.Attachment) {
-	writeText(w, text)
+	writeText(w, text, nil)
 	for _, a := range files {
 		switch wire.KindOf(a) {
 		case wire.Image:
@@ -102,14 +102,14 @@ func writeContent(w *rawjson.Writer, text string, files []belay.Attachment) {
 		case wire.PDF:
 			writeFile(w, "document", a)
 		case wire.TextFile:
-			writeText(w, wire.FileText(a))
+			writeText(w, wire.FileText(a), nil)
 		}
 	}
 }
 
-func writeText(w *rawjson.Writer, text string) {
+func writeText(w *rawjson.Writer, text string, members []byte) {
 	if !blank(text) { // the server refuses a block of white space
-		w.Next(`{"type":"text","text":`).String(text).Raw(`}`)
+		w.Next(`{"type":"text","text":`).String(text).Splice(members).Raw(`}`)
 	}
 }
 

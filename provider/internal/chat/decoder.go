@@ -36,12 +36,16 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 				}
 			}
 		case "usage":
-			d.usage(s)
+			d.usage(s.Raw())
+		case "citations": // Perplexity's and xAI's
+			for range s.Elements {
+				d.b.Cite(s.Str(), "")
+			}
 		case "x_groq":
 			for key := range s.Members {
 				switch string(key) {
 				case "usage":
-					d.usage(s)
+					d.usage(s.Raw())
 				case "error":
 					d.failed = d.failed || fault.Present(s.Raw())
 				}
@@ -100,13 +104,15 @@ func (d *decoder) delta(s *rawjson.Scanner) {
 	for key := range s.Members {
 		switch string(key) {
 		case "content":
-			text, thought = readContent(s)
+			text, thought = d.readContent(s)
 		case "reasoning_content":
 			content = s.Text()
 		case "reasoning":
 			short = s.Text()
 		case "reasoning_details":
 			detailed = d.reasoning.readDetails(s, &d.b.Meter)
+		case "annotations":
+			d.b.CiteAll(s.Raw(), "url_citation")
 		case "refusal":
 			if refusal := s.Text(); d.b.Hold(len(refusal)) {
 				d.refusal = wire.Append(d.refusal, refusal)
@@ -120,11 +126,12 @@ func (d *decoder) delta(s *rawjson.Scanner) {
 			}
 		}
 	}
-	if !d.b.Hold(len(content) + len(short)) {
+	if !d.b.Hold(len(content) + len(short) + len(thought)) {
 		return
 	}
 	d.reasoning.content = wire.Append(d.reasoning.content, content)
 	d.reasoning.short = wire.Append(d.reasoning.short, short)
+	d.reasoning.thinking = wire.Append(d.reasoning.thinking, thought)
 	// A server that fills several of these says the same in each.
 	for _, r := range [...][]byte{content, short, detailed, thought} {
 		if len(r) > 0 {
@@ -136,7 +143,7 @@ func (d *decoder) delta(s *rawjson.Scanner) {
 }
 
 // readContent reads a string, or Mistral's list of text and thinking parts.
-func readContent(s *rawjson.Scanner) (text, thought []byte) {
+func (d *decoder) readContent(s *rawjson.Scanner) (text, thought []byte) {
 	if s.Peek() != jx.Array {
 		return s.Text(), nil
 	}
@@ -147,6 +154,10 @@ func readContent(s *rawjson.Scanner) (text, thought []byte) {
 				text = append(text, s.Text()...)
 			case "thinking":
 				thought = appendThinking(thought, s)
+			case "signature":
+				if signature := s.Str(); signature != "" {
+					d.reasoning.signature = signature
+				}
 			}
 		}
 	}
@@ -168,8 +179,11 @@ func appendThinking(thought []byte, s *rawjson.Scanner) []byte {
 	return thought
 }
 
-func (d *decoder) usage(s *rawjson.Scanner) {
-	var u belay.Usage
+func (d *decoder) usage(raw []byte) {
+	if raw == nil {
+		return
+	}
+	u, s := belay.Usage{Cost: wire.ReadCost(raw)}, rawjson.Scan(raw)
 	total := 0
 	for key := range s.Members {
 		switch string(key) {
@@ -179,14 +193,12 @@ func (d *decoder) usage(s *rawjson.Scanner) {
 			u.OutputTokens = s.Count()
 		case "total_tokens":
 			total = s.Count()
-		case "prompt_tokens_details", "completion_tokens_details":
+		case "prompt_tokens_details", "prompt_token_details", "completion_tokens_details":
 			wire.ReadUsageDetails(s, &u)
-		case "prompt_cache_hit_tokens", "cached_tokens":
+		case "prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens":
 			u.CachedTokens = max(u.CachedTokens, s.Count())
 		case "cache_creation_input_tokens":
 			u.CacheWriteTokens = max(u.CacheWriteTokens, s.Count())
-		case "cost":
-			u.Cost = max(0, s.Float())
 		case "cost_in_usd_ticks":
 			u.Cost = max(0, s.Float()/1e10)
 		}

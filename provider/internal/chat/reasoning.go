@@ -13,6 +13,9 @@ type reasoning struct {
 	content []byte   // reasoning_content
 	short   []byte   // reasoning
 	details []detail // OpenRouter's reasoning_details
+	// These are of Mistral's thinking, which is a part of the content.
+	thinking  []byte
+	signature string
 }
 
 // A detail is one block of reasoning. Its text or summary comes in many pieces,
@@ -86,7 +89,7 @@ func (d *detail) add(pairs []pair, field string, text []byte, m *wire.Meter) boo
 	return m.Hold(len(text)) && m.Limit(len(d.members), maxDetailMembers, "a block of the model's reasoning has more members than the limit of %d")
 }
 
-// members returns the reasoning as members of an assistant message, or nil.
+// members returns the reasoning as members of an assistant message, or nil. Of the content it has one part.
 func (r *reasoning) members() []byte {
 	var o rawjson.Object
 	if len(r.content) > 0 {
@@ -104,6 +107,12 @@ func (r *reasoning) members() []byte {
 		o.Set("reasoning_details", rawjson.Array(details))
 	case o == nil && len(r.short) > 0:
 		o.Set("reasoning", rawjson.Quote(string(r.short)))
+	case o == nil && len(r.thinking) > 0:
+		w := new(rawjson.Writer).Raw(`{"type":"thinking","thinking":[{"type":"text","text":`).String(string(r.thinking)).Raw(`}]`)
+		if r.signature != "" {
+			w.Raw(`,"signature":`).String(r.signature)
+		}
+		o.Set("content", w.Raw(`}`).Buf)
 	case o == nil:
 		return nil
 	}

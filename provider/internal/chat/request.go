@@ -91,18 +91,25 @@ func writeUser(w *rawjson.Writer, m *belay.Message) {
 }
 
 func writeAssistant(w *rawjson.Writer, m *belay.Message, c wire.Context) {
-	w.Next(`{"role":"assistant","content":`)
-	if m.Text == "" {
-		w.Raw(`null`)
-	} else {
-		w.String(m.Text)
-	}
 	parts := wire.Parts(m)
 	var reasoning []byte
 	if len(parts) > 0 && parts[0].Kind == wire.DataPart {
 		reasoning = parts[0].Data
 	}
-	w.Splice(reasoning)
+	thinking := rawjson.Get(reasoning, "content")
+	w.Next(`{"role":"assistant","content":`)
+	switch {
+	case thinking != nil:
+		w.Raw(`[`).Value(thinking)
+		if m.Text != "" {
+			w.Next(`{"type":"text","text":`).String(m.Text).Raw(`}`)
+		}
+		w.Raw(`]`)
+	case m.Text == "":
+		w.Raw(`null`).Splice(reasoning)
+	default:
+		w.String(m.Text).Splice(reasoning)
+	}
 	if c.Quirks.Has(wire.RequireReasoning) && rawjson.ParseObject(reasoning).Get("reasoning_content") == nil {
 		w.Next(`"reasoning_content":""`)
 	}
@@ -200,7 +207,7 @@ func (Format) Diagnose(f *fault.Failure) (r wire.Remedy) {
 	case f.Says("effort"): // the user's setting was refused, so dropping reasoning would not help
 	case f.Says("reasoning_content") && f.Says("passed back", "missing", "required"):
 		r.Quirks = wire.RequireReasoning
-	case f.SaysUnsupported("reasoning", "extra_content"):
+	case f.SaysUnsupported("reasoning", "extra_content"), f.Says("thinkchunk", "'thinking'"):
 		r.Quirks = wire.OmitReasoning
 	case f.Says("missing a thought_signature", "missing a `thought_signature`"):
 		r.Quirks = wire.SignCalls

@@ -76,6 +76,8 @@ func (d *decoder) candidate(s *rawjson.Scanner) {
 					}
 				}
 			}
+		case "groundingMetadata":
+			d.cite(rawjson.Get(s.Raw(), "groundingChunks"))
 		case "finishReason":
 			finish = s.Str()
 		case "finishMessage":
@@ -88,11 +90,21 @@ func (d *decoder) candidate(s *rawjson.Scanner) {
 	}
 }
 
+func (d *decoder) cite(chunks []byte) {
+	s := rawjson.Scan(chunks)
+	for range s.Elements {
+		for range s.Members { // web, maps or retrievedContext
+			source := s.Raw()
+			d.b.Cite(rawjson.Str(source, "uri"), rawjson.Str(source, "title"))
+		}
+	}
+}
+
 // part reads one part. A signature is valid only on the part that it came on.
 func (d *decoder) part(s *rawjson.Scanner) {
 	var text, call []byte
 	var marks rawjson.Object
-	thought := false
+	thought, search := false, false
 	for key := range s.Members {
 		switch string(key) {
 		case "text":
@@ -101,6 +113,9 @@ func (d *decoder) part(s *rawjson.Scanner) {
 			thought = s.Bool()
 		case "functionCall":
 			call = s.Raw()
+		case "toolCall", "toolResponse":
+			search = true
+			marks.Set(string(key), s.Raw())
 		case "thoughtSignature":
 			if signature := s.Raw(); len(signature) > len(`""`) {
 				marks.Set("thoughtSignature", signature)
@@ -116,6 +131,8 @@ func (d *decoder) part(s *rawjson.Scanner) {
 		if d.b.CountCall() && d.b.CheckArgs(len(args)) && d.b.Hold(len(call)+len(data)) {
 			d.b.Call(rawjson.Str(call, "id"), rawjson.Str(call, "name"), bytes.Clone(args), data)
 		}
+	case search:
+		d.keep(wire.Part{Kind: wire.DataPart, Data: marks.JSON()})
 	case thought:
 		d.b.Reasoning(text)
 		if marks != nil {
@@ -180,7 +197,7 @@ func (d *decoder) Finish() *fault.Failure {
 	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR",
 		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION":
 		return fault.Filtered(why)
-	case "MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MALFORMED_RESPONSE":
+	case "MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS":
 		return fault.BadCall(why)
 	default: // only STOP means success
 		return fault.Unfinished(why)

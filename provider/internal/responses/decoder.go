@@ -22,6 +22,7 @@ type decoder struct {
 	items      []item
 	text       int  // bytes of text in deltas
 	reasoned   bool // some delta held reasoning
+	commentary commentary
 	refusal    []byte
 	status     string
 	incomplete string // why
@@ -32,7 +33,7 @@ func (Format) Decoder(b *wire.Builder) wire.Decoder { return &decoder{b: b} }
 
 // Event relies on no order of members: gateways sort them.
 func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
-	var kind, delta, itemID, rawItem, response []byte
+	var kind, delta, itemID, rawItem, response, annotation []byte
 	index := noIndex
 	for key := range s.Members {
 		switch string(key) {
@@ -46,6 +47,8 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 			index = s.Count()
 		case "item":
 			rawItem = s.Raw()
+		case "annotation":
+			annotation = s.Raw()
 		case "response":
 			response = s.Raw()
 		case "error":
@@ -59,14 +62,19 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 	}
 	switch string(kind) {
 	case "response.output_text.delta":
-		d.text += len(delta)
-		d.b.Text(delta)
+		if it := d.find(index, itemID); it != nil && it.isCommentary() {
+			d.holdCommentary(delta)
+		} else {
+			d.addText(delta)
+		}
+	case "response.output_text.annotation.added":
+		d.b.Cite(rawjson.Str(annotation, "url"), rawjson.Str(annotation, "title"))
 	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
 		d.reasoned = true
 		d.b.Reasoning(delta)
 	case "response.reasoning_summary_part.added":
 		if d.reasoned {
-			d.b.Reasoning([]byte("\n\n"))
+			d.b.Reasoning([]byte(paragraph))
 		}
 	case "response.refusal.delta":
 		if d.b.Hold(len(delta)) {
@@ -80,8 +88,10 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 		it := readItem(rawItem)
 		it.index = index
 		d.replace(d.newItem(), it)
+		d.noteItem(&it)
 	case "response.output_item.done":
 		d.finishItem(index, readItem(rawItem))
+		cite(d.b, rawItem)
 	case "response.completed", "response.incomplete", "response.failed":
 		d.b.Advance(wire.Closed)
 		d.status = string(kind[len("response."):])
@@ -103,6 +113,11 @@ func (d *decoder) Document(s *rawjson.Scanner) *fault.Failure {
 }
 
 func (d *decoder) Done() {}
+
+func (d *decoder) addText(text []byte) {
+	d.text += len(text)
+	d.b.Text(text)
+}
 
 // find returns the latest item that an event points to. llama.cpp sends no
 // indexes, and some gateways change an item's id from event to event.
@@ -163,7 +178,7 @@ func (d *decoder) readResponse(s *rawjson.Scanner) (f *fault.Failure) {
 		case "incomplete_details":
 			d.incomplete = rawjson.Str(s.Raw(), "reason")
 		case "usage":
-			readUsage(s, &d.b.Usage)
+			readUsage(s.Raw(), &d.b.Usage)
 		case "error":
 			if raw := s.Raw(); fault.Present(raw) {
 				f = fault.InStream(raw)
@@ -193,10 +208,13 @@ func (d *decoder) readOutput(s *rawjson.Scanner) {
 		if finished[kind] < 0 {
 			d.finishItem(i, readItem(raw))
 		}
+		cite(d.b, raw)
 	}
 }
 
-func readUsage(s *rawjson.Scanner, u *belay.Usage) {
+func readUsage(raw []byte, u *belay.Usage) {
+	u.Cost = wire.ReadCost(raw)
+	s := rawjson.Scan(raw)
 	for key := range s.Members {
 		switch string(key) {
 		case "input_tokens":
@@ -205,8 +223,6 @@ func readUsage(s *rawjson.Scanner, u *belay.Usage) {
 			u.OutputTokens = s.Count()
 		case "input_tokens_details", "output_tokens_details":
 			wire.ReadUsageDetails(s, u)
-		case "cost":
-			u.Cost = max(0, s.Float())
 		}
 	}
 }
@@ -223,6 +239,8 @@ func (d *decoder) Finish() *fault.Failure {
 		d.b.Cut = true // llama.cpp calls every response completed
 	}
 
+	answered := slices.ContainsFunc(d.items, func(it item) bool { return it.kind == "message" && !it.isCommentary() && len(it.text) > 0 })
+	d.releaseCommentary(answered)
 	var text []byte
 	allDone, linked := true, false
 	for _, it := range d.items {
@@ -242,8 +260,20 @@ func (d *decoder) Finish() *fault.Failure {
 			if len(it.refusal) > 0 {
 				d.refusal = it.refusal
 			}
+			if answered && it.isCommentary() {
+				d.setAside(&it, linked)
+				continue
+			}
+			before := len(text)
+			if before > 0 && it.isCommentary() {
+				text = append(text, paragraph...)
+			}
 			text, allDone = append(text, it.text...), allDone && it.done
-			d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.TextPart, Size: len(it.text), Data: it.marks(linked)})
+			d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.TextPart, Size: len(text) - before, Data: it.marks(linked)})
+		case "web_search_call":
+			if linked && it.done { // the reasoning before it is refused without it
+				d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.DataPart, Data: it.search})
+			}
 		case "function_call":
 			d.b.Call(it.callID, it.name, it.args, it.marks(linked))
 		}

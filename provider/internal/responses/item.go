@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/belay/belay/provider/internal/rawjson"
+	"github.com/belay/belay/provider/internal/wire"
 )
 
 // An item is one element of a response's output.
@@ -16,11 +17,13 @@ type item struct {
 
 	// These are a reasoning item's, as JSON.
 	summary, content, encrypted []byte
+	// search is all of a web_search_call.
+	search []byte
 }
 
 func (it *item) size() int {
 	return len(it.kind) + len(it.id) + len(it.callID) + len(it.name) + len(it.phase) +
-		len(it.args) + len(it.text) + len(it.refusal) + len(it.summary) + len(it.content) + len(it.encrypted)
+		len(it.args) + len(it.text) + len(it.refusal) + len(it.summary) + len(it.content) + len(it.encrypted) + len(it.search)
 }
 
 func readItem(data []byte) item {
@@ -51,12 +54,25 @@ func readItem(data []byte) item {
 		}
 	}
 	it.text, it.refusal = readParts(it.content)
+	if it.kind == "web_search_call" {
+		it.search = bytes.Clone(data)
+	}
 	if it.kind == "reasoning" && len(it.text) > 0 {
 		it.content = bytes.Clone(it.content)
 	} else {
 		it.content = nil
 	}
 	return it
+}
+
+func (it *item) isCommentary() bool { return it.kind == "message" && it.phase == "commentary" }
+
+// cite passes on the pages in the annotations of an item's parts.
+func cite(b *wire.Builder, item []byte) {
+	s := rawjson.Scan(rawjson.Get(item, "content"))
+	for range s.Elements {
+		b.CiteAll(rawjson.Get(s.Raw(), "annotations"), "url_citation")
+	}
 }
 
 // readParts joins the text of a list of parts.

@@ -101,14 +101,18 @@ func writeAssistant(w *rawjson.Writer, m *belay.Message, c wire.Context) {
 		case wire.DataPart:
 			w.Next("").Value(p.Data)
 		case wire.TextPart:
-			w.Next(`{"type":"message","role":"assistant","status":"completed","content":[{"type":"output_text","text":`).
-				String(p.Text).Raw(`,"annotations":[]}]`).Splice(p.Data).Raw(`}`)
+			writeOutput(w.Next(""), p.Text, p.Data)
 		case wire.CallPart:
 			w.Next(`{"type":"function_call","call_id":`).String(wire.WordID(p.Call.ID, maxID)).
 				Raw(`,"name":`).String(c.Tools.Name(p.Call.Name)).
 				Raw(`,"arguments":`).String(string(wire.Args(p.Call))).Splice(p.Data).Raw(`}`)
 		}
 	}
+}
+
+func writeOutput(w *rawjson.Writer, text string, marks []byte) *rawjson.Writer {
+	return w.Raw(`{"type":"message","role":"assistant","status":"completed","content":[{"type":"output_text","text":`).
+		String(text).Raw(`,"annotations":[]}]`).Splice(marks).Raw(`}`)
 }
 
 // Settings implements [wire.Format].

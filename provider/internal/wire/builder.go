@@ -2,9 +2,11 @@ package wire
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/provider/internal/rawjson"
 )
 
 // Progress says how much of a response has come.
@@ -31,12 +33,41 @@ type Builder struct {
 	Cut   bool
 	// UnknownStop is a reason for the end that the decoder does not know.
 	UnknownStop string
-	Parts       []Part
+	// Paused reports that the server stopped between its own searches, and goes on if it gets the reply back.
+	Paused bool
+	Parts  []Part
 
 	progress        Progress
 	text, reasoning strings.Builder
 	think           thinkFilter
 	calls           []belay.ToolCall
+	citations       []belay.Citation
+}
+
+// Resume readies b for the response that continues a paused one.
+func (b *Builder) Resume() { b.Usage, b.Paused, b.progress = belay.Usage{}, false, Unrecognized }
+
+// maxCitations bounds the search for a page that is already cited.
+const maxCitations = 256
+
+// Cite adds a page that the text rests on, unless it is known or has no address.
+func (b *Builder) Cite(url, title string) {
+	known := slices.ContainsFunc(b.citations, func(c belay.Citation) bool { return c.URL == url })
+	if url != "" && !known && len(b.citations) < maxCitations && b.Hold(len(url)+len(title)) {
+		b.citations = append(b.citations, belay.Citation{URL: url, Title: title})
+	}
+}
+
+// CiteAll cites each element of a list that has a url, itself or under key.
+func (b *Builder) CiteAll(list []byte, key string) {
+	s := rawjson.Scan(list)
+	for range s.Elements {
+		page := s.Raw()
+		if inner := rawjson.Get(page, key); inner != nil {
+			page = inner
+		}
+		b.Cite(rawjson.Str(page, "url"), rawjson.Str(page, "title"))
+	}
 }
 
 // Advance records that the response has come at least as far as p.
@@ -80,6 +111,14 @@ func (b *Builder) Reasoning(text []byte) {
 	if b.holdText(len(text)) {
 		b.addReasoning(text)
 	}
+}
+
+// Paragraph adds a new paragraph to the reasoning.
+func (b *Builder) Paragraph(text []byte) {
+	if b.reasoning.Len() > 0 {
+		b.Reasoning([]byte("\n\n"))
+	}
+	b.Reasoning(text)
 }
 
 func (b *Builder) addReasoning(text []byte) {
@@ -136,6 +175,10 @@ func (b *Builder) flush() {
 // Reply returns the finished reply.
 func (b *Builder) Reply(origin string, tools *Toolset) *belay.Reply {
 	b.flush()
+	text, reasoning := b.text.String(), b.reasoning.String()
+	if thought, answer, ok := cutLoneClose(text); ok && (reasoning == "" || strings.TrimSpace(thought) == "") {
+		text, reasoning = answer, reasoning+strings.TrimSpace(thought)
+	}
 	for i := range b.calls {
 		call := &b.calls[i]
 		call.Name = tools.original(call.Name)
@@ -147,9 +190,10 @@ func (b *Builder) Reply(origin string, tools *Toolset) *belay.Reply {
 	return &belay.Reply{
 		Message: belay.Message{
 			Role:      belay.RoleAssistant,
-			Text:      b.text.String(),
-			Reasoning: b.reasoning.String(),
+			Text:      text,
+			Reasoning: reasoning,
 			ToolCalls: b.calls,
+			Citations: b.citations,
 			Opaque:    opaque(origin, b.Parts),
 		},
 		Cut:   b.Cut,

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +23,10 @@ func TestThinkTagsAcrossAnyChunks(t *testing.T) {
 		} else {
 			want.Text = whole
 		}
+		kept := want
+		if thought, answer, ok := cutLoneClose(want.Text); ok && (want.Reasoning == "" || strings.TrimSpace(thought) == "") {
+			kept = belay.Delta{Text: answer, Reasoning: want.Reasoning + strings.TrimSpace(thought)}
+		}
 
 		b := Builder{Emit: func(d belay.Delta) {
 			streamed.Text, streamed.Reasoning = streamed.Text+d.Text, streamed.Reasoning+d.Reasoning
@@ -33,10 +38,33 @@ func TestThinkTagsAcrossAnyChunks(t *testing.T) {
 			clear(chunk) // as the next event would
 		}
 		m := b.Reply("", nil).Message
-		if streamed != want || m.Text != want.Text || m.Reasoning != want.Reasoning {
+		if streamed != want || m.Text != kept.Text || m.Reasoning != kept.Reasoning {
 			t.Fatalf("%q: streamed %q and kept %q, %q; want %q", whole, streamed, m.Text, m.Reasoning, want)
 		}
 	})
+}
+
+func TestLoneClosingTag(t *testing.T) {
+	for text, answer := range map[string]string{
+		"So it is 4.\n</think>\n\nFour":   "Four",
+		"it is 4</think>Four":             "Four",
+		"It is 4. </think> Four":          "Four",
+		"one ` is odd\nso </think>\nFour": "Four",
+		"</think>{}":                      "{}",
+		"Strip </think> from it.":         "",
+		"Strip `</think>` from it.":       "",
+		`It ends in "</think>".`:          "",
+		"```\n</think>\n```":              "",
+		`{"log":"a.</think>b"}`:           "",
+		"Use <think>this</think>.":        "",
+	} {
+		b := Builder{Emit: func(belay.Delta) {}}
+		b.Text([]byte(text))
+		m := b.Reply("", nil).Message
+		if m.Text != cmp.Or(answer, text) || !strings.HasPrefix(text, m.Reasoning) {
+			t.Errorf("%q has the answer %q and the reasoning %q", text, m.Text, m.Reasoning)
+		}
+	}
 }
 
 // Whatever the stored layout says, nothing of the message is lost or doubled.

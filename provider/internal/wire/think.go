@@ -1,6 +1,11 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"unicode/utf8"
+)
 
 const (
 	thinkOpen  = "<think>"
@@ -87,4 +92,22 @@ func partialTag(b []byte) int {
 		}
 	}
 	return 0
+}
+
+// cutLoneClose splits text at a closing tag that nothing opened, as when the chat template put
+// the opening tag into the prompt. A tag that the text only speaks of is left: one in code,
+// in JSON, in quotes or inside a sentence.
+func cutLoneClose(text string) (reasoning, answer string, ok bool) {
+	before, after, found := strings.Cut(text, thinkClose)
+	if !found || strings.Contains(before, thinkOpen) || json.Valid([]byte(text)) {
+		return "", "", false
+	}
+	line := before[strings.LastIndexByte(before, '\n')+1:]
+	inCode := strings.Count(before, "```")%2 == 1 || strings.Count(line, "`")%2 == 1
+	last, _ := utf8.DecodeLastRuneInString(strings.TrimRight(line, space))
+	afterSentence := strings.TrimSpace(line) == "" || strings.ContainsRune(".?!。", last)
+	answer = strings.TrimLeft(after, space)
+	endsLine := answer != "" && strings.Contains(after[:len(after)-len(answer)], "\n")
+	glued := !strings.HasSuffix(line, " ") && !strings.ContainsRune(`"'(“‘`, last)
+	return before, answer, !inCode && (afterSentence || endsLine || glued)
 }

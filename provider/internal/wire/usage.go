@@ -19,3 +19,15 @@ func ReadUsageDetails(s *rawjson.Scanner, u *belay.Usage) {
 		}
 	}
 }
+
+// ReadCost returns the cost that an object of usage states. With the user's own key for the
+// vendor, OpenRouter's cost is only its fee, and the vendor bills the rest.
+func ReadCost(usage []byte) float64 {
+	cost := max(0, rawjson.Scan(rawjson.Get(usage, "cost")).Float())
+	upstream := rawjson.Scan(rawjson.Get(rawjson.Get(usage, "cost_details"), "upstream_inference_cost")).Float()
+	ownKey := rawjson.Get(usage, "is_byok")
+	if string(ownKey) == "true" || ownKey == nil && upstream > cost {
+		return cost + max(0, upstream)
+	}
+	return cost
+}

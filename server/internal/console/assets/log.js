@@ -204,10 +204,10 @@ export class Log {
     this.#lead(this.#add("prompt", { text, attachments, steered, user: steered ? "" : this.#turn?.user }), text);
   }
 
-  #reply({ text = "", reasoning = "", tool_calls, usage, turn }) {
+  #reply({ text = "", reasoning = "", citations, tool_calls, usage, turn }) {
     const reply = this.#draft ?? this.#add("reply");
     this.#draft = null;
-    change(reply, { text, reasoning, streaming: false });
+    change(reply, { text, reasoning, citations, streaming: false });
     const calls = (tool_calls ?? []).map((call) => this.#request(call.id, call.name, call.args));
     if (turn) this.#modelSpan(text || reasoning ? reply : (calls[0] ?? reply), { label: "Model", usage });
     if (usage) this.context = usage.input_tokens + usage.output_tokens;

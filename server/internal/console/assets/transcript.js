@@ -59,7 +59,8 @@ function replyView(item) {
   const label = h("span");
   let thoughts;
   const reasoning = fold("details.reasoning", label, () => (thoughts = prose(item.reasoning)).node);
-  const node = h("article.reply", reasoning, text.node);
+  const sources = h("ol.sources", { "aria-label": "Sources" });
+  const node = h("article.reply", reasoning, text.node, sources);
   const update = onChange(() => item.version, () => {
     node.hidden = !item.text.trim() && !item.reasoning;
     node.classList.toggle("streaming", item.streaming);
@@ -68,8 +69,17 @@ function replyView(item) {
     label.textContent = item.streaming && !item.text ? "Reasoning…" : "Reasoning";
     thoughts?.set(item.reasoning);
     text.set(item.text);
+    sources.hidden = !item.citations?.length;
+    sources.replaceChildren(...(item.citations ?? []).map(sourceView));
   });
   return { node, update };
+}
+
+// A page chooses its own title, so its host is shown too.
+function sourceView({ url, title }) {
+  const href = safeURL(url);
+  if (!href) return h("li", title || url);
+  return h("li", h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, title || href), ` ${new URL(href).host}`);
 }
 
 function noteView({ tone, title, detail }) {
