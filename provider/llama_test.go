@@ -50,6 +50,16 @@ func TestLlamaServer(t *testing.T) {
 			equal(t, "window", failure(t, err, belay.ContextOverflow).ContextWindow, window)
 		})
 
+		t.Run(string(w)+"/probe", func(t *testing.T) {
+			req := ask("Hi")
+			req.Probe = true
+			reply, err := open(t, provider.Config{}).Generate(t.Context(), req, nil)
+			check(t, err)
+			if u := reply.Usage; u.InputTokens == 0 || u.OutputTokens > 16 {
+				t.Errorf("usage %+v", u)
+			}
+		})
+
 		t.Run(string(w)+"/output limit", func(t *testing.T) {
 			reply, err := open(t, provider.Config{MaxOutputTokens: 16}).Generate(t.Context(), ask("Hi"), nil)
 			check(t, err)

@@ -128,7 +128,7 @@ func TestPausedTurnIsContinued(t *testing.T) {
 	k := newTalk(t)
 	reply := k.round(m)
 	equal(t, "text", reply.Message.Text, "I search. Found.")
-	equal(t, "usage", reply.Usage, belay.Usage{InputTokens: 20, OutputTokens: 4})
+	equal(t, "usage", reply.Usage, belay.Usage{InputTokens: 20, OutputTokens: 4, CostBound: belay.AtLeast})
 	contain(t, (*sent)[1], `{"role":"assistant","content":[`+before+`]}],`)
 	k.user("More").round(m)
 	contain(t, (*sent)[2], before+","+after)

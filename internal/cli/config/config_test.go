@@ -97,7 +97,7 @@ preset = "strict"
 require_outputs = true
 limit_memory = 100`
 	widening := map[string]string{
-		"model": "replay/evil.jsonl", "base-url": "http://evil.test", "fallback": "a/dear", "effort": "max", "retry-on": "provider_timeout",
+		"model": "replay/evil.jsonl", "base-url": "http://evil.test", "fallback": "a/dear", "effort": "max", "web-search": "true", "retry-on": "provider_timeout",
 		"approve": "all", "preset": "permissive", "require-outputs": "false", "no-snapshots": "true", "sandbox": "off", "env": "OPENAI_API_KEY",
 	}
 	harmless := []string{"temperature", "instructions", "ask-tool", "deny-tool"}

@@ -37,6 +37,7 @@ func TestInChromium(t *testing.T) {
 		{"a lost connection", testReconnection},
 		{"a child's approval", testChild},
 		{"attachments", testAttachments},
+		{"sources", testSources},
 		{"signing in and out", testSignIn},
 		{"many sessions and events", testLongLists},
 		{"hostile text", testHostileText},
@@ -260,6 +261,29 @@ func testAttachments(t *testing.T, browser context.Context) {
 	if sent := model.Requests()[0].Messages[0]; sent.Text != "What is this?" || len(sent.Attachments) != 1 || sent.Attachments[0].Name != "plot.png" {
 		t.Errorf("the model got %+v", sent)
 	}
+}
+
+// citing is a model whose replies cite a page.
+type citing struct {
+	belay.Model
+	page belay.Citation
+}
+
+func (m citing) Generate(ctx context.Context, req *belay.Request, emit func(belay.Delta)) (*belay.Reply, error) {
+	reply, err := m.Model.Generate(ctx, req, emit)
+	if err == nil {
+		reply.Message.Citations = []belay.Citation{m.page}
+	}
+	return reply, err
+}
+
+func testSources(t *testing.T, browser context.Context) {
+	page := belay.Citation{URL: "https://news.test/a", Title: "<b>News</b>"}
+	s := newSite(t, browser, belay.Config{Model: citing{replay.New(replay.Say("It rains.")), page}})
+	s.run("cited", "What is new?")
+	s.open("cited")
+	s.see(`.sources a[href="https://news.test/a"]`, page.Title)
+	s.see(".sources li", "news.test")
 }
 
 func testSignIn(t *testing.T, browser context.Context) {

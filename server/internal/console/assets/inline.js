@@ -97,7 +97,7 @@ export function parseInline(text) {
 }
 
 /** Returns a URL that is safe to follow, or null. A relative one is not: it would lead into this server. */
-function safeURL(text) {
+export function safeURL(text) {
   if (!/^(https?:\/\/|mailto:)/i.test(text) || !URL.canParse(text)) return null;
   return new URL(text).href;
 }

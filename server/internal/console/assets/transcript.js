@@ -5,6 +5,7 @@ import { callView } from "./call.js";
 import { $, fill, fold, h } from "./dom.js";
 import { clock, dollars, duration, joined, plural, tokens } from "./format.js";
 import { badge, icon } from "./icons.js";
+import { safeURL } from "./inline.js";
 import { prose } from "./prose.js";
 import { onChange, Tail } from "./tail.js";
 
