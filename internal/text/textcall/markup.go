@@ -4,24 +4,42 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // opener matches what opens a call in the chat templates of common models.
-var opener = regexp.MustCompile(`<(?:\w+:)?(?:tool_calls?|tool_use|function_calls?)>|<function[= ]|<invoke ` +
+var opener = regexp.MustCompile(`<(?:\w+:)?(?:tool_calls?|tool_use|function_calls?|TOOLCALL)>|<function[= ]|<invoke ` +
 	`|<[|｜](?:tool[_▁]calls?[^>]{0,24}>|python_tag\|>|DSML[|｜]|channel\|>\w+ to=functions\.)|\[TOOL_(?:CALLS|REQUEST)\]`)
 
 // hasMarkup reports whether text, which has no quotations left, has a call in a template's markup.
 func hasMarkup(text string, tools []string) bool {
 	closed := strings.ContainsAny(text[max(0, len(text)-1):], ">]})")
 	for _, at := range opener.FindAllStringIndex(text, maxOpeners) {
-		before, rest := strings.TrimRight(text[:at[0]], " \t"), text[at[1]:]
-		// Markup in the middle of a sentence is only mentioned.
-		apart := before == "" || strings.ContainsAny(before[len(before)-1:], "\n.:!?>")
-		if namesTool(rest, tools) && (apart && (closed || strings.Contains(rest, "\n")) || closed && strings.Contains(rest, "</")) {
+		rest, apart := text[at[1]:], endsSentence(text[:at[0]])
+		isCall := namesTool(rest, tools) || apart && closed && namesAny.MatchString(rest)
+		if isCall && (apart && (closed || strings.Contains(rest, "\n")) || closed && strings.Contains(rest, "</")) {
 			return true
 		}
 	}
 	return false
+}
+
+// endsSentence reports whether what follows text stands apart. In the middle of a sentence, a call is only mentioned.
+func endsSentence(text string) bool {
+	text = strings.TrimRight(text, " \t")
+	last, _ := utf8.DecodeLastRuneInString(text)
+	return text == "" || strings.ContainsRune("\n.:!?>。：！？", last)
+}
+
+// namesAny matches the start of a call's body whatever its tool, since models also make names up.
+var namesAny = regexp.MustCompile(`^\s*(?:[\w.-]+>\s*[<{]|name="|\[?\{\s*"name"|call:[\w.-]+\{)`)
+
+// bare matches a last call that has no opener: a Python list, or an element that is named after its tool.
+var bare = regexp.MustCompile(`(?ms)^\[([\w.-]+)\((?:\w+ ?=[^\n]*)?\)\]\z|>\s*</([\w.-]+)>\z`)
+
+func endsInBareCall(text string, tools []string) bool {
+	m := bare.FindStringSubmatch(text)
+	return m != nil && (slices.Contains(tools, m[1]) || slices.Contains(tools, m[2]) && strings.Contains("\n"+text, "\n<"+m[2]+">"))
 }
 
 // maxOpeners keeps the work in step with the text.
@@ -39,4 +57,4 @@ func namesTool(body string, tools []string) bool {
 }
 
 // quotation matches a code block, a code span, a block quote, or markup in quotation marks.
-var quotation = regexp.MustCompile("(?ms)^[ \t]*```.*?(?:```|\\z)|^[ \t]*~~~.*?(?:~~~|\\z)|``[^\n]+?``|`[^`\n]+`|^>[^\n]*|(?:^|\\s)[\"“'][<\\[][^\n]*[>\\]}][\"”']")
+var quotation = regexp.MustCompile("(?ms)^[ \t]*```.*?(?:```|\\z)|^[ \t]*~~~.*?(?:~~~|\\z)|``[^\n]+?``|`[^`\n]+`|^>[^\n]*|\n(?:\n(?:    |\t)[^\n]*)+|(?:^|\\s)[\"“'][<\\[][^\n]*[>\\]}][\"”']")

@@ -8,9 +8,12 @@ import (
 	"strings"
 )
 
-// Is reports whether text makes a call to one of the named tools, alone or among prose.
+// Is reports whether text makes a call, alone or among prose, for a model that has the named tools.
 // Prose that mentions or quotes a call is an answer like any other.
 func Is(text string, tools []string) bool {
+	if len(tools) == 0 {
+		return false
+	}
 	text = unfence(strings.TrimSpace(text))
 	if isJSONCall([]byte(text), tools, 0) {
 		return true
@@ -20,10 +23,30 @@ func Is(text string, tools []string) bool {
 		return true
 	}
 	text = strings.TrimSpace(quotation.ReplaceAllString(text, " … "))
-	if i := strings.Index(text, "\n{"); i >= 0 && isJSONCall([]byte(text[i+1:]), tools, 0) {
-		return true
+	return hasJSONCall(text, tools) || hasMarkup(text, tools) || endsInBareCall(text, tools)
+}
+
+// hasJSONCall looks at each JSON value that follows a sentence and ends its line.
+func hasJSONCall(text string, tools []string) bool {
+	at := 0
+	for range maxOpeners {
+		next := strings.IndexAny(text[at:], "{[")
+		if next < 0 {
+			break
+		}
+		at += next
+		var value json.RawMessage
+		if json.NewDecoder(strings.NewReader(text[at:])).Decode(&value) != nil {
+			at++
+			continue
+		}
+		restOfLine, _, _ := strings.Cut(text[at+len(value):], "\n")
+		if endsSentence(text[:at]) && strings.TrimSpace(restOfLine) == "" && isJSONCall(value, tools, 0) {
+			return true
+		}
+		at += len(value)
 	}
-	return hasMarkup(text, tools)
+	return false
 }
 
 // unfence returns the inside of text that is one code block.
