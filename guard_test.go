@@ -107,6 +107,9 @@ func TestWaitingOnPurposeIsNoLoopForHalfAnHour(t *testing.T) {
 		"a tool that waits":      {"", 2 * time.Second, belay.CodeOK, []string{"shell"}, 0},
 		"a sleep between looks":  {"sleep 1", time.Second, belay.CodeOK, []string{"shell", "look"}, 0},
 		"a slow test that fails": {"go test", time.Minute, belay.CodeNonZeroExit, []string{"shell"}, 5},
+		"a search for the word":  {"grep -n sleep main.go", time.Millisecond, belay.CodeOK, []string{"shell"}, 5},
+		"a sleep of no time":     {"sleep 0; cat status", time.Millisecond, belay.CodeOK, []string{"shell"}, 5},
+		"a sleep in a script":    {"python3 -c 'time.sleep(.5); exit(1)'", time.Second / 2, belay.CodeNonZeroExit, []string{"shell"}, 0},
 		"a wait without end":     {"sleep 300; cat status", 5 * time.Minute, belay.CodeOK, []string{"shell"}, 10},
 	} {
 		t.Run(name, func(t *testing.T) {

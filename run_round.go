@@ -44,7 +44,8 @@ func (c *callState) ran() bool {
 	return c.intent != nil && c.result.Code != CodeInterrupted && c.result.Code.Status() != StatusBlocked
 }
 
-var sleeps = regexp.MustCompile(`(?i)\bsleep\b`)
+// sleeps needs a duration after the word, since a search for it is no wait.
+var sleeps = regexp.MustCompile(`(?i)\bsleep[ \t(]+(-[a-z]+ )?"?(\$|[0.]*[1-9])`)
 
 // waited returns how long the call waited on purpose: it ran sleep, or it took a second or
 // more and succeeded. A slow call that fails, such as a test, is no wait.
