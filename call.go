@@ -69,9 +69,9 @@ type activeCall struct {
 
 	children sync.Map // the *sendCounter of each, by its id
 	// keySuffix is the sendCounter suffix for the session's own children.
-	keySuffix   string
-	childFailed atomic.Bool
-	pauses      pauseGroup
+	keySuffix     string
+	childFailures sync.Map // a set of *Error
+	pauses        pauseGroup
 
 	mu      sync.RWMutex
 	running bool
@@ -255,14 +255,19 @@ func (c *sendCounter) nextKey() string {
 	return fmt.Sprint("send-", c.sent.Add(1), c.suffix)
 }
 
-// childFailure returns the failure of a child's run, if that is what err reports.
+// childFailure returns the failure of a child's run, if err wraps or quotes that.
 func (c *activeCall) childFailure(err error) *Error {
-	failure, _ := errors.AsType[*Error](err)
 	_, hasCode := errors.AsType[Code](err)
-	if failure == nil || hasCode || !c.childFailed.Load() {
+	if err == nil || hasCode {
 		return nil
 	}
-	return failure
+	for key := range c.childFailures.Range {
+		failure := key.(*Error)
+		if errors.Is(err, failure) || strings.Contains(err.Error(), failure.Error()) {
+			return failure
+		}
+	}
+	return nil
 }
 
 // park returns the events that make a call wait, if err says that its children do.

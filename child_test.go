@@ -168,3 +168,18 @@ func TestALaterCallGoesOnWithTheSessionsChild(t *testing.T) {
 	equal(t, "answers", results[0].Text+results[1].Text, "1234")
 	contains(t, retell(child.lastRequest()), `{"q":1}`, `{"q":2}`)
 }
+
+func TestAChildsFailureCountsWhenItIsOnlyQuoted(t *testing.T) {
+	child := newRig(t, belay.Config{MaxAttempts: 1}, fault(belay.ProviderUnavailable), done).agent
+	workflow := rawTool("workflow", func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
+		outcome, err := child.Child(ctx, "step").Run(ctx, belay.Text("Go"))
+		if err != nil {
+			return belay.Result{}, errors.New("the first step: " + err.Error())
+		}
+		return belay.Result{Text: outcome.Text}, nil
+	})
+	workflow.Repeatable = true
+	r := newRig(t, tools(workflow))
+	r.fails(collect(r.session.CallTool(t.Context(), "workflow", json.RawMessage("{}"))), belay.ProviderUnavailable, "")
+	r.succeeds(r.resume(), "done")
+}

@@ -304,7 +304,7 @@ func (r *run) finish(events []Event) (finished bool, _ error) {
 func (r *run) fail(err error) error {
 	failure := classify(err)
 	if r.parent != nil {
-		r.parent.childFailed.Store(true)
+		r.parent.childFailures.Store(failure, true)
 	}
 	switch {
 	case r.compact:

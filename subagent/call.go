@@ -69,6 +69,12 @@ func (t *team) descend(ctx context.Context) lineage {
 	return lineage{above.depth + 1, narrow.Limit(above.maxDepth, t.maxDepth), narrow.Limit(above.maxChildren, t.maxChildren)}
 }
 
+// outages are the failures that say nothing of a task, so a later try can succeed.
+var outages = []belay.ErrorCode{
+	belay.AuthInvalid, belay.ProviderQuotaExhausted, belay.ProviderRateLimited,
+	belay.ProviderTemporary, belay.ProviderTimeout, belay.ProviderUnavailable,
+}
+
 func (t *team) delegate(ctx context.Context, a *Agent, args arguments) (belay.Result, error) {
 	call, here := belay.CallFrom(ctx), t.descend(ctx)
 	switch {
@@ -97,6 +103,9 @@ func (t *team) delegate(ctx context.Context, a *Agent, args arguments) (belay.Re
 	outcome, err := t.run(context.WithValue(ctx, lineageKey{}, here), child, args)
 	if errors.Is(err, belay.ErrWaiting) || err != nil && ctx.Err() != nil {
 		return belay.Result{}, err // the gate parks the call, or leaves it for a resume
+	}
+	if call.Direct && slices.Contains(outages, outcome.ErrorCode) {
+		return belay.Result{}, err // no model could try again, so the gate fails the run, for a resume
 	}
 	facts.Status = cmp.Or(outcome.Status, belay.RunFailed)
 	if failure, ok := errors.AsType[*belay.Error](err); ok {

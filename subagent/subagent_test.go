@@ -268,3 +268,24 @@ func TestBadConfig(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOutageUnderAProgramsCallCanBeResumed(t *testing.T) {
+	tools, err := subagent.Tools(subagent.Config{Agents: []subagent.Agent{{Name: "helper", Description: "Helps."}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	model := replay.New(replay.Turn{ErrorCode: belay.ProviderUnavailable}, replay.Say("done"))
+	agent, err := belay.New(belay.Config{Model: model, Tools: tools, MaxAttempts: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	session := agent.Session("s")
+	outcome, _ := belay.Finish(session.CallTool(t.Context(), "helper", json.RawMessage(`{"task":"Go"}`)))
+	if outcome.ErrorCode != belay.ProviderUnavailable {
+		t.Fatalf("got %+v, want a failed run", outcome)
+	}
+	outcome, err = belay.Finish(session.Resume(t.Context()))
+	if err != nil || outcome.Text != "done" {
+		t.Fatalf("resumed: got %+v, %v", outcome, err)
+	}
+}
