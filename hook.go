@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -16,13 +17,13 @@ import (
 // Hooks are called concurrently, and the context answers [CallFrom].
 type Hook struct {
 	// Input sees what a user sends, before it is stored: prompts, steering, and with
-	// [Call.History] set, seeded messages and the text of [Input.Stored]. Blocked input
+	// [Call.History] set, seeded messages, notices and [Input.Stored]. Blocked input
 	// is not stored, and the sender gets a [ContentFiltered] error.
 	Input func(ctx context.Context, in *Input) Verdict
 	// Text sees what an assistant says, before it is stored: replies, a Final tool's
-	// answer, and with [Call.History] set, reasoning, summaries and seeded messages.
+	// answer, and with [Call.History] set, reasoning, citations, summaries and seeded messages.
 	// While any hook has this field, nothing streams until the hooks have passed it.
-	// Blocked reasoning is dropped, and other blocked text fails the run with [ContentFiltered].
+	// Blocked reasoning and citations are dropped, and other blocked text fails the run with [ContentFiltered].
 	Text func(ctx context.Context, text *string) Verdict
 	// Call sees a valid call before policy does, and may change its name and
 	// arguments. The changed call is validated again. It is the only hook that
@@ -154,23 +155,20 @@ func (t textHooks) forHistory() textHooks {
 }
 
 // input takes input through the hooks, and checks what comes out. If the input has a key,
-// it returns the digest to store. That is of the input as it was given, so that a hook may
-// add something else on a retry. Where a hook took something out, it is of what that hook
-// left, so that nothing hidden can be guessed from it.
+// it returns the digest to store. That leaves out what the hooks add, which may differ on a
+// retry, and what they take out, which could be guessed from it.
 func (t textHooks) input(in *Input) (sum string, _ error) {
 	in.Attachments = slices.Clone(in.Attachments)
-	sum, stored := in.digest(), in.Stored
+	given := *in
+	given.Stored = new(in.storedText())
+	sum, files, stored := in.digest(), in.attachmentsDigest(), in.Stored
 	for _, h := range t.hooks {
 		if h.Input == nil {
 			continue
 		}
-		text, files := in.storedText(), in.attachmentsDigest()
 		v := t.session.protect(func() Verdict { return h.Input(t.ctx, in) })
 		if v.stops() {
 			return "", errorf(ContentFiltered, "a hook blocked the input: %s", v.reason())
-		}
-		if sum != "" && (!strings.Contains(in.storedText(), text) || in.attachmentsDigest() != files) {
-			sum = in.digest()
 		}
 	}
 	// Text that the caller wants stored instead has not been through the hooks yet.
@@ -180,11 +178,25 @@ func (t textHooks) input(in *Input) (sum string, _ error) {
 			return "", err
 		}
 		in.Stored = &text
-		if !strings.Contains(text, *stored) {
-			sum = in.digest()
-		}
+	}
+	if sum != "" && (!strings.Contains(in.storedText(), *given.Stored) || in.attachmentsDigest() != files) {
+		given.Stored, given.Attachments = new(wordsLeft(*given.Stored, in.storedText())), in.Attachments
+		sum = given.digest()
 	}
 	return sum, in.validate()
+}
+
+// word also ends at what separates values in JSON, and clauses in scripts that have no spaces.
+var word = regexp.MustCompile(`[^\s",;，。、；]+`)
+
+// wordsLeft returns the words of given that changed still has, in either case.
+func wordsLeft(given, changed string) string {
+	has := map[string]bool{}
+	for _, w := range word.FindAllString(strings.ToLower(changed), -1) {
+		has[w] = true
+	}
+	words := word.FindAllString(strings.ToLower(given), -1)
+	return strings.Join(slices.DeleteFunc(words, func(w string) bool { return !has[w] }), " ")
 }
 
 // history returns the text to store for a message that is no new prompt or reply.
@@ -230,10 +242,22 @@ func (t textHooks) reply(m *Message) *Error {
 		m.Reasoning = ""
 	}
 	failure := t.text(&m.Text)
-	if !strings.Contains(m.Text, before.Text) || !strings.Contains(m.Reasoning, before.Reasoning) {
+	m.Citations = t.forHistory().citations(m.Citations)
+	if !strings.Contains(m.Text, before.Text) || !strings.Contains(m.Reasoning, before.Reasoning) || !slices.Equal(m.Citations, before.Citations) {
 		m.Opaque = nil // the provider's own copy has what the hook took out
 	}
 	return failure
+}
+
+// citations drops those that a hook blocks, or whose address it changes: that would lead elsewhere.
+func (t textHooks) citations(all []Citation) (passed []Citation) {
+	for _, c := range all {
+		address := c.URL
+		if t.text(&address) == nil && address == c.URL && t.text(&c.Title) == nil {
+			passed = append(passed, c)
+		}
+	}
+	return passed
 }
 
 // hookCall returns the hooks' verdicts, joined.

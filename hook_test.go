@@ -239,3 +239,41 @@ func TestAKeyRevealsNothingThatAHookTookOut(t *testing.T) {
 	}
 	equal(t, "ways in which the log tells the PINs apart", len(digests), 1)
 }
+
+func TestAKeyedRetryIsTheSameWhateverHooksAdd(t *testing.T) {
+	n := 0
+	hook := belay.Hook{Input: func(_ context.Context, in *belay.Input) belay.Verdict {
+		n++
+		in.Text = strings.ReplaceAll(in.Text, "4111", fmt.Sprint("token-", n)) + fmt.Sprint("\nAttempt #", n)
+		return belay.Verdict{}
+	}}
+	for first, other := range map[string]string{
+		"Charge 5 to 4111":        "Charge 6 to 4111",
+		`{"card":"4111","sum":5}`: `{"card":"4111","sum":6}`,
+		"卡号4111，金额五":              "卡号4111，金额六",
+	} {
+		r := newRig(t, belay.Config{Hooks: []belay.Hook{hook}}, done)
+		for range 2 {
+			r.succeeds(collect(r.session.Send(t.Context(), belay.Input{Text: first, Key: "k"})), "done")
+		}
+		_, err := r.session.Run(t.Context(), belay.Input{Text: other, Key: "k"})
+		equal(t, other, errors.Is(err, belay.ErrMismatch), true)
+	}
+}
+
+func TestNoticesAndCitationsPassTheHooks(t *testing.T) {
+	mask := func(_ context.Context, text *string) belay.Verdict {
+		*text = strings.ReplaceAll(*text, "4111", "****")
+		return belay.Verdict{}
+	}
+	hook := belay.Hook{Text: mask, Input: func(ctx context.Context, in *belay.Input) belay.Verdict { return mask(ctx, &in.Text) }}
+	model := &modelFunc{generate: func(context.Context, *belay.Request, func(belay.Delta)) (*belay.Reply, error) {
+		cited := []belay.Citation{{URL: "https://example.com/4111"}, {URL: "https://example.com/", Title: "Card 4111"}}
+		return &belay.Reply{Message: belay.Message{Text: "done", Citations: cited}}, nil
+	}}
+	r := newRig(t, belay.Config{Model: model, Hooks: []belay.Hook{hook}})
+	r.must(r.session.Notify(t.Context(), "Card 4111 was removed"))
+	r.succeeds(r.send("Look it up"), "done")
+	equal(t, "notice", r.stored().joined(belay.EventNotice), "Card **** was removed")
+	equal(t, "citations", r.stored().of(belay.EventMessage)[1].Message.Citations, []belay.Citation{{URL: "https://example.com/", Title: "Card ****"}})
+}

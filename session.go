@@ -333,12 +333,20 @@ func (s *Session) Seed(ctx context.Context, messages ...Message) error {
 
 // Notify tells the model of something that the program did between turns, such as
 // undoing its changes. It is stored as an [EventNotice], so it cannot be taken for the
-// user's words. Like Seed, it calls no model and ends an unfinished turn.
+// user's words. Like Seed, it passes the Input hooks, calls no model and ends an unfinished turn.
 func (s *Session) Notify(ctx context.Context, text string) error {
 	if text == "" || len(text) > maxPromptSize {
 		return invalidInput("a notice must have from 1 byte to %d MiB of text", maxPromptSize>>20)
 	}
-	return s.addBetweenTurns(ctx, noticeEvent(noticeProgram, validText(text)))
+	hooks, err := s.hooksFor(ctx, s.caller.Role)
+	if err != nil {
+		return err
+	}
+	text, err = hooks.history(RoleUser, text)
+	if err != nil {
+		return err
+	}
+	return s.addBetweenTurns(ctx, noticeEvent(noticeProgram, text))
 }
 
 func (s *Session) addBetweenTurns(ctx context.Context, events ...Event) error {
