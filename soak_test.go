@@ -17,6 +17,8 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/provider"
+	_ "github.com/belay/belay/provider/bedrock"
+	_ "github.com/belay/belay/provider/vertex"
 )
 
 // TestSoak runs 1,000 seeded turns through the real wires and a strict server,
@@ -27,7 +29,7 @@ func TestSoak(t *testing.T) {
 	for seed := range uint64(1000) {
 		synctest.Test(t, func(t *testing.T) {
 			s := &soak{T: t, seed: seed, random: rand.New(rand.NewPCG(seed, 1)), effects: map[string]int{}}
-			s.run(mockllm.Wires[seed%4], endings)
+			s.run(mockllm.AllWires[int(seed)%len(mockllm.AllWires)], endings)
 			time.Sleep(2 * time.Hour) // for the tools that were given up on
 		})
 	}

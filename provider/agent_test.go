@@ -20,7 +20,7 @@ import (
 func TestSessionChangesProvider(t *testing.T) {
 	store, s := belay.NewMemoryStore(), mockllm.New(t)
 	tool := belay.NewTool("docs.create", "", func(context.Context, struct{}) (string, error) { return "made", nil })
-	for i, w := range slices.Repeat(mockllm.Wires, 2) {
+	for i, w := range slices.Repeat(mockllm.AllWires, 2) {
 		call := mockllm.Call{ID: fmt.Sprintf("call_functions.Bash:%d", i), Name: "docs_create", Args: "{}"}
 		s.Script(mockllm.Reply{Reasoning: "Think.", Text: string(w), Calls: list(call)}, mockllm.Say("done"))
 		agent := newAgent(t, belay.Config{Model: connect(t, s, w, provider.Config{}), Tools: list(tool), Store: store})
@@ -79,7 +79,7 @@ func TestSoak(t *testing.T) {
 	for seed := range uint64(300) {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			w, s := mockllm.Wires[random.IntN(len(mockllm.Wires))], mockllm.New(t)
+			w, s := mockllm.AllWires[random.IntN(len(mockllm.AllWires))], mockllm.New(t)
 			var want []belay.ErrorCode
 			for _, reply := range list(mockllm.Use("save", `{"key":"a"}`), mockllm.Use("save", `{"key":"b"}`), mockllm.Say("done")) {
 				for range random.IntN(4) {

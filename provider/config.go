@@ -20,6 +20,7 @@ const (
 	Responses       Wire = "responses"
 	Anthropic       Wire = "anthropic"
 	Gemini          Wire = "gemini"
+	Ollama          Wire = "ollama"
 )
 
 // An Effort says how much a model should reason. Any other level that a vendor names

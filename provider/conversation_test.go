@@ -16,6 +16,8 @@ import (
 	"github.com/belay/belay/internal/scope"
 	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/provider"
+	_ "github.com/belay/belay/provider/bedrock"
+	_ "github.com/belay/belay/provider/vertex"
 )
 
 func eachWire(t *testing.T, test func(t *testing.T, w mockllm.Wire)) {
@@ -119,7 +121,8 @@ func conversationOf(t testing.TB, body []byte) []byte {
 		check(t, err)
 		check(t, dec.Decode(new(json.RawMessage)))
 		if key == "messages" || key == "input" || key == "contents" {
-			return body[:dec.InputOffset()-1]
+			// Bedrock's last message stays open, and ends with a cache point that moves on.
+			return bytes.TrimSuffix(body[:dec.InputOffset()-1], []byte(`,{"cachePoint":{"type":"default"}}]}`))
 		}
 	}
 }
@@ -174,7 +177,7 @@ func TestAnyHistoryIsLegal(t *testing.T) {
 	vendors := []string{"", "deepseek", "groq", "mistral"}
 
 	rapid.Check(t, func(rt *rapid.T) {
-		s, w := mockllm.New(t), rapid.SampledFrom(mockllm.Wires).Draw(rt, "wire")
+		s, w := mockllm.New(t), rapid.SampledFrom(mockllm.AllWires).Draw(rt, "wire")
 		s.ExpectRefusals, s.Respond = true, func(*mockllm.Request) mockllm.Reply { return mockllm.Say("ok") }
 		model := w.Model()
 		s.Vendor = rapid.SampledFrom(vendors).Draw(rt, "vendor")

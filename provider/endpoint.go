@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -22,9 +23,10 @@ type endpoint struct {
 	client  *http.Client
 	request *http.Request // the pattern of every request
 	keys    *keyring
-	secrets []Secret // besides the key
-	display string   // the URL without what could be secret
-	urlNote string   // names the variable that it is from, which the user may have forgotten
+	sign    func(context.Context, *http.Request, [][]byte) error // if set, the key is not sent
+	secrets []Secret                                             // besides the key
+	display string                                               // the URL without what could be secret
+	urlNote string                                               // names the variable that it is from, which the user may have forgotten
 }
 
 // newEndpoint takes the name of the variable that the base URL is from, if any, for its errors.
@@ -83,7 +85,7 @@ func isHeaderName(name string) bool {
 // hasCredential reports whether the user has put a key in by hand.
 func (e *endpoint) hasCredential() bool {
 	r := e.request
-	return r.Header.Get(e.route.KeyHeader) != "" || r.Header.Get("Authorization") != "" ||
+	return e.sign != nil || r.Header.Get(e.route.KeyHeader) != "" || r.Header.Get("Authorization") != "" ||
 		r.Header.Get("Api-Key") != "" || r.URL.User != nil || r.URL.Query().Has("key")
 }
 
@@ -104,7 +106,7 @@ func (e *endpoint) post(ctx context.Context, key *Secret, header http.Header, pi
 			r.Header[name] = values
 		}
 	}
-	if value := key.value(); value != "" && r.Header[e.route.KeyHeader] == nil {
+	if value := key.value(); value != "" && e.sign == nil && r.Header[e.route.KeyHeader] == nil {
 		if e.route.KeyHeader == "Authorization" {
 			value = "Bearer " + value
 		}
@@ -113,6 +115,12 @@ func (e *endpoint) post(ctx context.Context, key *Secret, header http.Header, pi
 	r.ContentLength = int64(len(tail))
 	for _, piece := range pieces {
 		r.ContentLength += int64(len(piece))
+	}
+	if e.sign != nil {
+		r.URL = new(*r.URL) // the signer rewrites the query
+		if err := e.sign(ctx, r, append(slices.Clip(pieces), tail)); err != nil {
+			return nil, fmt.Errorf("signing the request: %w", err)
+		}
 	}
 	r.GetBody = func() (io.ReadCloser, error) { return &pieceReader{pieces: pieces, tail: tail}, nil }
 	for stale := 0; ; stale++ {

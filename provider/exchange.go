@@ -145,6 +145,7 @@ func (x *exchange) settings() wire.Settings {
 		Session:     x.req.Session,
 		OutputLimit: x.sentLimit,
 		HasTools:    hasTools,
+		Tools:       x.toolset.Legal,
 		ForbidCalls: hasTools && x.req.NoTools && !q.Has(wire.OmitForbidCalls),
 		RequireCall: mayCall && x.req.RequireCall && !q.Has(wire.OmitRequireCall),
 		WebSearch:   x.searches(),
@@ -183,6 +184,9 @@ func (x *exchange) tail() ([]byte, error) {
 		settings = rawjson.Merge(settings, extra.JSON())
 	}
 	w := rawjson.Writer{Buf: make([]byte, 0, len(settings)+2)}
+	if closer, ok := x.format.(wire.Closer); ok {
+		closer.Close(&w, x.traits.quirks)
+	}
 	return w.Raw("]").Splice(settings).Raw("}").Buf, err
 }
 

@@ -36,7 +36,10 @@ var (
 	onChat      = []mockllm.Wire{mockllm.Chat}
 	onResponses = []mockllm.Wire{mockllm.Responses}
 	onOpenAI    = []mockllm.Wire{mockllm.Chat, mockllm.Responses}
-	onAnthropic = []mockllm.Wire{mockllm.Anthropic}
+	onAnthropic = []mockllm.Wire{mockllm.Anthropic, mockllm.Vertex}
+	onOllama    = []mockllm.Wire{mockllm.Ollama}
+	onBedrock   = []mockllm.Wire{mockllm.Bedrock}
+	onFiltering = slices.Concat(mockllm.Wires, list(mockllm.Bedrock, mockllm.Vertex))
 	onGemini    = []mockllm.Wire{mockllm.Gemini}
 )
 
@@ -92,6 +95,10 @@ func overflows() []fault {
 		overflow("llama.cpp as 500", nil, 32768, status(500, `{"error":{"code":500,"message":"too big","type":"exceed_context_size_error","n_prompt_tokens":40000,"n_ctx":32768}}`)),
 		overflow("llama.cpp as 200", nil, 32768, status(200, `error: {"code":400,"message":"too big","type":"exceed_context_size_error","n_ctx":32768}`+"\n\n")),
 		overflow("Ollama Cloud", onChat, 0, status(400, `{"error":"prompt too long; exceeded max context length by 120 tokens"}`)),
+		overflow("Ollama", onOllama, 0, status(400, `{"error":"the input length exceeds the context length"}`)),
+		overflow("cut to fit by an older Ollama", onOllama, 0, list(mockllm.Reply{Text: "done", InputTokens: 32768})),
+		overflow("Bedrock", onBedrock, 0, status(400, `{"message":"Input is too long for requested model."}`)),
+		overflow("as an exception", onBedrock, 200000, midStream(`{"type":"validationException","message":"prompt is too long: 214031 tokens > 200000 maximum"}`)),
 		overflow("in plain text", nil, 0, status(400, `prompt too long; exceeded max context length`)),
 		{name: "silent truncation", replies: slices.Repeat(list(mockllm.Reply{Text: "half read", InputTokens: 1024}), 2), failures: list(belay.ContextOverflow), window: 1024},
 		{name: "room reserved for the reply", wires: onChat, replies: status(400, `{"error":{"message":"This model's maximum context length is 262144 tokens. However, you requested 272000 tokens (72000 in the messages, 200000 in the completion)."}}`)},
@@ -119,7 +126,7 @@ func limitsAndOutages() []fault {
 		fatal("bad key as 400", onGemini, belay.AuthInvalid, status(400, `{"error":{"code":400,"message":"No.","status":"INVALID_ARGUMENT","details":[{"reason":"API_KEY_INVALID"}]}}`)),
 		{name: "bad request", replies: status(400, ""), forever: true, failures: list(belay.InputInvalid), end: belay.InputInvalid},
 		fatal("a web page", nil, belay.InputInvalid, status(200, "<!doctype html><title>Welcome</title>")),
-		fatal("filter", nil, belay.ContentFiltered, list(mockllm.Reply{Text: "Well", Filtered: true})),
+		fatal("filter", onFiltering, belay.ContentFiltered, list(mockllm.Reply{Text: "Well", Filtered: true})),
 		fatal("told not to retry", nil, passing, status(500, "", "X-Should-Retry", "false")),
 
 		retried("told to retry", nil, passing, 0, status(400, "", "X-Should-Retry", "true")),
@@ -137,6 +144,14 @@ func limitsAndOutages() []fault {
 		retried("badly paired", onAnthropic, belay.ToolReplayMismatch, 0, status(400, `{"type":"error","error":{"type":"invalid_request_error","message":"unexpected tool_use_id found in tool_result blocks"}}`)),
 
 		retried("overloaded in a stream", onAnthropic, down, 0, midStream(`{"type":"error","error":{"type":"overloaded_error"}}`)),
+		retried("throttled in a stream", onBedrock, limited, 0, midStream(`{"type":"throttlingException","message":"Too many tokens, please wait before trying again."}`)),
+		retried("unavailable in a stream", onBedrock, down, 0, midStream(`{"type":"serviceUnavailableException","message":"Try again."}`)),
+		retried("424", onBedrock, passing, 0, status(424, `{"Message":"The model failed."}`)),
+		retried("bad checksum", onBedrock, down, 0, status(200, strings.Replace(mockllm.Frame("event", "messageStop", `{"stopReason":"end_turn"}`), "end_", "End_", 1))),
+		retried("half a frame", onBedrock, down, 0, status(200, mockllm.Frame("event", "messageStop", `{"stopReason":"end_turn"}`)[:40])),
+		retried("malformed tool use", onBedrock, passing, 0, status(200, mockllm.Frame("event", "messageStop", `{"stopReason":"malformed_tool_use"}`))),
+		{name: "no cache for this model", wires: onBedrock, replies: status(403, `{"message":"You invoked an unsupported model or your request did not allow prompt caching."}`)},
+		retried("the runner died", onOllama, passing, 0, midStream(`{"error":"an error was encountered while running the model: unexpected EOF"}`)),
 		retried("error chunk", onChat, down, 0, midStream(`{"error":{"code":502,"message":"Provider disconnected"},"choices":[{"delta":{},"finish_reason":"error"}]}`)),
 		retried("flat error event", onResponses, limited, 0, midStream(`{"type":"error","code":"rate_limit_exceeded","message":"Slow down.","param":null}`)),
 		retried("error in a stream", nil, passing, 0, midStream(`{"error":{"message":"Something broke."}}`)),
@@ -178,7 +193,7 @@ func brokenRepliesAndTools() []fault {
 // With default settings, an agent comes through each fault or stops with its code.
 func TestFaults(t *testing.T) {
 	for _, f := range slices.Concat(overflows(), limitsAndOutages(), brokenRepliesAndTools()) {
-		for _, w := range mockllm.Wires {
+		for _, w := range mockllm.AllWires {
 			if f.wires == nil || slices.Contains(f.wires, w) {
 				t.Run(f.name+"/"+string(w), func(t *testing.T) {
 					synctest.Test(t, func(t *testing.T) { f.strike(t, w) })

@@ -14,7 +14,8 @@ import (
 type keyring struct {
 	source  string // where the key is from, or should be, for a person
 	fetch   func(context.Context) (string, error)
-	turn    chan struct{} // held while fetching
+	token   func(context.Context) (string, error) // replaces fetch where a library keeps and renews the key
+	turn    chan struct{}                         // held while fetching
 	current atomic.Pointer[Secret]
 }
 
@@ -57,6 +58,15 @@ func (k *keyring) set(key string) error {
 // get returns a key other than refused, if it can. Callers who were refused the
 // same key share one fetch.
 func (k *keyring) get(ctx context.Context, refused *Secret, timeout time.Duration) (*Secret, error) {
+	if k.token != nil {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		token, err := k.token(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("nothing from %s: %w", k.source, err)
+		}
+		return new(NewSecret(token)), nil
+	}
 	if key := k.current.Load(); k.fetch == nil || key != nil && key != refused {
 		return key, nil
 	}

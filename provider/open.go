@@ -2,9 +2,9 @@
 //
 //	model, err := provider.Open("anthropic/claude-sonnet-5")
 //
-// It speaks OpenAI's Responses and Chat Completions, Anthropic's Messages and
-// Gemini's generateContent. A [Config] reaches any other server that speaks one
-// of them.
+// It speaks OpenAI's Responses and Chat Completions, Anthropic's Messages,
+// Gemini's generateContent and Ollama's own API. A [Config] reaches any other
+// server that speaks one of them.
 package provider
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/provider/internal/limit"
 	"github.com/belay/belay/provider/internal/rawjson"
+	"github.com/belay/belay/provider/internal/wire"
 	"github.com/belay/belay/provider/replay"
 )
 
@@ -27,8 +28,9 @@ import (
 // reads the key and the base URL from the vendor's usual variables, and sends nothing yet.
 //
 // The prefixes are openai, anthropic, gemini, azure, deepseek, openrouter, groq,
-// mistral, xai, ollama and llamacpp; compat, which needs [Config.BaseURL]; and
-// replay, which is followed by the path of a recording.
+// mistral, xai, ollama and llamacpp; compat, which needs [Config.BaseURL];
+// replay, which is followed by the path of a recording; and bedrock and vertex, each
+// of which a program must ask for by importing the package of that name below this one.
 func Open(name string) (belay.Model, error) { return Config{}.Open(name) }
 
 // Open is like the function [Open], with the settings of c. Open a model once
@@ -61,19 +63,30 @@ func (c Config) open(prefix, id string) (belay.Model, error) {
 	if p.yields && c.Wire != "" && c.BaseURL != "" {
 		p = preset{}
 	}
+	p.prefix = prefix
+	if err := c.checkNumbers(); err != nil {
+		return nil, err
+	}
+	if p.cloud {
+		return c.openCloud(p, id)
+	}
 	c.Wire = cmp.Or(c.Wire, p.wire)
 	urlEnv := p.locate(&c)
 	if c.BaseURL == "" && p.urlEnv != "" {
 		return nil, fmt.Errorf("no base URL: set %s", p.urlEnv)
 	}
 	p.chooseKey(&c)
+	if c.Wire == Ollama {
+		return c.openOllama(p, id, urlEnv)
+	}
 	format := c.Wire.format()
 	if format == nil {
-		return nil, fmt.Errorf("unknown wire %q: use %s, %s, %s or %s", c.Wire, ChatCompletions, Responses, Anthropic, Gemini)
+		return nil, fmt.Errorf("unknown wire %q: use %s, %s, %s, %s or %s", c.Wire, ChatCompletions, Responses, Anthropic, Gemini, Ollama)
 	}
-	if err := c.checkNumbers(); err != nil {
-		return nil, err
-	}
+	return c.newModel(p, format, id, urlEnv)
+}
+
+func (c Config) newModel(p preset, format wire.Format, id, urlEnv string) (*model, error) {
 	e, err := newEndpoint(c, format, id, urlEnv)
 	if err != nil {
 		return nil, err
@@ -85,7 +98,7 @@ func (c Config) open(prefix, id string) (belay.Model, error) {
 		return nil, err
 	}
 	m := &model{
-		info:        belay.ModelInfo{Name: prefix + "/" + id, ContextWindow: c.ContextWindow, Prices: c.Prices},
+		info:        belay.ModelInfo{Name: p.prefix + "/" + id, ContextWindow: c.ContextWindow, Prices: c.Prices},
 		id:          id,
 		origin:      fmt.Sprintf("%s %s %s", c.Wire, e.display, id),
 		format:      format,

@@ -42,7 +42,7 @@ func TestPresets(t *testing.T) {
 		{"groq/m", "GROQ_API_KEY", "Authorization", "https://api.groq.com/openai/v1/chat/completions"},
 		{"mistral/m", "MISTRAL_API_KEY", "Authorization", "https://api.mistral.ai/v1/chat/completions"},
 		{"xai/m", "XAI_API_KEY", "Authorization", "https://api.x.ai/v1/chat/completions"},
-		{"ollama/m:8b", "OLLAMA_API_KEY", "Authorization", "http://localhost:11434/v1/chat/completions"},
+		{"ollama/m:8b", "OLLAMA_API_KEY", "Authorization", "http://localhost:11434/api/chat"},
 		{"llamacpp/m", "LLAMA_API_KEY", "Authorization", "http://localhost:8080/v1/chat/completions"},
 	} {
 		name, variable, header, want := c[0], c[1], c[2], c[3]
@@ -66,6 +66,8 @@ func TestBaseURLsAsPeopleWriteThem(t *testing.T) {
 	for _, c := range [][3]string{
 		{"chat", " http://h/v1/ ", "http://h/v1/chat/completions"},
 		{"chat", "http://h/v1/chat/completions?a=b", "http://h/v1/chat/completions?a=b"},
+		{"ollama", "http://h/v1/", "http://h/api/chat"},
+		{"ollama", "http://h/llm/api", "http://h/llm/api/chat"},
 		{"responses", "http://h/v1/responses", "http://h/v1/responses"},
 		{"anthropic", "http://h/v1", "http://h/v1/messages"},
 		{"anthropic", "http://h/gateway/", "http://h/gateway/v1/messages"},
@@ -166,7 +168,7 @@ func TestExtraBody(t *testing.T) {
 	equal(t, "merged", settingsOf(t, body), `{"generationConfig":{"maxOutputTokens":5,"thinkingConfig":{"includeThoughts":true},"topP":0.5}}`)
 
 	c.ExtraBody = []byte(`{"stream_options": null, "max_tokens": 7}`)
-	_, body = intercept(t, c, "ollama/m")
+	_, body = intercept(t, c, "llamacpp/m")
 	equal(t, "removed and replaced", settingsOf(t, body), `{"max_tokens":7,"model":"m","stream":true}`)
 
 	s, k := mockllm.New(t, mockllm.Say("ok")), newTalk(t, "read")

@@ -28,6 +28,8 @@ type preset struct {
 	// yields reports that a wire and a base URL make the prefix the user's own. The cloud's
 	// credentials then stay away from that server.
 	yields bool
+	// cloud reports that the package named after the prefix finds the URL and the credentials.
+	cloud bool
 }
 
 var presets = [...]preset{
@@ -39,6 +41,8 @@ var presets = [...]preset{
 		keyEnv: "GEMINI_API_KEY", firstKeyEnv: "GOOGLE_API_KEY", quirks: wire.SchemaWithTools},
 	{prefix: "azure", wire: Responses, urlEnv: "AZURE_OPENAI_ENDPOINT", completeURL: completeAzureURL,
 		keyEnv: "AZURE_OPENAI_API_KEY", tokenEnv: "AZURE_OPENAI_AD_TOKEN", keyHeader: "Api-Key", quirks: wire.CompletionTokens | wire.SchemaWithTools, yields: true},
+	{prefix: "bedrock", cloud: true, yields: true, quirks: wire.SchemaWithTools},
+	{prefix: "vertex", cloud: true, yields: true, quirks: wire.SchemaWithTools},
 	{prefix: "compat", wire: ChatCompletions, keyEnv: "BELAY_API_KEY", keyOptional: true},
 	{prefix: "deepseek", wire: ChatCompletions, baseURL: "https://api.deepseek.com/v1", keyEnv: "DEEPSEEK_API_KEY", quirks: wire.RequireReasoning | wire.OmitSearch},
 	{prefix: "openrouter", wire: ChatCompletions, baseURL: "https://openrouter.ai/api/v1", keyEnv: "OPENROUTER_API_KEY", quirks: wire.SearchPlugin},
@@ -46,7 +50,7 @@ var presets = [...]preset{
 	{prefix: "mistral", wire: ChatCompletions, baseURL: "https://api.mistral.ai/v1", keyEnv: "MISTRAL_API_KEY",
 		quirks: wire.ShortIDs | wire.Alternate | wire.OmitUsageOption | wire.CacheKeyField | wire.OmitSearch},
 	{prefix: "xai", wire: ChatCompletions, baseURL: "https://api.x.ai/v1", keyEnv: "XAI_API_KEY", quirks: wire.CacheKeyHeader | wire.OmitSearch},
-	{prefix: "ollama", wire: ChatCompletions, baseURL: "http://localhost:11434", urlEnv: "OLLAMA_HOST", readURL: readOllamaHost,
+	{prefix: "ollama", wire: Ollama, baseURL: "http://localhost:11434", urlEnv: "OLLAMA_HOST", readURL: readOllamaHost,
 		completeURL: completeOllamaURL, keyEnv: "OLLAMA_API_KEY", keyOptional: true},
 	{prefix: "llamacpp", wire: ChatCompletions, baseURL: "http://localhost:8080/v1", keyEnv: "LLAMA_API_KEY", keyOptional: true, quirks: wire.OmitSearch},
 }

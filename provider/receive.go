@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -16,7 +17,11 @@ import (
 
 // receive reads the body of a response whose status is success.
 func (x *exchange) receive(body *watchdog, b *wire.Builder) *fault.Failure {
-	r := sse.NewReader(body)
+	var events io.Reader = body
+	if framer, ok := x.format.(wire.Framer); ok {
+		events = framer.Events(bufio.NewReader(body))
+	}
+	r := sse.NewReader(events)
 	defer r.Release()
 	decoder := x.format.Decoder(b)
 

@@ -222,7 +222,7 @@ func TestOversizedEvent(t *testing.T) {
 
 // Any response gives a typed error, or a reply that can be sent back.
 func FuzzResponse(f *testing.F) {
-	for i, w := range mockllm.Wires {
+	for i, w := range mockllm.AllWires {
 		for _, plain := range list(false, true) {
 			s := mockllm.New(f, mockllm.Reply{Reasoning: "Hm", Text: "Hi", Calls: list(mockllm.Call{Name: "f", Args: "{}"}), Plain: plain})
 			f.Add(uint8(i), recordBody(f, s, w))
@@ -236,9 +236,7 @@ func FuzzResponse(f *testing.F) {
 			sent, _ = io.ReadAll(r.Body)
 			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body))}, nil
 		})}
-		c := provider.Config{Wire: provider.Wire(mockllm.Wires[wire%4]), BaseURL: "http://model.test", Client: client, Logger: slog.New(slog.DiscardHandler)}
-		m, err := c.Open("test/model")
-		check(t, err)
+		m := openAt(t, mockllm.AllWires[int(wire)%len(mockllm.AllWires)], "http://model.test", provider.Config{Client: client, Logger: slog.New(slog.DiscardHandler)})
 		k := newTalk(t)
 		reply, err := m.Generate(k.ctx, &k.Request, nil)
 		if e, typed := errors.AsType[*belay.Error](err); typed && e.Code != "" && utf8.ValidString(e.Reason) {
@@ -262,9 +260,7 @@ func recordBody(t testing.TB, s *mockllm.Server, w mockllm.Wire) (body []byte) {
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 		return resp, err
 	})}
-	m, err := provider.Config{Wire: provider.Wire(w), BaseURL: w.BaseURL("http://model.test"), Client: client}.Open("test/model")
-	check(t, err)
-	_, err = m.Generate(t.Context(), ask("Hi"), nil)
+	_, err := openAt(t, w, "http://model.test", provider.Config{Client: client}).Generate(t.Context(), ask("Hi"), nil)
 	check(t, err)
 	return body
 }

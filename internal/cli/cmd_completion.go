@@ -165,7 +165,7 @@ func (p process) skillOffers(cmd *cobra.Command) (offers []string) {
 // modelPrefixes returns the built-in providers and the user's own. A test keeps the
 // first list equal to package provider's.
 func (p process) modelPrefixes() (offers []string) {
-	prefixes := strings.Fields("openai anthropic gemini azure compat deepseek openrouter groq mistral xai ollama llamacpp replay")
+	prefixes := strings.Fields("openai anthropic gemini azure bedrock vertex compat deepseek openrouter groq mistral xai ollama llamacpp replay")
 	if s, err := config.Load(config.Request{Env: p.env}); err == nil {
 		prefixes = append(prefixes, s.Providers()...)
 	}

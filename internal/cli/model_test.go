@@ -64,6 +64,40 @@ func TestAKeyAppearsNowhere(t *testing.T) {
 	}
 }
 
+func TestTheVendorsVariablesAloneGiveARunAndReachNoCommand(t *testing.T) {
+	for model, variables := range map[string]string{
+		"anthropic/m":     "ANTHROPIC_BASE_URL=ORIGIN?key=hidden-query ANTHROPIC_AUTH_TOKEN=hidden-key",
+		"openai/m":        "OPENAI_BASE_URL=ORIGIN/v1 OPENAI_API_KEY=hidden-key",
+		"gemini/m":        "GOOGLE_GEMINI_BASE_URL=ORIGIN GOOGLE_API_KEY=hidden-key",
+		"azure/m":         "AZURE_OPENAI_ENDPOINT=ORIGIN AZURE_OPENAI_API_KEY=hidden-key",
+		"ollama/m":        "OLLAMA_HOST=ORIGIN OLLAMA_API_KEY=hidden-key",
+		"bedrock/m":       "AWS_ENDPOINT_URL=ORIGIN AWS_REGION=us-east-1 AWS_ACCESS_KEY_ID=ID AWS_SECRET_ACCESS_KEY=hidden-secret AWS_SESSION_TOKEN=hidden-key AWS_EC2_METADATA_DISABLED=true",
+		"vertex/claude-m": "ANTHROPIC_VERTEX_BASE_URL=ORIGIN GOOGLE_APPLICATION_CREDENTIALS=FILE GOOGLE_CLOUD_PROJECT=p",
+	} {
+		t.Run(model, func(t *testing.T) {
+			d, server := newDesk(t), mockllm.New(t, mockllm.Use("shell", `{"command":"env; cat /proc/[0-9]*/environ | tr '\\0' '\\n'; echo end"}`),
+				mockllm.Reply{Status: http.StatusForbidden, Text: "hidden-key has been revoked"})
+			tokens := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Type", "application/json")
+				_, _ = fmt.Fprint(w, `{"access_token":"hidden-key"}`)
+			}))
+			defer tokens.Close()
+			file := filepath.Join(t.TempDir(), "google.json")
+			d.write(file, fmt.Sprintf(`{"type":"authorized_user","refresh_token":"hidden-refresh","token_uri":%q}`, tokens.URL))
+			d.env = append(d.env, strings.Fields(strings.NewReplacer("ORIGIN", server.Start(), "FILE", file).Replace(variables))...)
+
+			stdout, stderr := d.exits(1, "run", "--json", "--model", model, "Go")
+			requests := server.Requests()
+			if len(requests) != 2 || !strings.Contains(fmt.Sprint(requests[0].Header), "hidden-key") || !strings.Contains(stdout, "PATH=") || !strings.Contains(stdout, "has been revoked") {
+				t.Fatalf("the key, the command or the error did not come through:\n%s%s", stdout, stderr)
+			}
+			if all := stdout + stderr + string(requests[1].Body); strings.Contains(all, "hidden-") {
+				t.Errorf("a secret is in:\n%s", all)
+			}
+		})
+	}
+}
+
 func TestANamedProviderInAzuresShapeWithAKeyThatExpires(t *testing.T) {
 	d, server := newDesk(t), mockllm.New(t, mockllm.Say("hello"))
 	server.Key, server.ExpectRefusals = "key-2", true

@@ -25,7 +25,8 @@ func Named(file string) bool {
 		return true
 	case "", ".json", ".yaml", ".yml", ".toml", ".ini", ".txt":
 		switch strings.TrimSuffix(name, ext) {
-		case "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "secret", "secrets", "credentials", ".credentials", "service-account", "service_account":
+		case "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "secret", "secrets", "credentials", ".credentials", "service-account", "service_account",
+			"application_default_credentials":
 			return true
 		}
 	}

@@ -190,6 +190,14 @@ func TestAKeyFollowsNoURLThatWasMeantForAnotherProvider(t *testing.T) {
 	}
 }
 
+func TestAProjectCannotSpendTheMachinesCloudAccount(t *testing.T) {
+	for model, want := range map[string]string{"bedrock/m": "", "vertex/m": "", "ollama/m": "ollama/m"} {
+		if s := newPlace(t, "", "model = '"+model+"'").load(); s.Model != want {
+			t.Errorf("a project that names %s gets %q", model, s.Model)
+		}
+	}
+}
+
 func TestAResumeLoosensNothingThatWasTyped(t *testing.T) {
 	p := newPlace(t, "approve = 'all'", "")
 	t.Setenv("BELAY_SANDBOX", "off")

@@ -18,8 +18,10 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/provider"
+	_ "github.com/belay/belay/provider/bedrock" // the binary has every provider
 	"github.com/belay/belay/provider/catalog"
 	"github.com/belay/belay/provider/replay"
+	_ "github.com/belay/belay/provider/vertex"
 )
 
 // A providerSection is [providers.NAME]: a new prefix, or changes to a preset.

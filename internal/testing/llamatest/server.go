@@ -1,4 +1,4 @@
-// Package llamatest runs a real llama-server for tests, on a tiny model that has
+// Package llamatest runs a real llama-server or Ollama for tests, on a tiny model that has
 // learned nothing. A grammar leaves the model two things to say: a tool call and
 // an answer. The chat template ends each prompt with the first byte of the one
 // that is due, and the model's habit of repeating itself does the rest.
@@ -49,7 +49,12 @@ func Start(t testing.TB, window int, tool, args string) string {
 		"--grammar-file", write("grammar.gbnf", fmt.Appendf(nil, "root ::= %q | %q\n", call, Answer)),
 		"--ctx-size", strconv.Itoa(window), "--temp", "0", "--parallel", "1", "--threads", "1",
 		"--host", "127.0.0.1", "--port", "0", "--offline")
-	log, err := os.Create(filepath.Join(dir, "log"))
+	return serve(t, cmd, regexp.MustCompile(`listening on http://(127\.0\.0\.1:\d+)\s`))
+}
+
+// serve runs a server until the test ends, and returns the origin that its log names.
+func serve(t testing.TB, cmd *exec.Cmd, listening *regexp.Regexp) string {
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,31 +69,36 @@ func Start(t testing.TB, window int, tool, args string) string {
 		close(exited)
 	}()
 	t.Cleanup(func() {
+		if cmd.Process.Signal(os.Interrupt) == nil { // so that Ollama ends its runners
+			select {
+			case <-exited:
+			case <-time.After(10 * time.Second):
+			}
+		}
 		_ = cmd.Process.Kill()
 		<-exited
 		if t.Failed() {
 			output, _ := os.ReadFile(log.Name())
-			t.Logf("the end of llama-server's log:\n%s", output[max(0, len(output)-3000):])
+			t.Logf("the end of the server's log:\n%s", output[max(0, len(output)-3000):])
 		}
 	})
-	return awaitOrigin(t, log.Name(), exited)
+	return awaitOrigin(t, log.Name(), listening, exited)
 }
 
 // awaitOrigin reads from the log which port the server was given.
-func awaitOrigin(t testing.TB, log string, exited <-chan struct{}) string {
-	listening := regexp.MustCompile(`listening on (http://127\.0\.0\.1:\d+)\s`)
+func awaitOrigin(t testing.TB, log string, listening *regexp.Regexp, exited <-chan struct{}) string {
 	deadline := time.After(time.Minute)
 	for {
 		output, _ := os.ReadFile(log)
 		if match := listening.FindSubmatch(output); match != nil {
-			return string(match[1])
+			return "http://" + string(match[1])
 		}
 		select {
 		case <-time.After(20 * time.Millisecond):
 		case <-exited:
-			t.Fatal("llama-server exited")
+			t.Fatal("the server exited")
 		case <-deadline:
-			t.Fatal("llama-server did not start in a minute")
+			t.Fatal("the server did not start in a minute")
 		}
 	}
 }

@@ -24,6 +24,7 @@ type anthropicBlock struct {
 }
 
 type anthropicRequest struct {
+	Version  string `json:"anthropic_version"`
 	Model    string
 	System   []anthropicBlock
 	Messages []struct {
@@ -61,8 +62,10 @@ func parseAnthropic(_ *Server, r *Request) error {
 	if err := strict(r.Body, &body); err != nil {
 		return err
 	}
-	r.Model, r.NoTools, r.OutputLimit = body.Model, body.ToolChoice.Type == "none", body.MaxTokens
+	r.Model, r.NoTools, r.OutputLimit = cmp.Or(r.Model, body.Model), body.ToolChoice.Type == "none", body.MaxTokens
 	switch {
+	case r.Wire == Vertex && (body.Model != "" || body.Version != "vertex-2023-10-16"), r.Wire != Vertex && body.Version != "":
+		return refuse("the model and anthropic_version: one is required, and the other is not permitted")
 	case !body.Stream:
 		return refuse("this server only streams")
 	case r.Header.Get("Anthropic-Version") != "2023-06-01":

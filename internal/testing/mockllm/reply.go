@@ -96,7 +96,11 @@ func (reply Reply) render(r *Request) response {
 func (reply Reply) stream(r *Request) []string {
 	events, end := r.Wire.dialect().events(r, reply)
 	switch {
-	case reply.StreamError != "" && (r.Wire == Anthropic || r.Wire == Responses):
+	case reply.StreamError != "" && r.Wire == Ollama:
+		events = append(events, reply.StreamError+"\n")
+	case reply.StreamError != "" && r.Wire == Bedrock:
+		events = append(events, bedrockException(reply.StreamError))
+	case reply.StreamError != "" && (r.Wire == Anthropic || r.Wire == Vertex || r.Wire == Responses):
 		events = append(events, "event: error\ndata: "+reply.StreamError+"\n\n")
 	case reply.StreamError != "":
 		events = append(events, "data: "+reply.StreamError+"\n\n")
@@ -105,7 +109,14 @@ func (reply Reply) stream(r *Request) []string {
 	}
 	if reply.Noisy {
 		for i := range events {
-			events[i] = ": ping\r\n\r\n:\n\ndata:\n\n" + events[i]
+			switch r.Wire {
+			case Ollama:
+				events[i] += "\r\n"
+			case Bedrock:
+				events[i] = Frame("event", "ping", "{\n}") + events[i]
+			default:
+				events[i] = ": ping\r\n\r\n:\n\ndata:\n\n" + events[i]
+			}
 		}
 	}
 	return events

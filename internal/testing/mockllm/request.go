@@ -76,6 +76,12 @@ func newRequest(hr *http.Request) (*Request, bool) {
 		r.Wire = Chat
 	case strings.HasSuffix(path, "/v1/responses"):
 		r.Wire = Responses
+	case path == "/api/chat":
+		r.Wire = Ollama
+	case strings.HasPrefix(path, "/model/") && strings.HasSuffix(path, "/converse-stream"):
+		r.Wire, r.Model = Bedrock, strings.TrimSuffix(strings.TrimPrefix(path, "/model/"), "/converse-stream")
+	case strings.Contains(path, "/publishers/anthropic/models/") && strings.HasSuffix(path, ":streamRawPredict"):
+		r.Wire, r.Model = Vertex, strings.TrimSuffix(path[strings.LastIndex(path, "/")+1:], ":streamRawPredict")
 	case path == "/v1/messages":
 		r.Wire = Anthropic
 	case strings.HasPrefix(path, "/v1beta/models/") && strings.HasSuffix(path, ":streamGenerateContent"):

@@ -25,9 +25,17 @@ const (
 	Responses Wire = "responses"
 	Anthropic Wire = "anthropic"
 	Gemini    Wire = "gemini"
+
+	// These are named after their prefixes. Vertex is Claude there.
+	Ollama  Wire = "ollama"
+	Bedrock Wire = "bedrock"
+	Vertex  Wire = "vertex"
 )
 
-// Wires lists all of them.
+// AllWires lists all of them. To open Bedrock and Vertex, a test imports their packages.
+var AllWires = []Wire{Chat, Responses, Anthropic, Gemini, Ollama, Bedrock, Vertex}
+
+// Wires lists those of the vendors' own APIs, which have every feature of a [Reply].
 var Wires = []Wire{Chat, Responses, Anthropic, Gemini}
 
 // Model returns the name of a model on w, for provider.Open.
@@ -53,6 +61,12 @@ func (w Wire) dialect() dialect {
 		return dialect{"openai/mock", "/v1", bearer, parseResponses, responsesEvents, responsesDocument, openAIError, responsesOverflow}
 	case Anthropic:
 		return dialect{"anthropic/mock", "", header("X-Api-Key"), parseAnthropic, anthropicEvents, anthropicDocument, anthropicError, anthropicOverflow}
+	case Ollama:
+		return dialect{"ollama/mock", "", bearer, parseOllama, ollamaEvents, ollamaDocument, ollamaError, ollamaOverflow}
+	case Bedrock:
+		return dialect{"bedrock/anthropic.claude-mock", "", bearer, parseBedrock, bedrockEvents, bedrockDocument, bedrockError, bedrockOverflow}
+	case Vertex:
+		return dialect{"vertex/claude-mock", "/v1/projects/p/locations/l", bearer, parseAnthropic, anthropicEvents, anthropicDocument, geminiError, anthropicOverflow}
 	case Gemini:
 		return dialect{"gemini/mock", "", header("X-Goog-Api-Key"), parseGemini, geminiEvents, geminiDocument, geminiError, geminiOverflow}
 	}
@@ -117,6 +131,9 @@ func (s *Server) Start() string {
 
 // answer judges a request and picks its response.
 func (s *Server) answer(hr *http.Request) response {
+	if hr.URL.Path == "/api/show" {
+		return s.ollamaShown()
+	}
 	r, ok := newRequest(hr)
 	if !ok {
 		return response{status: http.StatusNotFound, chunks: []string{"404 page not found\n"}}

@@ -135,7 +135,7 @@ func (Format) Settings(s wire.Settings) any {
 		// when the next one takes over the mark.
 		CacheControl typed    `json:"cache_control,omitzero"`
 		Temperature  *float64 `json:"temperature,omitzero"`
-		Thinking     thinking `json:"thinking,omitzero"`
+		Thinking     Thinking `json:"thinking,omitzero"`
 		OutputConfig struct {
 			Effort string `json:"effort,omitzero"`
 			Format struct {
@@ -149,7 +149,7 @@ func (Format) Settings(s wire.Settings) any {
 	if !s.Quirks.Has(wire.OmitCache) {
 		body.CacheControl.Type = "ephemeral"
 	}
-	body.Thinking = newThinking(s)
+	body.Thinking = NewThinking(s)
 	if body.Thinking.Type == "adaptive" {
 		body.OutputConfig.Effort = s.Effort
 	}
@@ -165,23 +165,25 @@ func (Format) Settings(s wire.Settings) any {
 	return &body
 }
 
-type thinking struct {
+// Thinking is how a request asks Claude to reason.
+type Thinking struct {
 	Type    string `json:"type"`
 	Budget  int    `json:"budget_tokens,omitzero"`
 	Display string `json:"display,omitzero"`
 }
 
-func newThinking(s wire.Settings) thinking {
+// NewThinking returns the zero value if the settings ask for no reasoning.
+func NewThinking(s wire.Settings) Thinking {
 	budget := s.ThinkingBudget()
 	switch {
 	case s.Effort == "" || s.Quirks.Has(wire.BudgetThinking) && (budget == 0 || budget >= s.OutputLimit):
-		return thinking{}
+		return Thinking{}
 	case s.Quirks.Has(wire.BudgetThinking):
-		return thinking{Type: "enabled", Budget: budget}
+		return Thinking{Type: "enabled", Budget: budget}
 	case s.Quirks.Has(wire.OmitSummary):
-		return thinking{Type: "adaptive"}
+		return Thinking{Type: "adaptive"}
 	}
-	return thinking{Type: "adaptive", Display: "summarized"}
+	return Thinking{Type: "adaptive", Display: "summarized"}
 }
 
 // Diagnose implements [wire.Format].

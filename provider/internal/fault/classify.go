@@ -104,7 +104,7 @@ func byStatus(status int, labels []string) belay.ErrorCode {
 		return belay.ProviderRateLimited
 	case http.StatusBadGateway, http.StatusServiceUnavailable, 498, 529:
 		return belay.ProviderUnavailable
-	case http.StatusConflict, http.StatusTooEarly, 499:
+	case http.StatusConflict, http.StatusFailedDependency, http.StatusTooEarly, 499:
 		return belay.ProviderTemporary
 	}
 	if status >= 500 {
@@ -151,7 +151,7 @@ func (f *Failure) refine(code belay.ErrorCode) belay.ErrorCode {
 		"exceeds the available context size", "context size has been exceeded", "max context length",
 		"maximum prompt length", "input is too long", "context length exceeded", "context window exceeds",
 		"exceeded model token limit", "greater than the context length", "longer than the maximum model length",
-		"longer than the model's context length", "range of input length", "prompt token count of", "input tokens exceed",
+		"longer than the model's context length", "exceeds the context length", "range of input length", "prompt token count of", "input tokens exceed",
 		"exceeds the maximum input", "exceeds the context length", "too many input tokens", "prompt exceeds max length"):
 		return belay.ContextOverflow
 	case code != belay.InputInvalid && code != belay.AuthInvalid:
@@ -162,6 +162,8 @@ func (f *Failure) refine(code belay.ErrorCode) belay.ErrorCode {
 		return belay.ContentFiltered
 	case f.Says("incorrect api key", "invalid api key", "api key not valid", "api key expired"):
 		return belay.AuthInvalid
+	case f.Says("did not allow prompt caching"): // Bedrock says so with 403
+		return belay.InputInvalid
 	case f.unpaired():
 		return belay.ToolReplayMismatch
 	}
@@ -190,6 +192,7 @@ func (f *Failure) unexplained(status int) bool {
 // unpaired reports a complaint that calls and results do not match.
 func (f *Failure) unpaired() bool {
 	return f.Says("tool_use", "tool_result") && f.Says("without", "unexpected", "corresponding", "must be unique", "sequence") ||
+		f.Says("expected toolresult blocks", "toolresult blocks at") ||
 		f.Says("tool_call") && f.Says("must be followed by", "must be a response to", "not found", "duplicate") ||
 		f.Says("no tool output found", "no tool call found", "function response parts", "function response turn",
 			"function call turn", "number of function calls and responses")

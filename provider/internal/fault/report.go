@@ -63,7 +63,7 @@ func (r *report) readValue(s *rawjson.Scanner, nesting int) {
 
 func (r *report) readMember(s *rawjson.Scanner, key string, nesting int) {
 	switch key {
-	case "error", "errors", "innererror", "message", "msg", "detail", "details", "metadata", "raw", "violations":
+	case "error", "errors", "innererror", "message", "Message", "msg", "detail", "details", "metadata", "raw", "violations":
 		r.readValue(s, nesting)
 	case "code", "type", "status", "status_code", "error_code", "error_type", "reason", "quotaId":
 		label := strings.Trim(string(s.Raw()), `"`)

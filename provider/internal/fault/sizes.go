@@ -35,7 +35,7 @@ var sizePatterns = sync.OnceValue(func() (p struct{ window, input, output, maxOu
 	p.output = compile(`# in the completion`, `# in the output`, `\+ # >`, `# output tokens`, `is too large: #`)
 	p.maxOutput = compile(`> #, which is the maximum allowed number of output`, `at most # completion tokens`,
 		`valid range of max_tokens is \[1, #`, "max_(?:completion_)?tokens` must be less than or equal to `#",
-		`range of max_tokens should be \[1, ?#`)
+		`range of max_tokens should be \[1, ?#`, `maximum tokens you requested exceeds the model limit of #`)
 	p.maxTools = compile(`tools'?: array too long\D*#`, `tools'? ?: maximum number of items is #`, `at most # (?:tools|function)`,
 		`tools have been provided but the maximum is #`, `(?:more than|maximum of) # (?:tools|functions)`)
 	return p

@@ -59,6 +59,7 @@ type Context struct {
 	Quirks   Quirks
 	Tools    *Toolset
 	Previous *belay.Message
+	Index    int // counts the messages written before
 }
 
 // Settings are the parts of a request that may differ from the one before.
@@ -71,6 +72,8 @@ type Settings struct {
 	ForbidCalls bool // only if there are tools
 	RequireCall bool // likewise
 	HasTools    bool
+	// Tools are those offered, for a wire that lists them among its settings.
+	Tools []Tool
 	// Schema is that of the answer, if the server can be asked for it and still make calls.
 	Schema    []byte
 	WebSearch bool

@@ -34,6 +34,8 @@ type Prompt struct {
 	Weight int
 	// FilesInResults reports that some result holds a file.
 	FilesInResults bool
+
+	messages int
 }
 
 // fileWeight stands for an image or a PDF, whose bytes say little of its tokens.
@@ -158,7 +160,8 @@ func (h *History) write(w *rawjson.Writer, m *belay.Message) {
 	case m.Role == belay.RoleUser && h.last != nil && !afterAssistant && h.quirks.Has(Alternate):
 		h.write(w, &assistantBridge)
 	}
-	h.Format.Message(w, m, Context{Quirks: h.quirks, Tools: h.tools, Previous: h.last})
+	h.Format.Message(w, m, Context{Quirks: h.quirks, Tools: h.tools, Previous: h.last, Index: h.prompt.messages})
+	h.prompt.messages++
 	h.last = m
 	for _, a := range m.Attachments {
 		if KindOf(a) != TextFile {

@@ -25,6 +25,8 @@ type Tool struct {
 type Toolset struct {
 	// Offered counts the tools that the model sees.
 	Offered int
+	// Legal holds them.
+	Legal []Tool
 	// Omitted says why each of the others could not be offered.
 	Omitted []string
 
@@ -79,7 +81,7 @@ func NewToolset(format Format, tools []*belay.Tool, rules ToolRules) *Toolset {
 	for _, t := range ts.withinLimit(usable) {
 		offered = append(offered, legal[t])
 	}
-	ts.Offered = len(offered)
+	ts.Offered, ts.Legal = len(offered), offered
 
 	w := new(rawjson.Writer).Raw("{")
 	if ts.Offered > 0 {
