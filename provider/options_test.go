@@ -218,7 +218,8 @@ func TestCacheKeys(t *testing.T) {
 		return last(s)
 	}
 	id := func(session string) string { return send("xai/m", session).Header.Get("X-Grok-Conv-Id") }
-	equal(t, "same for one session alone", list(id("a") == id("a"), id("a") == id("b")), list(true, false))
+	first := id("a")
+	equal(t, "same for one session alone", list(id("a") == first, id("b") == first), list(true, false))
 	contain(t, string(send("mistral/m", "a").Body), `"prompt_cache_key":"`+id("a"))
 	contain(t, string(send("openrouter/~anthropic/claude-opus-latest", "a").Body), "cache_control")
 }
