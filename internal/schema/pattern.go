@@ -2,6 +2,7 @@ package schema
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"regexp"
 	"regexp/syntax"
@@ -18,6 +19,10 @@ const (
 	// maxPatternsSize is for all patterns of a schema. Package regexp writes out each
 	// counted repeat, so a few kilobytes of them could take gigabytes.
 	maxPatternsSize = 500_000
+	// sourceByteSize is what a byte of a pattern takes of that, for the nodes of its tree.
+	sourceByteSize = 4
+	// maxGroups bounds a pattern's nesting, over which regexp2 recurses.
+	maxGroups = 1000
 )
 
 // A pattern is an ECMAScript regular expression.
@@ -34,8 +39,15 @@ var otherSyntax = regexp.MustCompile(`\\[pP]\{|\\[AZz]|\(\?P`)
 // compilePattern backtracks only for what package regexp lacks, such as lookarounds and
 // backreferences, so that any other pattern takes linear time. It takes the pattern's size from room.
 func compilePattern(source string, room *int) (*pattern, error) {
+	if strings.Count(source, "(") > maxGroups {
+		return nil, fmt.Errorf("it has over %d groups", maxGroups)
+	}
+	*room -= sourceByteSize * len(source)
+	if *room < 0 {
+		return nil, errPatternsTooLarge
+	}
 	translated := inGoSyntax(source)
-	*room -= len(translated)
+	*room -= parsingCost(translated)
 	if *room < 0 {
 		return nil, errPatternsTooLarge
 	}
@@ -47,7 +59,8 @@ func compilePattern(source string, room *int) (*pattern, error) {
 	if *room < 0 {
 		return nil, errPatternsTooLarge
 	}
-	re, err := regexp.Compile(translated)
+	// The empty group rules out regexp's one-pass form, which copies a class for each repeat of it.
+	re, err := regexp.Compile("()" + translated)
 	return &pattern{source, func(s string, deadline time.Time) (bool, error) {
 		text := &timedReader{Reader: strings.NewReader(s), deadline: deadline}
 		matched := re.MatchReader(text)
@@ -56,6 +69,21 @@ func compilePattern(source string, room *int) (*pattern, error) {
 }
 
 var errPatternsTooLarge = errors.New("the schema's patterns are too large together: use maxLength in place of long counted repeats")
+
+var (
+	ignoresCase = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
+	wideRange   = regexp.MustCompile(`-(?:\\x\{|\\u|[^\x00-\x7f])`)
+)
+
+// parsingCost counts what is short to write and long to parse: a Unicode property is a table
+// of kilobytes, and to ignore case a parser visits every character of a range.
+func parsingCost(source string) int {
+	cost := len(source) + 200*(strings.Count(source, `\p`)+strings.Count(source, `\P`))
+	if ignoresCase.MatchString(source) {
+		cost += 2000 * len(wideRange.FindAllStringIndex(source, maxPatternsSize/1000))
+	}
+	return cost
+}
 
 func expandedSize(tree *syntax.Regexp) int {
 	size := 1

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay/belay/internal/jsonx"
+	"github.com/belay/belay/internal/testing/flood"
 )
 
 var schemas = map[string]bool{
@@ -267,6 +268,28 @@ func BenchmarkCheck(b *testing.B) {
 				if err := s.Check(value); err != nil {
 					b.Fatal(err)
 				}
+			}
+		})
+	}
+}
+
+func TestShortPatternsCostLittleToCompile(t *testing.T) {
+	for _, c := range []struct {
+		pattern string
+		count   int
+		taken   bool
+	}{
+		{`^\p{L}{900}$`, 100, true},
+		{`(?i)^[a-zà-ÿ0-9]+$`, 100, true},
+		{strings.Repeat(`\pL`, 30), 5000, false},
+		{strings.Repeat(`\S`, 330_000), 1, false},
+		{"(?i)" + strings.Repeat(`[B-\x{1e942}]`, 300), 1, false},
+		{"(?=a)" + strings.Repeat("(", 50_000) + strings.Repeat(")", 50_000), 1, false},
+	} {
+		text := `{"allOf": [` + strings.Repeat(fmt.Sprintf(`{"pattern": %q},`, c.pattern), c.count) + `{}]}`
+		flood.AllocatesAtMost(t, 100<<20, func() {
+			if _, err := Compile([]byte(text)); (err == nil) != c.taken {
+				t.Errorf("%d of %.30s: got %v", c.count, c.pattern, err)
 			}
 		})
 	}
