@@ -74,27 +74,38 @@ func (s *Store) whyRefused(ctx context.Context, key belay.SessionKey, epoch int6
 	return belay.ErrConflict
 }
 
-const pageSize = 256
+// A page has at most pageSize records, and ends with the one that takes it past pageBytes.
+const pageSize, pageBytes = 256, 1 << 20
+
+// readQuery takes one record at a time, so that the server measures none beyond the page.
+// The inner LIMIT keeps each step on the primary key, whatever the planner's statistics say.
+const readQuery = `WITH RECURSIVE page AS (
+	SELECT id AS session, $3::bigint AS seq, NULL::timestamptz AS time, '' AS type, '' AS turn, '' AS append, '' AS data, 0 AS n, 0::bigint AS bytes
+	FROM {s}.sessions WHERE tenant = $1 AND name = $2
+	UNION ALL
+	SELECT p.session, e.*, n + 1, bytes + octet_length(convert_to(e.data, pg_client_encoding())) FROM page p, LATERAL (
+		SELECT seq, time, type, turn, append, data::text FROM {s}.events WHERE session = p.session AND seq > p.seq ORDER BY seq LIMIT 1
+	) e WHERE n < $4 AND bytes < $5
+) SELECT seq, time, type, turn, append, data FROM page WHERE n > 0 ORDER BY n`
 
 // Read implements [belay.Store]. It reads a page at a time, so that a slow
 // consumer holds no connection.
 func (s *Store) Read(ctx context.Context, key belay.SessionKey, after int64) iter.Seq2[belay.Record, error] {
 	return func(yield func(belay.Record, error) bool) {
 		for after, more := after, true; more; {
-			page, err := collect(ctx, s, `SELECT seq, time, type, turn, append, data::text FROM {s}.events
-				WHERE session = (SELECT id FROM {s}.sessions WHERE tenant = $1 AND name = $2) AND seq > $3 ORDER BY seq LIMIT $4`,
-				[]any{key.Tenant, key.ID, after, pageSize}, scanRecord)
-			more = len(page) == pageSize
+			page, err := collect(ctx, s, readQuery, []any{key.Tenant, key.ID, after, pageSize, pageBytes}, scanRecord)
 			if err != nil {
 				yield(belay.Record{}, s.schema.explain(err))
 				return
 			}
+			size := 0
 			for _, r := range page {
-				after = r.Seq
+				after, size = r.Seq, size+len(r.Data)
 				if !yield(r, nil) {
 					return
 				}
 			}
+			more = len(page) == pageSize || size >= pageBytes
 		}
 	}
 }

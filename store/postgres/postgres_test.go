@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -65,6 +66,7 @@ func TestPostgreSQL(t *testing.T) {
 		return replica(t, server, schema), replica(t, server, schema)
 	})
 	for name, test := range map[string]func(*testing.T, *pgtest.Server){
+		"APageIsBoundedInBytes":            aPageIsBoundedInBytes,
 		"MigratesOnlyOnRequest":            migratesOnlyOnRequest,
 		"ClaimsShareOneConnection":         claimsShareOneConnection,
 		"ClaimsAndFollowersOutlastACrash":  claimsAndFollowersOutlastACrash,
@@ -176,4 +178,35 @@ func claimsAndFollowersOutlastACrash(t *testing.T, server *pgtest.Server) {
 		return err == nil
 	})
 	check(t, <-followed)
+}
+
+func aPageIsBoundedInBytes(t *testing.T, server *pgtest.Server) {
+	ctx, store, key := t.Context(), replica(t, server, "pages"), belay.SessionKey{ID: "s"}
+	claim, err := store.Claim(ctx, key, false)
+	check(t, err)
+	defer claim.Release()
+	const records, size = 40, 700_000
+	for range records {
+		record := belay.Record{Time: time.Now(), Type: "test.event", Data: []byte(`"` + strings.Repeat("é", size/2) + `"`)}
+		_, err := store.Append(ctx, key, belay.Batch{Records: []belay.Record{record}})
+		check(t, err)
+	}
+	live := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the first only ages what pools hold
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before, read := live(), int64(0)
+	for r, err := range store.Read(ctx, key, 0) {
+		check(t, err)
+		read++
+		if held := live() - before; r.Seq != read || held > records*size/4 {
+			t.Fatalf("record %d came as number %d, with %d bytes held", r.Seq, read, held)
+		}
+	}
+	if read != records {
+		t.Errorf("read %d records of %d", read, records)
+	}
 }
