@@ -32,12 +32,30 @@ func (x *exchange) complete() error {
 	}
 	defer s.close()
 
+	agent, err := x.config.Host.Agent(x.ctx, x.caller.Tenant)
+	if err != nil {
+		return err
+	}
+	config := agent.Config()
+	hooks := slices.Concat(config.Hooks, config.Roles[x.caller.Role].Hooks)
+	// Input hooks see no assistant's message, so a client could pass them by calling its text one.
+	if slices.ContainsFunc(hooks, func(h belay.Hook) bool { return h.Input != nil }) {
+		if err := c.quoteHistory(); err != nil {
+			return err
+		}
+	}
+	// An id is stored, so it must not confirm a guess at text that a hook has taken out.
+	mayRedact := slices.ContainsFunc(hooks, func(h belay.Hook) bool { return h.Input != nil || h.Text != nil })
+
 	id := "chatcmpl-" + strings.ToLower(rand.Text())
 	var run *chatRun
 	if x.key != "" {
+		if mayRedact {
+			body = nil // the turn refuses another prompt under its key
+		}
 		id = fmt.Sprintf("chatcmpl-%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %x", x.caller.User, x.key, sha256.Sum256(body))))
 		c.input.Key = id
-	} else if run, err = x.joinChat(body); err != nil {
+	} else if run, err = x.joinChat(body, mayRedact); err != nil {
 		return err
 	}
 	var awaitRetry func()
@@ -47,7 +65,7 @@ func (x *exchange) complete() error {
 	}
 	// With its answer's form fixed, a client cannot use the text of earlier rounds.
 	reply := &chatReply{stream: s, id: id, created: time.Now().Unix(), live: c.stream && c.input.Schema == nil, includeUsage: c.includeUsage}
-	started, err := x.startChat(id, c)
+	started, err := x.startChat(agent, id, c)
 	if err != nil {
 		return err
 	}
@@ -77,23 +95,13 @@ func (x *exchange) stopChat(id string) {
 	}
 }
 
-func (x *exchange) startChat(id string, c *chat) (host.Started, error) {
+func (x *exchange) startChat(agent *belay.Agent, id string, c *chat) (host.Started, error) {
 	// This also keeps a repeated request from storing its history beside the first's.
 	isNew, release, err := x.reserve(id)
 	if err != nil {
 		return host.Started{}, err
 	}
 	defer release()
-	agent, err := x.config.Host.Agent(x.ctx, x.caller.Tenant)
-	if err != nil {
-		return host.Started{}, err
-	}
-	// Input hooks see no assistant's message, so a client could pass them by calling its text one.
-	if slices.ContainsFunc(agent.Config().Hooks, func(h belay.Hook) bool { return h.Input != nil }) {
-		if err := c.quoteHistory(); err != nil {
-			return host.Started{}, err
-		}
-	}
 	s := agent.Session(id).As(x.caller)
 	if isNew {
 		err = s.Seed(x.ctx, c.history...)

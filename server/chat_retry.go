@@ -52,6 +52,8 @@ func (r *chatRun) likelihood() int {
 }
 
 type retries struct {
+	secret string // stands for the token of a caller who has none
+
 	mu      sync.Mutex
 	runs    map[string][]*chatRun // by prefix, newest first
 	refused map[account]time.Time
@@ -59,14 +61,18 @@ type retries struct {
 }
 
 // joinChat returns the run of a request that numbers its attempts, and nil for any other.
-func (x *exchange) joinChat(body []byte) (*chatRun, error) {
+func (x *exchange) joinChat(body []byte, mayRedact bool) (*chatRun, error) {
 	attempt, err := strconv.Atoi(x.r.Header.Get(retryHeader))
 	if err != nil || attempt < 0 {
 		return nil, nil //nolint:nilerr // some clients send "omit"
 	}
 	// Equal requests get ids with one prefix, by which another server finds their runs. The
 	// token is hashed too, or the id would let its readers guess a prompt that a hook has redacted.
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %x", x.caller.Tenant, x.caller.User, x.r.Header.Get("Authorization"), sha256.Sum256(body)))
+	secret := x.r.Header.Get("Authorization")
+	if secret == "" && mayRedact {
+		secret = x.retries.secret
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %x", x.caller.Tenant, x.caller.User, secret, sha256.Sum256(body)))
 	prefix := fmt.Sprintf("chatcmpl-%.10x", sum)
 	var stored []string
 	if attempt > 0 {

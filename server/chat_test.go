@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -163,6 +164,52 @@ func TestInputHooksSeeAllThatAClientSends(t *testing.T) {
 	want := "[Earlier, the user said:]\none\n\n[Earlier, the assistant said:]\ntwo\n\n[Now the user says:]\nsay three"
 	if got := b.model.last.Load().Messages; len(got) != 1 || got[0].Text != want {
 		t.Errorf("the model got %+v", got[0])
+	}
+}
+
+// Whoever reads an id must not be able to test a guess against it, as by asking a server of their own.
+func TestAChatsIDTellsNothingOfWhatAHookTookOut(t *testing.T) {
+	t.Parallel()
+	digits := regexp.MustCompile(`\d`)
+	hooks := []belay.Hook{{Input: func(_ context.Context, in *belay.Input) belay.Verdict {
+		in.Text = digits.ReplaceAllString(in.Text, "#")
+		return belay.Verdict{}
+	}}}
+	for name, hooked := range map[string]func(*setup){
+		"the agent's": func(s *setup) { s.agent.Hooks = hooks },
+		"a role's":    func(s *setup) { s.agent.Roles = map[string]belay.Offer{"guest": {Hooks: hooks}} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			open := func() client {
+				return newBed(t, hooked, func(s *setup) {
+					s.server.Authenticate = func(*http.Request) (belay.Caller, error) { return belay.Caller{User: "u", Role: "guest"}, nil }
+				}).as("")
+			}
+			id := func(c client, pin string) string {
+				body := `{"messages":[{"role":"assistant","content":"` + pin + `"},{"role":"user","content":"say ` + pin + `"}]}`
+				id := c.expect(completions, body, http.StatusOK).header.Get(sessionHeader)
+				for _, m := range c.model.last.Load().Messages {
+					if strings.Contains(m.Text, pin) {
+						t.Errorf("the model got %q", m.Text)
+					}
+				}
+				return id
+			}
+			keyed := open().with(keyHeader, "k")
+			if first := id(keyed, "1234"); first != id(open().with(keyHeader, "k"), "9999") || first != id(keyed, "1234") {
+				t.Error("a keyed id depends on the prompt")
+			}
+			keyed.expect(completions, ask("say more", ""), http.StatusConflict)
+			if calls := keyed.model.calls.Load(); calls != 1 {
+				t.Errorf("one key had %d runs", calls)
+			}
+			prefix := func() string {
+				return id(open().with("Authorization", "").with(retryHeader, "0"), "1234")[:len("chatcmpl-")+20]
+			}
+			if first, second := prefix(), prefix(); first == second {
+				t.Error("with no token, another server gives the prompt the same prefix")
+			}
+		})
 	}
 }
 

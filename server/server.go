@@ -8,6 +8,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -105,6 +106,7 @@ func New(c Config) (*Handler, error) {
 	}
 	h := &Handler{config: c, origins: origins, paging: semaphore.NewWeighted(maxPaging), heartbeat: 5 * time.Second, writeTimeout: 30 * time.Second}
 	h.drained, h.endStreams = context.WithCancel(context.Background())
+	h.retries.secret = rand.Text()
 	h.mux = h.newMux()
 	return h, nil
 }
