@@ -130,7 +130,8 @@ func (s shelf) forget(ctx context.Context, key belay.SessionKey) error {
 	forget := func(db *database) error { return db.forget(key.ID) }
 	err = s.transact(ctx, forget)
 	if sqlitefile.IsFull(err) {
-		err = sqlitefile.Rewrite(ctx, s.path(), func(pool *sql.DB) error { return s.transactIn(ctx, pool, forget) })
+		// Unlike the store, snapshots can be done without, so their copy may go to memory if no disk has room.
+		err = sqlitefile.Rewrite(ctx, s.path(), sqlitefile.ScratchFolders(), func(pool *sql.DB) error { return s.transactIn(ctx, pool, forget) })
 	}
 	if err != nil {
 		return err

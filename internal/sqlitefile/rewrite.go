@@ -12,28 +12,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	lib "modernc.org/sqlite/lib"
 )
 
 // Rewrite deletes from a database on a full disk, where SQLite cannot: its journal
-// needs room before any is freed. edit works on a copy on another file system,
-// which is then written over the original.
+// needs room before any is freed. edit works on a copy in the first of the folders
+// that has room, which is then written over the original and is meanwhile the only whole one.
 //
 // A process that dies meanwhile leaves the original whole, or a mark in it from
 // which [FinishRewrite] goes on. Rewrite waits five seconds for connections in
 // WAL mode to close, and the caller must keep new ones out until it returns.
-func Rewrite(ctx context.Context, path string, edit func(*sql.DB) error) error {
-	folders := []string{os.TempDir()}
-	if runtime.GOOS == "linux" {
-		folders = append(folders, "/dev/shm") // the temporary folder is often on the same disk
-	}
-	var err error
+func Rewrite(ctx context.Context, path string, folders []string, edit func(*sql.DB) error) error {
 	for _, folder := range folders {
-		var draft string
-		draft, err = makeDraft(ctx, path, folder, edit)
+		draft, err := makeDraft(ctx, path, folder, edit)
 		if err == nil {
 			return replace(path, draft)
 		}
@@ -44,7 +37,8 @@ func Rewrite(ctx context.Context, path string, edit func(*sql.DB) error) error {
 			return err
 		}
 	}
-	return fmt.Errorf("its disk is full, and there is no room for a working copy (%s): set TMPDIR to a folder on another disk", err.Error())
+	return errors.New("its disk is full, and there is no safe place for a working copy: " +
+		"free a megabyte there, or set TMPDIR to a folder on another disk that outlasts a restart")
 }
 
 // makeDraft returns an edited copy in folder, which fits where the original is.
@@ -150,6 +144,10 @@ func mark(path, draft string) error {
 	})
 	if err != nil {
 		return err
+	}
+	if folder, err := os.Open(filepath.Dir(draft)); err == nil {
+		_ = folder.Sync() // for the draft's name; Windows has no such call
+		folder.Close()
 	}
 	return withFile(path, func(f *os.File) error {
 		_, err := f.WriteString(markPrefix + sum + "\x00" + draft + "\x00")

@@ -48,7 +48,7 @@ func (s *Store) isClaimed(key belay.SessionKey) bool {
 	return s.claims.Holds(key) || bytelock.IsHeld(s.locks.File, s.claims.Lock(key))
 }
 
-// A lockFile is empty, and has one byte locked for each claimed session. So any
+// A lockFile has one byte locked for each claimed session. So any
 // number of claims need one descriptor, which no child inherits.
 type lockFile struct{ *os.File }
 

@@ -12,8 +12,7 @@ import (
 )
 
 // Delete implements [belay.Store], and gives the space back to the file system.
-// On a full disk it works through a copy of the store in the temporary folder,
-// for which other processes wait.
+// It works on a full disk too.
 func (s *Store) Delete(ctx context.Context, key belay.SessionKey) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -35,8 +34,10 @@ func (s *Store) Delete(ctx context.Context, key belay.SessionKey) error {
 	if !holdsData {
 		return s.explain(err)
 	}
-	if sqlitefile.IsFull(err) && s.withWriter((*writer).emptyWAL) == nil {
-		err = s.write(remove)
+	defer s.keepReserve()
+	wasFull := sqlitefile.IsFull(err)
+	if wasFull && s.locks.Truncate(0) == nil {
+		err = s.bury(key)
 	}
 	if sqlitefile.IsFull(err) {
 		return s.explain(s.rewrite(ctx, remove))
@@ -44,7 +45,7 @@ func (s *Store) Delete(ctx context.Context, key belay.SessionKey) error {
 		return s.explain(err)
 	}
 
-	err = s.withWriter(s.shrink)
+	err = s.withWriter(func(w *writer) error { return s.shrink(w, wasFull) })
 	if sqlitefile.IsFull(err) {
 		err = s.rewrite(ctx, remove)
 	}
@@ -73,12 +74,15 @@ func deleteRows(w *writer, key belay.SessionKey) error {
 }
 
 // shrink cuts the free pages off the files.
-func (s *Store) shrink(w *writer) error {
-	return errors.Join(s.enableAutoVacuum(w), w.emptyWAL())
+func (s *Store) shrink(w *writer, urgent bool) error {
+	if err := w.purge(); err != nil {
+		return err
+	}
+	return errors.Join(w.emptyWAL(), s.enableAutoVacuum(w, urgent), w.emptyWAL())
 }
 
 // enableAutoVacuum converts a store that was made without it, by copying every page.
-func (s *Store) enableAutoVacuum(w *writer) error {
+func (s *Store) enableAutoVacuum(w *writer, urgent bool) error {
 	w.turn <- struct{}{}
 	defer func() { <-w.turn }()
 	var enabled bool
@@ -86,7 +90,7 @@ func (s *Store) enableAutoVacuum(w *writer) error {
 	err := w.row(`SELECT auto_vacuum > 0, page_count - freelist_count
 		FROM pragma_auto_vacuum, pragma_page_count, pragma_freelist_count`).scan(&enabled, &used)
 	// A try that fails has filled the disk for a moment, so it is not soon repeated.
-	if err != nil || enabled || s.vacuumFailedAt > 0 && used > s.vacuumFailedAt/2 {
+	if err != nil || enabled || !urgent && s.vacuumFailedAt > 0 && used > s.vacuumFailedAt/2 {
 		return err
 	}
 	if _, err = w.conn.ExecContext(context.Background(), "PRAGMA auto_vacuum = FULL; VACUUM"); err != nil {
@@ -106,7 +110,8 @@ func (w *writer) emptyWAL() error {
 	return errors.Join(err, resetErr)
 }
 
-// rewrite is [Store.write] for a deletion on a full disk.
+// rewrite deletes through a copy on another disk, for which other processes wait. It is for
+// a full store that has no reserve, or cannot shrink in place for lack of auto_vacuum.
 func (s *Store) rewrite(ctx context.Context, remove func(*writer) error) error {
 	return s.exclusively(func() error {
 		if err := s.locks.wait(rewritingByte); err != nil {
@@ -116,7 +121,7 @@ func (s *Store) rewrite(ctx context.Context, remove func(*writer) error) error {
 		if err := s.disconnect(); err != nil {
 			return err
 		}
-		return sqlitefile.Rewrite(ctx, s.file, func(db *sql.DB) error {
+		return sqlitefile.Rewrite(ctx, s.file, sqlitefile.LastingFolders(s.file), func(db *sql.DB) error {
 			abandoned, err := s.abandoned(newReader(db))
 			if err != nil {
 				return err

@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/belay/belay"
@@ -221,4 +223,55 @@ func wantError(t *testing.T, err error, want string) {
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Fatalf("got %v, want an error that says %q", err, want)
 	}
+}
+
+// Most machines have one disk, and so no place for a copy. The second deletion is
+// cut short after its first step.
+func TestAFullDiskNeedsNoOtherToDeleteFrom(t *testing.T) {
+	testenv.WithMounts(t, func() {
+		ctx, disk := t.Context(), testenv.NewDisk(t, 40)
+		path, secret := disk.Path("belay.db"), "a-secret-"
+		s := mustOpen(t, path)
+		check(t, errors.Join(addSession(ctx, s, "large", 6<<20), addSession(ctx, s, "cut", 1<<20), addSession(ctx, s, "last", 10)))
+		for _, id := range []string{"many", "kept"} {
+			key := belay.SessionKey{ID: id}
+			check(t, appendOne(ctx, s, key, 10))
+			_, err := s.PutBlob(ctx, key, strings.NewReader("shared"))
+			check(t, err)
+		}
+		record := belay.Record{Type: "test.event", Data: []byte(`"` + strings.Repeat(secret, 40) + `"`)}
+		_, err := s.Append(ctx, belay.SessionKey{ID: "many"}, belay.Batch{Records: slices.Repeat([]belay.Record{record}, 8000)})
+		check(t, err)
+		_, err = s.PutBlob(ctx, belay.SessionKey{ID: "many"}, strings.NewReader(strings.Repeat(secret, 100_000)))
+		check(t, errors.Join(err, addSession(ctx, s, "at the end", 3<<20), s.Close()))
+		disk.Fill(t)
+		t.Setenv("TMPDIR", string(disk))
+		for _, folder := range []string{"/var/tmp", "/dev/shm"} {
+			check(t, syscall.Mount("tmpfs", folder, "tmpfs", syscall.MS_RDONLY, ""))
+		}
+
+		s = mustOpen(t, path)
+		for _, c := range []struct {
+			id    string
+			frees int
+		}{{"many", 3 << 20}, {"large", 12 << 20}, {"last", 2 << 20}} {
+			if c.id == "last" {
+				check(t, s.bury(belay.SessionKey{ID: "cut"}))
+			}
+			disk.Fill(t)
+			check(t, agentOf(t, s).Session(c.id).Delete(ctx))
+			if free := disk.Free(t); free < c.frees-128<<10 {
+				t.Errorf("deleting %s freed %d bytes", c.id, free)
+			}
+		}
+		list, err := s.List(ctx, belay.Filter{AllTenants: true})
+		check(t, errors.Join(err, s.Check(ctx)))
+		_, err = s.OpenBlob(ctx, belay.SessionKey{ID: "kept"}, fmt.Sprintf("%x", sha256.Sum256([]byte("shared"))))
+		check(t, errors.Join(err, s.Close()))
+		data, err := os.ReadFile(path)
+		check(t, err)
+		if left := bytes.Count(data, []byte(secret)); len(list) != 2 || left > 0 {
+			t.Errorf("left are %+v, and %d pieces of deleted text", list, left)
+		}
+	})
 }

@@ -103,7 +103,13 @@ func (s *Store) open() (err error) {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return s.read(func(*reader) error { return nil })
+	if err := s.read(func(*reader) error { return nil }); err != nil {
+		return err
+	}
+	if s.readOnly == nil {
+		s.keepReserve()
+	}
+	return nil
 }
 
 // Close releases the store's claims and files.
@@ -116,7 +122,7 @@ func (s *Store) Close() error {
 	}
 	err := s.disconnect()
 	if s.locks.File != nil {
-		s.claims.Do(func() { _ = s.locks.Close() }) // nothing was written to it
+		s.claims.Do(func() { _ = s.locks.Close() }) // nothing in it is ever read
 	}
 	return s.explain(err)
 }

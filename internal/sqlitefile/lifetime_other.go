@@ -1,0 +1,5 @@
+//go:build !linux
+
+package sqlitefile
+
+func isInMemory(string) bool { return false }
