@@ -147,3 +147,13 @@ func TestALaterTurnKnowsWhyTheLastCheckFailed(t *testing.T) {
 	r.succeeds(r.send("Why?"), "done")
 	contains(t, retell(r.lastRequest()), "> FAIL: TestSum")
 }
+
+func TestAForkOfACheckedTurnKeepsItsTitle(t *testing.T) {
+	r := newRig(t, belay.Config{Checks: []*belay.Tool{returning("test", belay.Result{})}}, done)
+	r.succeeds(collect(r.session.Send(t.Context(), belay.Input{Text: "Fix it", Check: &belay.Check{Tool: "test"}})), "done")
+	fork, err := r.session.Fork(t.Context(), "fork")
+	r.must(err)
+	info, err := fork.Info(t.Context())
+	r.must(err)
+	equal(t, "title", info.Title, "Fix it")
+}

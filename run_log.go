@@ -173,6 +173,7 @@ func (j *journal) closeOpenCalls(why string) ([]Event, error) {
 // summarise returns what events change in a list of sessions.
 func (j *journal) summarise(events []Event) Summary {
 	var sum Summary
+	var ofCall string // the title until there is a prompt
 	if j.state.seq == 0 {
 		sum.User, sum.Parent = cmp.Or(j.session.caller.User, j.owner), j.session.parent
 	}
@@ -191,11 +192,12 @@ func (j *journal) summarise(events []Event) Summary {
 				sum.Title = title(e.Message.Text)
 			}
 		case EventCallRequested:
-			if j.state.seq == 0 { // until there is a prompt
-				sum.Title = callTitle(*e.Call)
+			if j.state.seq == 0 && ofCall == "" {
+				ofCall = callTitle(*e.Call)
 			}
 		}
 	}
+	sum.Title = cmp.Or(sum.Title, ofCall)
 	return sum
 }
 
