@@ -54,8 +54,8 @@ func (b Bound) and(other Bound) Bound {
 	return cmp.Or(b, other)
 }
 
-// apply sets the cost of u. A cost that the provider stated stays, unless the prices are the user's.
-func (p Prices) apply(u Usage) Usage {
+// Apply sets the cost of u. A cost that the provider stated stays, unless the prices are the user's.
+func (p Prices) Apply(u Usage) Usage {
 	if u.Cost > 0 && (p.Listed || p == Prices{}) {
 		return u
 	}

@@ -33,7 +33,7 @@ func TestACostIsRightOrMarked(t *testing.T) {
 		"stated, user's":      {full, Usage{InputTokens: million, Cost: 7}, 2, ""},
 		"unknown":             {Prices{}, Usage{InputTokens: million, CachedTokens: 1, Estimated: true}, 0, ""},
 	} {
-		got := test.prices.apply(test.used)
+		got := test.prices.Apply(test.used)
 		if math.Abs(got.Cost-test.cost) > 1e-9 || got.CostBound != test.bound {
 			t.Errorf("%s: %s$%v, want %s$%v", name, got.CostBound.Prefix(), got.Cost, test.bound.Prefix(), test.cost)
 		}
@@ -48,10 +48,10 @@ func TestTheBoundOfASumHolds(t *testing.T) {
 		for range rapid.IntRange(1, 4).Draw(t, "calls") {
 			u := Usage{CachedTokens: count.Draw(t, "cached"), CacheWriteTokens: count.Draw(t, "written"), OutputTokens: count.Draw(t, "out")}
 			u.InputTokens = u.CachedTokens + u.CacheWriteTokens + count.Draw(t, "fresh")
-			truth.Add(Prices{Input: 2, Output: 10, Cached: 0.2, CacheWrite: 2.5}.apply(u))
+			truth.Add(Prices{Input: 2, Output: 10, Cached: 0.2, CacheWrite: 2.5}.Apply(u))
 			shown.Add(rapid.SampledFrom([]Prices{
 				{}, {Input: 2, Output: 10}, {Input: 2, Output: 10, Cached: 0.2}, {Input: 2, Output: 10, CacheWrite: 2.5},
-			}).Draw(t, "known").apply(u))
+			}).Draw(t, "known").Apply(u))
 		}
 		over := shown.Cost - truth.Cost
 		holds := map[Bound]bool{"": math.Abs(over) < 1e-12, AtMost: over > -1e-12, AtLeast: over < 1e-12, About: true}

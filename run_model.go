@@ -202,7 +202,7 @@ func meter(info ModelInfo, req *Request, reply *Reply, err error, streamed int) 
 			u.CostBound = AtLeast
 		}
 	}
-	return info.Prices.apply(u)
+	return info.Prices.Apply(u)
 }
 
 func (u Usage) atLeast(req *Request, outputBytes int) Usage {

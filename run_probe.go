@@ -197,11 +197,12 @@ func (r *run) mend(ctx context.Context, model Model, req *Request, failure *Erro
 	// Files and tools first. Then the size, since a summary loses less than a result that is left out.
 	parts := slices.Concat(suspected.tools, suspected.files)
 	taken := len(parts) > 0 && s.takes(h.entries, h.omitted.with(parts, true))
-	if taken {
+	switch {
+	case taken:
 		suspected.texts = nil
-	} else if maybeSize && s.takes(newest, h.omitted) {
+	case maybeSize && s.takes(newest, h.omitted):
 		return nil, errorf(ContextOverflow, "the provider takes the request only without its older messages: %s", failure.Reason)
-	} else {
+	default:
 		parts = append(parts, suspected.texts...)
 		taken = len(suspected.texts) > 0 && s.takes(h.entries, h.omitted.with(parts, true))
 	}

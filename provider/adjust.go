@@ -76,6 +76,7 @@ func (x *exchange) dropReasoning() (dropped bool) {
 		}
 	}
 	x.conversation.history.Forget()
+	x.droppedReasoning = x.droppedReasoning || dropped
 	return dropped
 }
 

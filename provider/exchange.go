@@ -32,10 +32,11 @@ type exchange struct {
 	conversation *conversation
 
 	// These change in answer to a refused request.
-	traits     serverTraits
-	room       int // for the reply, as an overflow error showed
-	refusedKey *Secret
-	trial      trial
+	traits           serverTraits
+	room             int // for the reply, as an overflow error showed
+	droppedReasoning bool
+	refusedKey       *Secret
+	trial            trial
 
 	// What the latest attempt sent and got.
 	toolset        *wire.Toolset

@@ -127,6 +127,9 @@ func (x *exchange) warn(reply *belay.Reply) {
 			reply.Warnings = append(reply.Warnings, text)
 		}
 	}
+	if x.droppedReasoning {
+		tell("the server refused the model's earlier reasoning, so requests go without it")
+	}
 	for _, reason := range x.toolset.Omitted {
 		tell("%s", reason)
 	}

@@ -14,22 +14,27 @@ import (
 
 func doctorCommand(p process) *cobra.Command {
 	o := options{process: p}
+	var live bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show the settings in force, and check the sandbox, store, skills and MCP servers",
-		Long:  "Show the settings in force and where each came from. Check the sandbox, the store,\nthe policy, the model's settings, skills and MCP servers. Nothing is sent to the\nmodel. MCP servers are started or contacted.",
+		Long:  "Show the settings in force and where each came from. Check the sandbox, the store,\nthe policy, the model's settings, skills and MCP servers. Nothing is sent to the\nmodel. MCP servers are started or contacted.\n\nWith --live, try the model instead, for a few cents: a tool call and its result,\nreasoning sent back, two calls at once, an image, a schema, a cache hit and usage.",
 		Args:  arguments(0, 0),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return o.doctor(cmd.Context()) },
+		RunE:  func(cmd *cobra.Command, _ []string) error { return o.doctor(cmd.Context(), live) },
 	}
 	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object")
+	cmd.Flags().BoolVar(&live, "live", false, "try the model itself, and print a table for a bug report")
 	o.addFlags(cmd, everyKey)
 	return cmd
 }
 
-func (o *options) doctor(ctx context.Context) error {
+func (o *options) doctor(ctx context.Context, live bool) error {
 	s, err := o.load()
 	if err != nil {
 		return err
+	}
+	if live {
+		return o.doctorLive(ctx, s)
 	}
 	findings := []finding{examineSandbox(ctx, s), examineStore(ctx, s), examinePolicy(s), examineModels(s)}
 	findings = slices.Concat(findings, examineSkills(ctx, s), examineMCP(ctx, s), examineFeatures(ctx, s))

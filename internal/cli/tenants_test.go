@@ -287,7 +287,11 @@ func TestTheOperatorListsAndDeletesATenantsSessions(t *testing.T) {
 	p.exits(0, "sessions", "undo", "same", "--tenant", "a")
 	p.exits(0, "sessions", "rm", "--tenant", "a", "--user", "u")
 	for tenant, want := range map[string]int{"": 1, "a": 0, "b": 1} {
-		if out, err := p.command("sessions", "list", "--tenant", tenant).Output(); err != nil || strings.Count(string(out), "same") != want {
+		args := []string{"sessions", "list"}
+		if tenant != "" {
+			args = append(args, "--tenant", tenant)
+		}
+		if out, err := p.command(args...).Output(); err != nil || strings.Count(string(out), "same") != want {
 			t.Errorf("tenant %q has %s, %v", tenant, out, err)
 		}
 	}

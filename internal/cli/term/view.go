@@ -258,14 +258,8 @@ func (v *View) Outcome(o *belay.Outcome) {
 	if o.RoundLimit {
 		facts = append(facts, "round limit hit")
 	}
-	if u := o.Usage; u.InputTokens+u.OutputTokens > 0 {
-		facts = append(facts, fmt.Sprintf("%d tokens in (%d cached), %d out", u.InputTokens, u.CachedTokens, u.OutputTokens))
-	}
-	if o.Usage.Cost > 0 {
-		facts = append(facts, fmt.Sprintf("%s$%.4f", o.Usage.CostBound.Prefix(), o.Usage.Cost))
-	}
-	if o.Usage.Estimated {
-		facts = append(facts, "usage estimated")
+	if used := Usage(o.Usage); used != "" {
+		facts = append(facts, used)
 	}
 	if len(o.Unrecovered) > 0 {
 		facts = append(facts, "failed and not recovered: "+v.nameCalls(o.Unrecovered))
@@ -291,4 +285,19 @@ func (v *View) nameCalls(ids []string) string {
 		names = append(names, fmt.Sprint(len(ids)-most, " more"))
 	}
 	return strings.Join(names, "; ")
+}
+
+// Usage says what was used and what it cost, or nothing.
+func Usage(u belay.Usage) string {
+	var facts []string
+	if u.InputTokens+u.OutputTokens > 0 {
+		facts = append(facts, fmt.Sprintf("%d tokens in (%d cached), %d out", u.InputTokens, u.CachedTokens, u.OutputTokens))
+	}
+	if u.Cost > 0 {
+		facts = append(facts, fmt.Sprintf("%s$%.4f", u.CostBound.Prefix(), u.Cost))
+	}
+	if u.Estimated {
+		facts = append(facts, "usage estimated")
+	}
+	return strings.Join(facts, " · ")
 }
