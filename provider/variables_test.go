@@ -68,7 +68,7 @@ func TestOllamaHost(t *testing.T) {
 		"https://box/":           "https://box",
 		"https://u:p@box:8/llm/": "https://u:p@box:8/llm",
 		"box/llm":                "http://box:11434/llm",
-		` " box:1 " `:            "http://box:1",
+		` " box:1 " `:            "http://box:1", //nolint:gocritic // the spaces are the input
 		"ollama.com":             "https://ollama.com",
 	} {
 		setVariables(t, "OLLAMA_HOST="+value)

@@ -2,12 +2,11 @@ package cli
 
 import (
 	"context"
-	"runtime"
 	"slices"
 
 	"github.com/belay/belay/internal/cli/config"
+	"github.com/belay/belay/internal/cli/livecheck"
 	"github.com/belay/belay/internal/cli/term"
-	"github.com/belay/belay/internal/livecheck"
 )
 
 // doctorLive prints nothing of the machine's paths or settings, so that all of it can go into a bug report.
@@ -32,7 +31,7 @@ func (o *options) doctorLive(ctx context.Context, s *config.Settings) error {
 }
 
 func (o *options) printLiveReport(report livecheck.Report) error {
-	rows := [][]string{{"belay", version() + " " + runtime.GOOS + "/" + runtime.GOARCH}, {"model", report.Model}, {"used", term.Usage(report.Usage)}}
+	rows := [][]string{{"belay", version()}, {"model", report.Model}, {"used", term.Usage(report.Usage)}}
 	for _, warning := range report.Warnings {
 		rows = append(rows, []string{"warning", warning})
 	}
