@@ -118,17 +118,18 @@ func (c *chat) readMessages(list value) (said []belay.Message, _ error) {
 	for i, content := range contents {
 		role := belay.MessageRole(roles[i])
 		var texts []string
+		in := inMessage
 		switch role {
 		case belay.RoleUser, belay.RoleAssistant, roleSystem:
 		case "developer":
 			role = roleSystem
 		case "tool", "function":
-			role, texts = belay.RoleUser, []string{toolHeading}
+			role, texts, in = belay.RoleUser, []string{toolHeading}, inToolMessage
 		default:
 			return nil, invalid("messages[%d].role must be system, developer, user, assistant or tool", i)
 		}
 		name := fmt.Sprintf("messages[%d].content", i)
-		if texts, err = c.appendContent(texts, name, content, i <= lastReply, false); err != nil {
+		if texts, err = c.appendContent(texts, name, content, i <= lastReply, in); err != nil {
 			return nil, err
 		}
 		text, err := join(name, texts, "\n")

@@ -124,6 +124,12 @@ func TestWhatFrontEndsSendIsTaken(t *testing.T) {
 		"an image's source":     {[]string{m("user", `[{"type":"image","source":{"type":"base64","data":"`+png+`"}}]`)}, seen},
 		"a tool's result": {[]string{hi, m("assistant", `[{"type":"tool_use","id":"1","input":{}}]`), m("user", `[{"type":"tool_result","content":[{"type":"text","text":"grey"}]}]`)},
 			[]string{"hi", toolHeading + "\ngrey"}},
+		"reasoning in pieces": {[]string{hi, m("assistant", `[{"type":"reasoning","text":["hm"]},"Yes"]`), hi}, []string{"hi", "Yes", "hi"}},
+		"a tool's own JSON": {[]string{hi, m("tool", `{"degrees":3}`), m("tool", `[3,true]`)},
+			[]string{"hi", toolHeading + "\n" + `{"degrees":3}`, toolHeading + "\n3\ntrue"}},
+		"a document as text": {[]string{m("user", `[{"type":"document","source":{"type":"text","data":"Revenue"}}]`)}, []string{"[attachment 1] +text/plain"}},
+		"a file that only another model took": {[]string{m("user", `[{"type":"image_url","image_url":"data:image/heic;base64,AAAAGGZ0eXBoZWljAAAAAP8="}]`), half, hi},
+			[]string{"[A part of type \"image_url\" is left out.]", "Once upon", "hi"}},
 		"what another model answered": {[]string{m("user", `[{"type":"input_audio"},{"type":"image_url","image_url":{"url":"/files/1.png"}}]`), half, hi},
 			[]string{"[A part of type \"input_audio\" is left out.]\n[A part of type \"image_url\" is left out.]", "Once upon", "hi"}},
 	} {
