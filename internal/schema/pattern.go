@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
@@ -59,13 +60,18 @@ func compilePattern(source string, room *int) (*pattern, error) {
 	if *room < 0 {
 		return nil, errPatternsTooLarge
 	}
+	// Writing out the repeats waits for a match, since a list of tools can have a thousand schemas.
 	// The empty group rules out regexp's one-pass form, which copies a class for each repeat of it.
-	re, err := regexp.Compile("()" + translated)
+	compile := sync.OnceValues(func() (*regexp.Regexp, error) { return regexp.Compile("()" + translated) })
 	return &pattern{source, func(s string, deadline time.Time) (bool, error) {
+		re, err := compile()
+		if err != nil {
+			return false, err
+		}
 		text := &timedReader{Reader: strings.NewReader(s), deadline: deadline}
 		matched := re.MatchReader(text)
 		return matched, text.err
-	}}, err
+	}}, nil
 }
 
 var errPatternsTooLarge = errors.New("the schema's patterns are too large together: use maxLength in place of long counted repeats")

@@ -286,11 +286,17 @@ func TestShortPatternsCostLittleToCompile(t *testing.T) {
 		{"(?i)" + strings.Repeat(`[B-\x{1e942}]`, 300), 1, false},
 		{"(?=a)" + strings.Repeat("(", 50_000) + strings.Repeat(")", 50_000), 1, false},
 	} {
-		text := `{"allOf": [` + strings.Repeat(fmt.Sprintf(`{"pattern": %q},`, c.pattern), c.count) + `{}]}`
+		text := `{"anyOf": [` + strings.Repeat(fmt.Sprintf(`{"pattern": %q},`, c.pattern), c.count) + `false]}`
 		flood.AllocatesAtMost(t, 100<<20, func() {
-			if _, err := Compile([]byte(text)); (err == nil) != c.taken {
+			s, err := Compile([]byte(text))
+			if (err == nil) != c.taken || c.taken && s.Check("!") == nil {
 				t.Errorf("%d of %.30s: got %v", c.count, c.pattern, err)
 			}
 		})
 	}
+	flood.AllocatesAtMost(t, 1<<20, func() {
+		if _, err := Compile([]byte(`{"pattern": "` + strings.Repeat("[a-z]{1000}", 200) + `"}`)); err != nil {
+			t.Error(err)
+		}
+	})
 }
