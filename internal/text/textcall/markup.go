@@ -11,6 +11,9 @@ import (
 var opener = regexp.MustCompile(`<(?:\w+:)?(?:tool_calls?|tool_use|function_calls?|TOOLCALL)>|<function[= ]|<invoke ` +
 	`|<[|｜](?:tool[_▁]calls?[^>]{0,24}>|python_tag\|>|DSML[|｜]|channel\|>\w+ to=functions\.)|\[TOOL_(?:CALLS|REQUEST)\]`)
 
+// Whatever opener matches has one of openerPieces.
+var openerPieces = []string{"tool_call", "tool_use", "function_call", "TOOL", "<function", "<invoke", "<|", "<｜"}
+
 // hasMarkup reports whether text, which has no quotations left, has a call in a template's markup.
 func hasMarkup(text string, tools []string) bool {
 	closed := strings.ContainsAny(text[max(0, len(text)-1):], ">]})")

@@ -18,12 +18,22 @@ func Is(text string, tools []string) bool {
 	if isJSONCall([]byte(text), tools, 0) {
 		return true
 	}
+	if !mayHaveCall(text, tools) {
+		return false
+	}
 	// A call that comes first can have anything in its arguments, such as a code block.
 	if at := opener.FindStringIndex(text); at != nil && at[0] == 0 && hasMarkup(text, tools) {
 		return true
 	}
 	text = strings.TrimSpace(quotation.ReplaceAllString(text, " … "))
 	return hasJSONCall(text, tools) || hasMarkup(text, tools) || endsInBareCall(text, tools)
+}
+
+// mayHaveCall spares most answers the regular expressions, which take 0.25 s a megabyte.
+func mayHaveCall(text string, tools []string) bool {
+	has := func(piece string) bool { return strings.Contains(text, piece) }
+	return slices.ContainsFunc(openerPieces, has) || strings.HasSuffix(text, ")]") || strings.HasSuffix(text, ">") ||
+		slices.ContainsFunc(tools, func(tool string) bool { return has(`"` + tool + `"`) })
 }
 
 // hasJSONCall looks at each JSON value that follows a sentence and ends its line.

@@ -73,8 +73,19 @@ func FuzzIs(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
+		if (opener.MatchString(text) || bare.MatchString(text)) && !mayHaveCall(text, nil) {
+			t.Fatalf("%q is passed over", text)
+		}
 		if Is(text, nil) || !strings.Contains(text, "```") && Is("I would write:\n```\n"+text+"\n```", []string{"shell"}) {
 			t.Fatalf("%q is taken for a call with no tool, or in a code block", text)
 		}
 	})
+}
+
+func BenchmarkIs(b *testing.B) {
+	text := strings.Repeat("The function reads `a[i]` while i < n, and returns {}.\n", 20_000)
+	b.SetBytes(int64(len(text)))
+	for b.Loop() {
+		Is(text, []string{"read", "shell"})
+	}
 }
