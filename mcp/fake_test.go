@@ -34,7 +34,8 @@ func TestMain(m *testing.M) {
 		fakeServer(os.Args[2:])
 		syscall.Exit(0) // os.Exit takes a second under the race detector
 	}
-	goleak.VerifyTestMain(m)
+	// The clock of a pattern's deadline stops by itself, seconds after the last match.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"))
 }
 
 // note leaves a line in the working folder, for the test to count.
