@@ -3,6 +3,7 @@ package ollama
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 
 	"github.com/belay/belay"
@@ -20,10 +21,10 @@ func (Format) Events(body *bufio.Reader) io.Reader {
 	return wire.Pieces(func(buf []byte) ([]byte, error) {
 		line, err := body.ReadSlice('\n')
 		buf, prefix = append(append(buf, prefix...), line...), ""
-		switch err { //nolint:errorlint // ReadSlice returns its own error bare
-		case nil:
+		switch {
+		case err == nil:
 			buf, prefix = append(buf, '\n'), "data: "
-		case bufio.ErrBufferFull:
+		case errors.Is(err, bufio.ErrBufferFull): // the line goes on
 			err = nil
 		}
 		return buf, err
