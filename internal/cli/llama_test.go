@@ -5,10 +5,12 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/belay/belay"
@@ -53,5 +55,26 @@ func TestRunAgainstLlamaServer(t *testing.T) {
 				t.Errorf("the note is %q, %v", note, err)
 			}
 		})
+	}
+}
+
+// The task alone is over the server's default length of 4,096 tokens, each of which is a byte.
+func TestRunAgainstOllama(t *testing.T) {
+	d, task := newDesk(t), strings.Repeat("Write a note. ", 350)
+	d.env = append(d.env, "OLLAMA_HOST="+strings.TrimPrefix(llamatest.StartOllama(t), "http://"))
+	d.write(filepath.Join(d.home, "config.toml"), fmt.Sprintf(`[providers.ollama]
+extra_body = { format = { enum = [{ name = "write", arguments = { path = "note.txt", content = "from Ollama" } }, %q] } }`, llamatest.Answer))
+
+	stdout, _ := d.exits(0, "run", "--json", "--model", "ollama/tiny", task)
+	if note, err := os.ReadFile(filepath.Join(d.dir, "note.txt")); string(note) != "from Ollama" {
+		t.Errorf("the note is %q, %v", note, err)
+	}
+	if used := d.events(stdout, belay.EventRunFinished)[0].Outcome.Usage; used.InputTokens < 2*len(task) {
+		t.Errorf("two requests read only %d tokens:\n%s", used.InputTokens, stdout)
+	}
+
+	stdout, _ = d.exits(1, "run", "--json", "--model", "ollama/tiny", "--context-window", "4096", task)
+	if !strings.Contains(stdout, string(belay.ContextOverflow)) {
+		t.Errorf("a task that cannot fit should overflow:\n%s", stdout)
 	}
 }
