@@ -173,7 +173,7 @@ func (t *trial) toolCall() (string, error) {
 		}
 		results.ToolOutputs = append(results.ToolOutputs, belay.ToolOutput{CallID: call.ID, Tool: call.Name, Text: code})
 	}
-	t.called = append(prompt, &reply.Message, results)
+	t.called = []*belay.Message{prompt[0], &reply.Message, results}
 	return "", nil
 }
 
