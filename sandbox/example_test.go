@@ -19,7 +19,7 @@ func Example() {
 	defer box.Close()
 
 	process, err := box.Run(context.Background(), sandbox.Command{
-		Args:   []string{"sh", "-c", "cat ../go.mod || echo refused"},
+		Args:   []string{"sh", "-c", "touch ../outside || echo refused"},
 		Stdout: os.Stdout,
 	})
 	if err != nil {

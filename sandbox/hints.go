@@ -55,7 +55,7 @@ func (s *Sandbox) Hints(p belay.Process, output string) []string {
 			unique = append(unique, hint)
 		}
 	}
-	return unique
+	return append(in.takeNotes(), unique...)
 }
 
 func failed(p belay.Process) bool { return p.ExitCode == nil || *p.ExitCode != 0 }

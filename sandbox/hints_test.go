@@ -50,14 +50,6 @@ func TestHints(t *testing.T) {
 				t.Errorf("%s: got %q, want %q, for\n%s", row[0], hints, row[1], out)
 			}
 		}
-
-		write(t, dir+"/main/part/file", "")
-		b = v.open(t, Config{Workspace: dir + "/main/part"})
-		if p, out := b.sh("git status"); *p.ExitCode != 0 {
-			contains(t, strings.Join(b.Hints(p, out), ""), "--allow-write "+dir+"/main ")
-		} else {
-			t.Error("git read a repository outside the workspace")
-		}
 	})
 	b := off.open(t, Config{})
 	if hints := b.Hints(b.sh("cat /var/absent/file")); hints != nil {

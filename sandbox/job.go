@@ -73,9 +73,11 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 	}
 	ctx, kill := context.WithCancel(ctx)
 	detach := context.AfterFunc(s.life, kill)
+	in.git.Begin()
 	began := time.Now()
 	process, err := in.helper.Start(ctx, request, streams.files)
 	if err != nil {
+		in.endCommand()
 		streams.abandon()
 		detach()
 		kill()
@@ -101,6 +103,7 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 		}
 		detach()
 		kill()
+		in.endCommand()
 		streams.drain()
 		job.process = p
 		close(job.done)

@@ -8,8 +8,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 
 	"github.com/belay/belay/sandbox/internal/confine"
+	"github.com/belay/belay/sandbox/internal/gitrepo"
 	"github.com/belay/belay/sandbox/internal/netproxy"
 )
 
@@ -22,6 +24,11 @@ type instance struct {
 	scratch *scratch
 	helper  *confine.Helper
 	proxy   *netproxy.Proxy // nil without allowed hosts
+	git     *gitrepo.Watch
+
+	notesMu sync.Mutex
+	// notes say what was undone since the last hints.
+	notes []string
 }
 
 func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
@@ -92,6 +99,7 @@ func (s *Sandbox) plan(in *instance, overrideOwner bool) (_ *confine.Spec, err e
 	if err := policy.addGit(in.scratch.home()); err != nil {
 		return nil, err
 	}
+	in.git = policy.watchGit(in.scratch.own(), s.tier)
 	in.rules = policy.rules()
 	spec := &confine.Spec{
 		Scratch: in.scratch.path, Rules: in.rules, Links: policy.links, Limits: s.limits, WithholdABI: s.withholdABI,

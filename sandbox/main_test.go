@@ -321,7 +321,7 @@ func TestAsOrdinaryUser(t *testing.T) {
 		testenv.Skip(t, "root cannot act as another user here: %v", err)
 	}
 	cmd := exec.Command(binary, "-test.v",
-		"-test.run=^Test(Confinement|OrdinaryWork|Daemon|Limits|Hide|GitIsGuarded|AutoFallsBack|Scratch|AllowNet)")
+		"-test.run=^Test(Confinement|OrdinaryWork|Daemon|Limits|Hide|GitIsGuarded|Daily|AutoFallsBack|Scratch|AllowNet)")
 	cmd.Dir = home
 	cmd.Env = []string{"HOME=" + home, "TMPDIR=" + home, "PATH=" + os.Getenv("PATH"), "CI=" + os.Getenv("CI")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}

@@ -26,3 +26,8 @@ func ownedByUs(path string) bool {
 	var stat unix.Stat_t
 	return unix.Lstat(path, &stat) == nil && int(stat.Uid) == os.Geteuid()
 }
+
+func sameOwner(a, b string) bool {
+	var first, second unix.Stat_t
+	return unix.Lstat(a, &first) == nil && unix.Lstat(b, &second) == nil && first.Uid == second.Uid
+}

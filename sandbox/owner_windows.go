@@ -27,3 +27,5 @@ func lockFolder(path string) (io.Closer, error) {
 
 // ownedByUs is asked about the temporary folder, which is each user's own here.
 func ownedByUs(string) bool { return true }
+
+func sameOwner(_, _ string) bool { return false }

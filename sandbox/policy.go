@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -10,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/belay/belay/sandbox/internal/confine"
-	"github.com/belay/belay/sandbox/internal/gitrepo"
 )
 
 // A policy gathers what is to be opened and guarded, in any order.
@@ -19,6 +17,8 @@ type policy struct {
 	wanted []confine.Rule
 	links  []confine.Link
 	evict  []string
+	// guardedGit has the hooks and settings of the repositories at the top of the writable paths.
+	guardedGit []string
 }
 
 func systemFolders() []string {
@@ -131,45 +131,6 @@ func (y *policy) withhold(path string) {
 }
 
 func (y *policy) readable(path string) bool { return confine.AccessTo(y.wanted, path) != confine.Hide }
-
-// addGit guards the repositories among the writable paths, opens the one that the
-// workspace is a worktree of, and gives the private home the user's identity.
-func (y *policy) addGit(home string) error {
-	gitDir := filepath.Join(y.workspace, ".git")
-	for _, root := range y.write {
-		if root.path == y.cache {
-			continue
-		}
-		layout := gitrepo.Inspect(root.path)
-		if layout.Dir != "" && !y.hidden(layout.Common) {
-			y.add(confine.Write, place{path: layout.Common})
-			if root.path == y.workspace {
-				gitDir = layout.Dir
-			}
-			// Only what exists can be guarded, and git takes an empty folder of hooks for none.
-			_ = os.Mkdir(filepath.Join(layout.Common, "hooks"), 0o755)
-		}
-		for _, path := range layout.Sensitive {
-			y.add(confine.ReadOnly, locate(path))
-		}
-		y.evict = append(y.evict, layout.Forbidden...)
-	}
-
-	if y.guest {
-		return os.WriteFile(filepath.Join(home, ".gitconfig"), []byte("[user]\n\tname = Belay\n\temail = belay@localhost\n"), 0o600)
-	}
-	config, ignore := gitrepo.UserFiles(y.home, gitDir, func(path string) bool {
-		// A file that commands can write could include any other of the user's.
-		found := locate(path)
-		return filepath.IsAbs(path) && (!y.tainted(found) || y.writable(found.path) && y.writable(y.home))
-	})
-	err := os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(config), 0o600)
-	if ignore != "" {
-		folder := filepath.Join(home, ".config", "git")
-		err = errors.Join(err, os.MkdirAll(folder, 0o700), os.WriteFile(filepath.Join(folder, "ignore"), []byte(ignore), 0o600))
-	}
-	return err
-}
 
 // rules returns the rules that change something, outermost first, with a pin for each
 // writable folder on the way to a guard.

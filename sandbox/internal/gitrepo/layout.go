@@ -70,10 +70,16 @@ func Inspect(root string) Layout {
 	return l
 }
 
+// IsCheckout reports whether root is the top of a checkout with a git folder to trust.
+func IsCheckout(root string) bool {
+	dir := Inspect(root).Dir
+	return dir != "" && readFile(filepath.Join(dir, "HEAD")) != ""
+}
+
 // follow reads a .git file. The workspace could point it at any repository of the
 // user's, so it counts only if that repository points back.
 func follow(root, dotGit string) (dir, common string) {
-	dir = pointer(root, ".git", "gitdir:")
+	dir = pointer(root, ".git", "gitdir: ")
 	if dir == "" {
 		return "", ""
 	}
@@ -159,7 +165,7 @@ func (l *Layout) addModules(dir string, budget *int) {
 // pointer returns the real path that a file names, or nothing.
 func pointer(dir, name, prefix string) string {
 	target, ok := strings.CutPrefix(readFile(filepath.Join(dir, name)), prefix)
-	target = strings.TrimSpace(target)
+	target = strings.TrimRight(target, "\r\n") // git takes spaces for part of the name
 	if !ok || target == "" {
 		return ""
 	}
@@ -168,7 +174,7 @@ func pointer(dir, name, prefix string) string {
 
 func realPath(dir, path string) string {
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
+		path = dir + string(filepath.Separator) + path // not cleaned: ".." after a link leaves the link's target
 	}
 	resolved, _ := filepath.EvalSymlinks(path)
 	return resolved

@@ -1,0 +1,138 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/belay/belay/sandbox/internal/confine"
+	"github.com/belay/belay/sandbox/internal/gitrepo"
+)
+
+// addGit guards the repositories among the writable paths, opens the one that the
+// workspace is part of, and gives the private home the user's identity.
+func (y *policy) addGit(home string) error {
+	gitDir := filepath.Join(y.workspace, ".git")
+	checkouts := slices.Clone(y.write)
+	if top := y.enclosingCheckout(); top != "" && y.offer(top) {
+		checkouts = append(checkouts, place{path: top})
+	}
+	for i, root := range checkouts {
+		if root.path == y.cache {
+			continue
+		}
+		layout := gitrepo.Inspect(root.path)
+		if layout.Dir != "" && !y.hidden(layout.Common) {
+			y.add(confine.Write, place{path: layout.Common})
+			if root.path == y.workspace || i == len(y.write) {
+				gitDir = layout.Dir
+			}
+			// Only what exists can be guarded, and git takes an empty folder of hooks for none.
+			_ = os.Mkdir(filepath.Join(layout.Common, "hooks"), 0o755)
+		}
+		for _, path := range layout.Sensitive {
+			found := locate(path)
+			y.add(confine.ReadOnly, found)
+			if found.exists {
+				y.guardedGit = append(y.guardedGit, path, found.path)
+			}
+		}
+		y.evict = append(y.evict, layout.Forbidden...)
+	}
+
+	if y.guest {
+		return os.WriteFile(filepath.Join(home, ".gitconfig"), []byte("[user]\n\tname = Belay\n\temail = belay@localhost\n"), 0o600)
+	}
+	config, ignore := gitrepo.UserFiles(y.home, gitDir, func(path string) bool {
+		// A file that commands can write could include any other of the user's.
+		found := locate(path)
+		return filepath.IsAbs(path) && (!y.tainted(found) || y.writable(found.path) && y.writable(y.home))
+	})
+	err := os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(config), 0o600)
+	if ignore != "" {
+		folder := filepath.Join(home, ".config", "git")
+		err = errors.Join(err, os.MkdirAll(folder, 0o700), os.WriteFile(filepath.Join(folder, "ignore"), []byte(ignore), 0o600))
+	}
+	return err
+}
+
+// maxNestedGuards bounds the nested repositories that get guards, each of which takes mounts.
+const maxNestedGuards = 64
+
+// enclosingCheckout returns the top of the repository that the workspace is a subfolder of, if
+// it is the user's. One that holds the home folder is a repository of dotfiles, not the project.
+func (p *paths) enclosingCheckout() string {
+	if p.guest {
+		return ""
+	}
+	for dir := p.workspace; dir != filepath.Dir(dir) && !confine.Within(p.home, dir); dir = filepath.Dir(dir) {
+		dotGit := filepath.Join(dir, ".git")
+		if _, err := os.Lstat(dotGit); err != nil {
+			continue
+		}
+		// Anyone can make a /tmp/.git.
+		owned := ownedByUs(dotGit) || sameOwner(dotGit, p.workspace)
+		if dir == p.workspace || !owned || inAny(p.hide, p.workspace) || confine.Within(p.workspace, dotGit) || !gitrepo.IsCheckout(dir) {
+			return ""
+		}
+		return dir
+	}
+	return ""
+}
+
+// watchGit returns a watch over the repositories in the writable folders. It also guards the
+// nested ones that have hooks or settings of the user's, since a watch cannot put those back.
+func (y *policy) watchGit(scratch string, tier Tier) *gitrepo.Watch {
+	var roots, hidden []string
+	for _, r := range y.wanted {
+		switch {
+		case r.Access == confine.Hide:
+			hidden = append(hidden, r.Path)
+		case r.Access != confine.Write || r.Path == scratch || r.Path == y.cache || tier == Off:
+		case y.writable(y.home) && (confine.Within(y.home, r.Path) || y.writable("/") && r.Path != y.workspace):
+			// Git obeys the home's .gitconfig everywhere, so the long search would protect nothing.
+		default:
+			roots = append(roots, r.Path)
+		}
+	}
+	watch := gitrepo.NewWatch(roots, slices.Concat(hidden, y.guardedGit, y.evict, []string{y.cache, filepath.Dir(scratch)}))
+	nested := slices.DeleteFunc(watch.Customised(), func(dir string) bool {
+		return slices.ContainsFunc(y.write, func(p place) bool { return p.path == dir })
+	})
+	for _, dir := range nested[:min(len(nested), maxNestedGuards)] {
+		for _, path := range gitrepo.Inspect(dir).Sensitive {
+			y.add(confine.ReadOnly, locate(path))
+		}
+	}
+	return watch
+}
+
+// endCommand undoes what a command left for git to run, and keeps a note of it for [Sandbox.Hints].
+func (in *instance) endCommand() {
+	const maxNotes = 8
+	undone := in.git.End()
+	in.notesMu.Lock()
+	defer in.notesMu.Unlock()
+	for _, u := range undone {
+		note := fmt.Sprintf("%s could make git run a program outside the sandbox, so it was renamed to %s.", display(u.Path), display(filepath.Base(u.KeptAs)))
+		if u.Err != nil {
+			note = fmt.Sprintf("%s can make git run a program outside the sandbox, and could not be set aside (%s): remove it before you run git there.",
+				display(u.Path), display(u.Err.Error()))
+		} else if u.Settings != nil {
+			note = fmt.Sprintf("Settings that could make git run a program outside the sandbox, such as %s, were taken out of %s. Use git -c NAME=VALUE.",
+				display(u.Settings[0][:min(len(u.Settings[0]), maxHintPath)]), display(u.Path))
+		}
+		if len(in.notes) < maxNotes {
+			in.notes = append(in.notes, note)
+		}
+	}
+}
+
+func (in *instance) takeNotes() (notes []string) {
+	in.notesMu.Lock()
+	defer in.notesMu.Unlock()
+	notes, in.notes = in.notes, nil
+	return notes
+}
