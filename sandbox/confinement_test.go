@@ -132,6 +132,22 @@ func TestConfinement(t *testing.T) {
 	})
 }
 
+// Landlock's second version checks the access mode of an open, but not O_TRUNC.
+func TestConfinementOfTruncation(t *testing.T) {
+	each(t, slices.Concat(allKernels, []variant{{"landlock-abi2", Landlock, 2}, off}), func(t *testing.T, v variant) {
+		dir := t.TempDir()
+		b := v.open(t, Config{Read: []string{dir}})
+		for _, way := range []string{"read-only", "no-access", "openat2", "truncate"} {
+			file := write(t, dir+"/"+way, "kept")
+			_, out := b.sh("probe empty " + way + " " + file)
+			if emptied := len(must(os.ReadFile(file))(t)) == 0; emptied != (v.tier == Off) {
+				t.Errorf("%s: emptied is %t\n%s", way, emptied, out)
+			}
+		}
+		b.succeeds("echo long > own; echo x > own; truncate -s 1 own; test $(wc -c < own) = 1")
+	})
+}
+
 func TestConfinementOfPrivileges(t *testing.T) {
 	each(t, allKernels, func(t *testing.T, v variant) {
 		b := v.open(t, Config{})

@@ -52,6 +52,8 @@ func probe(name string, args []string) error {
 			return err
 		}
 		return unix.Sendto(fds[0], []byte("x"), 0, &unix.SockaddrUnix{Name: args[0]})
+	case "empty": // WAY PATH
+		return empty(args[0], args[1])
 	case "prlimit": // PID
 		return unix.Prlimit(number(), unix.RLIMIT_CORE, &unix.Rlimit{}, nil)
 	case "shm": // ID
@@ -102,6 +104,21 @@ func probe(name string, args []string) error {
 		return err
 	}
 	return fmt.Errorf("unknown probe %s", name)
+}
+
+// empty truncates a file without opening it for writing.
+func empty(way, path string) (err error) {
+	switch way {
+	case "read-only":
+		_, err = unix.Open(path, unix.O_RDONLY|unix.O_TRUNC, 0)
+	case "no-access":
+		_, err = unix.Open(path, unix.O_ACCMODE|unix.O_TRUNC, 0)
+	case "openat2":
+		_, err = unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_TRUNC})
+	case "truncate":
+		err = unix.Truncate(path, 0)
+	}
+	return err
 }
 
 func echo(network, address string) error {

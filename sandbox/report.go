@@ -33,6 +33,7 @@ func (s *Sandbox) report(in *instance) Report {
 		gap(abi < confine.ABIUnixSockets, "Commands can connect to Unix sockets that lie in readable folders.")
 		gap(abi < confine.ABIScopes, "Commands can signal each other and the sandbox's helper, though nothing outside.")
 		gap(abi == 0, "Without Landlock, a file given as a standard stream can be opened again for writing.")
+		gap(abi == confine.ABIRefer, "A file given as a standard stream can be emptied.")
 	case Landlock:
 		gap(true, "Git's hooks and config, belay.toml, .belay and other read-only paths inside writable ones can be changed.")
 		gap(true, "The modes, times and extended attributes of your files outside the workspace can be changed, as can the priorities of your processes.")

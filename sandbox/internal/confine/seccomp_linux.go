@@ -119,6 +119,23 @@ func privateSockets() program {
 		refuse(unix.EAFNOSUPPORT))
 }
 
+// A flagged call has its flags in the argument of this index.
+type flagged struct{ call, flags uint32 }
+
+func mask(bits uint32) program { return program{bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: bits}} }
+
+// truncationNeedsWriting leaves only the ways to truncate a file that open it for writing,
+// which every Landlock checks. Callers fall back from openat2, whose flags cannot be read.
+func truncationNeedsWriting() program {
+	p := slices.Concat(is(unix.SYS_TRUNCATE, refuse(unix.EPERM)), is(unix.SYS_OPENAT2, refuse(unix.ENOSYS)))
+	for _, open := range openCalls {
+		p = slices.Concat(p, is(open.call, argument(open.flags), mask(unix.O_TRUNC|unix.O_ACCMODE),
+			// The mode O_ACCMODE asks for neither reading nor writing.
+			among([]uint32{unix.O_TRUNC | unix.O_RDONLY, unix.O_TRUNC | unix.O_ACCMODE}, refuse(unix.EACCES)), allow()))
+	}
+	return p
+}
+
 // sharedMachine stands in for the namespaces that the Landlock tier lacks.
 func sharedMachine(abi int) program {
 	p := among([]uint32{
@@ -126,7 +143,7 @@ func sharedMachine(abi int) program {
 		unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK,
 	}, refuse(unix.EPERM))
 	if abi < ABITruncate {
-		p = slices.Concat(p, is(unix.SYS_TRUNCATE, refuse(unix.EPERM)))
+		p = slices.Concat(p, truncationNeedsWriting())
 	}
 	if abi >= ABIUnixSockets {
 		return slices.Concat(p, among([]uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, argument(0), is(unix.AF_UNIX, allow()), refuse(unix.EACCES)))
@@ -137,7 +154,7 @@ func sharedMachine(abi int) program {
 	return slices.Concat(p,
 		is(unix.SYS_SOCKET, refuse(unix.EACCES)),
 		is(unix.SYS_SOCKETPAIR, argument(0), is(unix.AF_UNIX,
-			argument(1), program{bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: typeMask}},
+			argument(1), mask(typeMask),
 			among([]uint32{unix.SOCK_STREAM, unix.SOCK_SEQPACKET}, allow()), refuse(unix.EACCES),
 		), refuse(unix.EACCES)))
 }

@@ -1,0 +1,6 @@
+package confine
+
+import "golang.org/x/sys/unix"
+
+// openCalls take their flags in a register.
+var openCalls = []flagged{{unix.SYS_OPEN, 1}, {unix.SYS_OPENAT, 2}}
