@@ -115,7 +115,7 @@ func TestARefusedToolIsLeftOutByName(t *testing.T) {
 	m = &picky{T: t, refuses: func(req *belay.Request) bool { return len(req.Tools) > 128 }}
 	r = newRig(t, belay.Config{Model: m, Tools: many})
 	r.succeeds(r.send("Go"), "done")
-	if len(m.last.Tools) != 128 || !slices.ContainsFunc(m.last.Tools, named("t199")) || m.probes > 20 {
+	if len(m.last.Tools) != 128 || !slices.ContainsFunc(m.last.Tools, named("t199")) || m.probes > 30 {
 		t.Errorf("%d probes left %d tools, or not those that were given first", m.probes, len(m.last.Tools))
 	}
 }

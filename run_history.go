@@ -319,10 +319,6 @@ func (h *history) endsWithNotice(text string) bool {
 	return len(h.entries) > 0 && h.entries[len(h.entries)-1].message.Text == noticePrefix+text
 }
 
-func (h *history) hasFiles() bool {
-	return slices.ContainsFunc(h.entries, func(e entry) bool { return len(e.message.Attachments) > 0 })
-}
-
 // gains reports whether the first n entries hold anything that compaction would not put back.
 func (h *history) gains(n int) bool {
 	return slices.ContainsFunc(h.entries[:n], func(e entry) bool { return e.kind == plainEntry })

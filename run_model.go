@@ -146,14 +146,11 @@ func (r *run) attempt(ctx context.Context, call modelCall) error {
 func (r *run) failAttempt(ctx context.Context, call modelCall, model *candidate, failure *Error, usage Usage, events []Event) error {
 	t := &r.state.turn
 	attempt := t.describeAttempt(AttemptFailed, model.Info().Name)
-	// A file can be refused for its bytes, which says nothing of the window.
-	if failure.Code == ContextOverflow && failure.ContextWindow == 0 && call.canMend && !r.state.history.hasFiles() {
-		attempt.RefusedTokens = r.window().estimate()
-	}
 	wait, again := r.planRetry(model, failure)
 
-	// A server error is put down to a file only once it has been repeated.
-	stuck := !again || failure.Code == ProviderTemporary && t.attempt.streak == 1
+	// A server error is put down to the request only once it has been repeated. An overflow
+	// is probed at once, since a summary would drop the file at fault without a word.
+	stuck := !again || failure.Code == ContextOverflow || failure.Code == ProviderTemporary && t.attempt.streak == 1
 	switch {
 	case call.canMend && failure.Refused && stuck:
 		mended, cause := r.mend(ctx, model, call.req, failure)
@@ -171,6 +168,10 @@ func (r *run) failAttempt(ctx context.Context, call modelCall, model *candidate,
 		events = append(events, noticeEvent(noticeBadReply, validText(failure.Advice)))
 	}
 
+	// A new file can be refused for its bytes, which says nothing of the window.
+	if failure.Code == ContextOverflow && failure.ContextWindow == 0 && call.canMend && len(r.suspects(attempt.Model).files) == 0 {
+		attempt.RefusedTokens = r.window().estimate()
+	}
 	attempt.ErrorCode, attempt.Reason, attempt.ContextWindow = failure.Code, failure.Reason, failure.ContextWindow
 	if again {
 		attempt.Status, attempt.RetryInMS = AttemptRetry, wait.Milliseconds()

@@ -93,8 +93,11 @@ type suspects struct{ tools, texts, files []part }
 func (r *run) suspects(model string) (s suspects) {
 	entries := r.state.history.entries
 	if r.state.toolsTakenBy != model {
-		// In the order given, so that a limit on their number costs those that were added last.
-		for _, t := range r.config.Tools {
+		// The runtime's own, and then in the order given, so that a limit on their number costs those added last.
+		own := slices.DeleteFunc(slices.Clone(r.tools.sorted), func(t *Tool) bool {
+			return slices.ContainsFunc(r.config.Tools, func(given *Tool) bool { return given.Name == t.Name })
+		})
+		for _, t := range slices.Concat(own, r.config.Tools) {
 			s.tools = append(s.tools, part{Tool: t.Name})
 		}
 	}
@@ -124,8 +127,29 @@ func (r *run) suspects(model string) (s suspects) {
 	return s
 }
 
-// maxProbes bounds one search. It is enough to find one tool among hundreds.
-const maxProbes = 20
+// suspectsOf narrows the suspects of a failure that mostly has a cause outside the request.
+func (r *run) suspectsOf(failure *Error, model string) suspects {
+	all := r.suspects(model)
+	few := suspects{files: all.files}
+	switch failure.Code {
+	case InputInvalid:
+		return all
+	case ContentFiltered, AuthInvalid: // a filter or a firewall ends the turn, but not the next one too
+		few.texts = slices.DeleteFunc(all.texts, func(p part) bool { return p.Seq > r.state.turn.after })
+	case ProviderTemporary: // as local servers report a schema that they cannot make a grammar of
+		if reason := strings.ToLower(failure.Reason); strings.Contains(reason, "schema") || strings.Contains(reason, "grammar") {
+			few.tools = all.tools
+		}
+	}
+	return few
+}
+
+const (
+	// maxProbes bounds one search. It is enough to find several tools among hundreds.
+	maxProbes = 64
+	// maxRefusedInARow ends a search that has met a limit on the number of tools or files.
+	maxRefusedInARow = 16
+)
 
 // A search finds the least that a server needs left out of a request.
 type search struct {
@@ -135,13 +159,15 @@ type search struct {
 	req    *Request
 	code   ErrorCode // of the refusal
 	probes int
+	// refused counts the probes since the last that was taken.
+	refused int
 	// unsure is set by a failure other than the refusal, after which no probe proves anything.
 	unsure bool
 }
 
 // takes reports whether the server takes the entries without some parts.
 func (s *search) takes(entries []entry, without partSet) bool {
-	if s.unsure || s.probes == maxProbes {
+	if s.unsure || s.probes == maxProbes || s.refused == maxRefusedInARow {
 		return false
 	}
 	s.probes++
@@ -151,24 +177,29 @@ func (s *search) takes(entries []entry, without partSet) bool {
 		req.Messages = append(req.Messages, without.omit(e))
 	}
 	_, err := s.probe(s.ctx, s.model, req)
-	s.unsure = err != nil && classify(err).Code != s.code
-	return err == nil
+	if err == nil {
+		s.refused = 0
+		return true
+	}
+	s.refused++
+	s.unsure = classify(err).Code != s.code
+	return false
 }
 
-// putBack returns without, less as many of the parts as the server takes.
-func (s *search) putBack(without partSet, parts []part) partSet {
-	if len(parts) == 0 {
-		return without
-	}
+// putBack returns without, less as many of the parts as the server takes, and reports
+// whether that is all of them. refused says that it is already known not to be.
+func (s *search) putBack(without partSet, parts []part, refused bool) (partSet, bool) {
 	fewer := without.with(parts, false)
 	switch {
-	case s.takes(s.state.history.entries, fewer):
-		return fewer
+	case len(parts) == 0 || !refused && s.takes(s.state.history.entries, fewer):
+		return fewer, true
 	case len(parts) == 1:
-		return without
+		return without, false
 	}
 	half := len(parts) / 2
-	return s.putBack(s.putBack(without, parts[:half]), parts[half:])
+	without, all := s.putBack(without, parts[:half], false)
+	without, _ = s.putBack(without, parts[half:], all)
+	return without, false
 }
 
 // mend looks for the cause of a refusal by trying without what is new in the request. It
@@ -176,14 +207,15 @@ func (s *search) putBack(without partSet, parts []part) partSet {
 func (r *run) mend(ctx context.Context, model Model, req *Request, failure *Error) ([]Event, *Error) {
 	h, name := &r.state.history, model.Info().Name
 	s := &search{run: r, ctx: ctx, model: model, req: req, code: failure.Code}
-	suspected := r.suspects(name)
-	if failure.Code == ProviderTemporary { // which is mostly just that
-		suspected = suspects{files: suspected.files}
-	}
+	suspected := r.suspectsOf(failure, name)
 
 	newest := h.newestRound()
 	maybeSize := failure.Code == InputInvalid && len(newest) < len(h.entries)
 	if len(suspected.tools)+len(suspected.texts)+len(suspected.files) == 0 && !maybeSize {
+		return nil, failure
+	}
+	// A file is the cause of an overflow only if no summary would make room for it.
+	if failure.Code == ContextOverflow && len(newest) < len(h.entries) && s.takes(newest, h.omitted) {
 		return nil, failure
 	}
 	// A refusal that is not repeated would make any change look like the cure.
@@ -212,7 +244,7 @@ func (r *run) mend(ctx context.Context, model Model, req *Request, failure *Erro
 
 	without := h.omitted.with(parts, true)
 	for _, group := range [][]part{suspected.texts, suspected.tools, suspected.files} {
-		without = s.putBack(without, group)
+		without, _ = s.putBack(without, group, false)
 	}
 	parts = slices.DeleteFunc(parts, func(p part) bool { return !without[p] })
 	if s.unsure || len(parts) == 0 {

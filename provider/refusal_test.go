@@ -29,7 +29,7 @@ func TestRefusalsAndAdvice(t *testing.T) {
 		{mockllm.Chat, mockllm.Reply{Status: 404}, belay.InputInvalid, false, false},
 		{mockllm.Chat, mockllm.Reply{Status: 400, Body: `{"error":{"code":"model_not_found"}}`}, belay.InputInvalid, false, false},
 		{mockllm.Gemini, mockllm.Reply{Status: 400, Text: "API key not valid"}, belay.AuthInvalid, false, false},
-		{mockllm.Chat, mockllm.Reply{Status: 400, Text: "prompt is too long"}, belay.ContextOverflow, false, false},
+		{mockllm.Chat, mockllm.Reply{Status: 400, Text: "prompt is too long"}, belay.ContextOverflow, true, false},
 		{mockllm.Chat, mockllm.Reply{Status: 503}, belay.ProviderUnavailable, false, false},
 		{mockllm.Chat, mockllm.Reply{Status: 400, Body: `{"error":{"code":"tool_use_failed"}}`}, belay.ProviderTemporary, false, true},
 		{mockllm.Chat, mockllm.Reply{Status: 500, Text: "error parsing tool call: raw='{'"}, belay.ProviderTemporary, false, true},

@@ -177,16 +177,23 @@ func (f *Failure) badCall() bool {
 		"error parsing tool call", "failed to parse tool call", "failed to parse input at pos", "invalid sequence as part of tooluse")
 }
 
-// unexplained reports whether some part of the request may be at fault. Local servers answer
-// 500 to a file that they cannot read, and one file can be the cause of a 413.
+// unexplained reports whether some part of the request may be at fault. A file that cannot be
+// read gets 404 from OpenRouter, 500 from local servers, and whatever a gateway makes of those.
 func (f *Failure) unexplained(status int) bool {
-	switch status {
-	case 0, http.StatusBadRequest, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
-		return f.Code == belay.InputInvalid && !f.Says("not_found_error") && !f.UnknownModel()
-	case http.StatusInternalServerError:
-		return f.Code == belay.ProviderTemporary && f.Advice == ""
+	switch f.Code {
+	case belay.InputInvalid:
+		if status == http.StatusNotFound || f.Says("not_found_error") || f.UnknownModel() {
+			return f.Says("image", "pdf", "file input", "mmproj", "multimodal", "endpoints found that")
+		}
+		return status == 0 || status == http.StatusBadRequest || status == http.StatusUnsupportedMediaType || status == http.StatusUnprocessableEntity
+	case belay.ProviderTemporary:
+		return f.Advice == ""
+	case belay.ProviderUnavailable:
+		return status == http.StatusBadGateway
+	case belay.AuthInvalid:
+		return status == http.StatusForbidden
 	}
-	return status == http.StatusRequestEntityTooLarge
+	return f.Code == belay.ContextOverflow || f.Code == belay.ContentFiltered || f.Code == belay.ToolReplayMismatch
 }
 
 // unpaired reports a complaint that calls and results do not match.
