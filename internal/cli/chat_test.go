@@ -202,7 +202,7 @@ func TestChatInputHistoryAndSessions(t *testing.T) {
 	if got := w.lastRequest().Last().Text; got != "Read\n"+pasted {
 		t.Errorf("the model got %.60q", got)
 	}
-	w.say("/new", "session ")
+	w.say("/new", "session")
 	w.say("Something else", "second answer")
 	w.press("C-c", "C-c")
 	w.shows("code 0")
@@ -272,7 +272,7 @@ func TestDeletingASessionTakesItsPromptsOutOfTheHistory(t *testing.T) {
 	w := newChatWindow(t, 80, 24, mockllm.Say("first answer"), mockllm.Say("second answer"))
 	w.start("belay --session private")
 	w.say("My diagnosis", "first answer")
-	w.say("/new", "session ")
+	w.say("/new", "session")
 	w.say("The weather", "second answer")
 	w.press("C-c", "C-c")
 	w.shows("code 0")
