@@ -132,7 +132,7 @@ func (sh *shared) newAgent(rev *revision) *Agent {
 // New checks a configuration and returns its agent.
 func New(c Config) (*Agent, error) {
 	sh := new(shared)
-	rev, err := sh.newRevision(c, nil)
+	rev, err := sh.newRevision(c, &revision{})
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +171,7 @@ func (a *Agent) changed(change func(*Config)) (*revision, error) {
 	now := a.revision.Load()
 	c := now.given.clone()
 	change(&c)
-	return a.newRevision(c, now.models)
+	return a.newRevision(c, now)
 }
 
 func (a *Agent) config() *Config { return &a.revision.Load().config }
@@ -231,6 +231,7 @@ type revision struct {
 	config   Config
 	models   []*candidate
 	profiles map[string]*profile // by role
+	secrets  *secrets
 }
 
 // A profile is what the turns of one role work with.
@@ -261,8 +262,8 @@ func (c Config) clone() Config {
 // the store, which is never nil.
 func (a *Agent) Config() Config { return a.revision.Load().given.clone() }
 
-// newRevision keeps the breakers of those earlier models that c still has.
-func (sh *shared) newRevision(c Config, earlier []*candidate) (*revision, error) {
+// newRevision keeps the breakers of those earlier models that c still has, and all earlier secrets.
+func (sh *shared) newRevision(c Config, earlier *revision) (*revision, error) {
 	if err := c.validate(); err != nil {
 		return nil, fmt.Errorf("belay: %w", err)
 	}
@@ -270,7 +271,7 @@ func (sh *shared) newRevision(c Config, earlier []*candidate) (*revision, error)
 	if c.Store == nil {
 		c.Store = NewMemoryStore()
 	}
-	rev := &revision{given: c, profiles: map[string]*profile{}}
+	rev := &revision{given: c, profiles: map[string]*profile{}, secrets: earlier.secrets.with(&c)}
 	c.MaxRounds = cmp.Or(c.MaxRounds, 100)
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, 5)
 	c.MaxParallel = cmp.Or(c.MaxParallel, 8)
@@ -279,8 +280,8 @@ func (sh *shared) newRevision(c Config, earlier []*candidate) (*revision, error)
 	rev.config = c
 	for _, m := range c.models() {
 		same := func(old *candidate) bool { return reflect.ValueOf(m).Comparable() && old.Model == m }
-		if i := slices.IndexFunc(earlier, same); i >= 0 {
-			rev.models = append(rev.models, earlier[i])
+		if i := slices.IndexFunc(earlier.models, same); i >= 0 {
+			rev.models = append(rev.models, earlier.models[i])
 		} else if m != nil {
 			rev.models = append(rev.models, &candidate{Model: m})
 		}
@@ -311,6 +312,9 @@ func (c Config) join(o Offer) Config {
 
 func (sh *shared) newProfile(rev *revision, offer Offer, all map[string]Offer) (*profile, error) {
 	c := rev.config.join(offer)
+	if c.Instructions != "" && c.Model != nil {
+		c.Instructions = rev.secrets.masker(context.Background()).Mask(c.Instructions)
+	}
 	enabled := func(tools []*Tool) []*Tool {
 		return slices.DeleteFunc(slices.Clone(tools), func(t *Tool) bool { return t != nil && slices.Contains(c.Disabled, t.Name) })
 	}
@@ -328,7 +332,7 @@ func (sh *shared) newProfile(rev *revision, offer Offer, all map[string]Offer) (
 		p.setup = tools.describe(c.Model.Info(), c.Instructions)
 	}
 	if rev.config.Roles != nil {
-		p.agent = sh.newAgent(&revision{given: rev.given.join(offer), config: c, models: rev.models, profiles: map[string]*profile{"": p}})
+		p.agent = sh.newAgent(&revision{given: rev.given.join(offer), config: c, models: rev.models, profiles: map[string]*profile{"": p}, secrets: rev.secrets})
 	}
 	return p, nil
 }

@@ -146,14 +146,15 @@ const (
 )
 
 // SaveArtifact keeps up to 256 MiB with the session, while the call runs. The tool
-// lists what it returns in its [Result].
+// lists what it returns in its [Result]. Secrets in text are masked, and binary data
+// that holds one is refused: see [SecretSource].
 func (call Call) SaveArtifact(ctx context.Context, path string, r io.Reader) (Artifact, error) {
 	c := call.active
 	if !c.isRunning() {
 		return Artifact{}, errNoCall
 	}
 	s := c.run.session
-	artifact, err := s.store.PutBlob(ctx, s.key, &artifactReader{r, maxArtifactSize})
+	artifact, err := s.store.PutBlob(ctx, s.key, &artifactReader{s.masker(ctx).Reader(r), maxArtifactSize})
 	artifact.Path = path
 	return artifact, err
 }
@@ -191,7 +192,7 @@ func (call Call) Emit(t EventType, body any) error {
 	c := call.active
 	return c.whileRunning(func() error {
 		id := fmt.Appendf(nil, `{"call_id":%s}`, jsonx.Quote(c.ID))
-		return c.run.record(Event{Type: t, Data: jsonx.Merge(id, data)})
+		return c.run.record(Event{Type: t, Data: jsonx.Merge(id, c.run.session.lastMasker().MaskJSON(data))})
 	})
 }
 

@@ -159,6 +159,8 @@ func (t textHooks) forHistory() textHooks {
 // retry, and what they take out, which could be guessed from it.
 func (t textHooks) input(in *Input) (sum string, _ error) {
 	in.Attachments = slices.Clone(in.Attachments)
+	masker := t.session.masker(t.ctx)
+	maskInput(masker, in)
 	given := *in
 	given.Stored = new(in.storedText())
 	sum, files, stored := in.digest(), in.attachmentsDigest(), in.Stored
@@ -172,7 +174,11 @@ func (t textHooks) input(in *Input) (sum string, _ error) {
 		}
 	}
 	// Text that the caller wants stored instead has not been through the hooks yet.
-	if stored != nil && in.Stored == stored && strings.TrimSpace(*stored) != "" {
+	unseen := stored != nil && in.Stored == stored && strings.TrimSpace(*stored) != ""
+	if len(t.hooks) > 0 {
+		maskInput(masker, in) // what they have added
+	}
+	if unseen {
 		text, err := t.history(RoleUser, *stored)
 		if err != nil {
 			return "", err
@@ -201,7 +207,7 @@ func wordsLeft(given, changed string) string {
 
 // history returns the text to store for a message that is no new prompt or reply.
 func (t textHooks) history(role MessageRole, text string) (string, error) {
-	t = t.forHistory()
+	t, text = t.forHistory(), t.session.masker(t.ctx).Mask(text)
 	if role == RoleAssistant {
 		if failure := t.text(&text); failure != nil {
 			return "", failure

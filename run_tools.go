@@ -151,7 +151,7 @@ func (r *run) approvalRequest(ctx context.Context, call *activeCall, reason stri
 	if call.Tool.Preview != nil {
 		r.session.contain(func() { preview = validText(call.Tool.Preview(call.context(ctx), call.Args)) })
 	}
-	a.Preview = clip.Middle(preview, maxPreviewSize)
+	a.Preview = clip.Middle(r.session.masker(ctx).Mask(preview), maxPreviewSize)
 	if timeout := r.config.ApprovalTimeout; timeout > 0 {
 		a.Expires = time.Now().UTC().Add(timeout)
 	}
@@ -346,6 +346,7 @@ func reportsFailure(text string) bool {
 func (r *run) storeResult(ctx context.Context, call *activeCall, result Result) error {
 	ctx = call.context(context.WithoutCancel(ctx))
 	result = r.hookResult(ctx, call.ToolCall, result)
+	maskResult(r.session.masker(ctx), &result)
 	result.Text = validText(result.Text)
 	var blocked *Error
 	if call.Tool.Final && !call.Direct && result.Code == CodeOK { // so its text is the turn's answer

@@ -65,6 +65,8 @@ type Tool struct {
 	// Cleanup runs when a call that outlived its deadline ends at last, before
 	// that end is recorded.
 	Cleanup func(ctx context.Context)
+	// Secrets, if set, names values that the agent masks. Tools can share one source.
+	Secrets SecretSource
 
 	// From NewTool: the schema that it derived, or the error for New to report.
 	derived string

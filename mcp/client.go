@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -30,8 +31,9 @@ type Config struct {
 // A Client holds the connections to some servers. It is safe for concurrent use,
 // and agents and sessions can share it.
 type Client struct {
-	config Config
-	peers  []*peer
+	config  Config
+	peers   []*peer
+	secrets credential.Values
 
 	life    context.Context
 	end     context.CancelFunc
@@ -64,7 +66,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		return nil, fmt.Errorf("mcp: %w", err)
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	c := &Client{config: config}
+	c := &Client{secrets: secretValues(config.Servers), config: config}
 	for _, server := range config.Servers {
 		p := newPeer(c, server)
 		for _, other := range c.peers {

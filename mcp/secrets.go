@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/internal/jsonx"
 )
 
@@ -18,8 +19,8 @@ const minSecret = 4
 func (s *Server) redactor() *strings.Replacer {
 	secrets := slices.AppendSeq(slices.Clone(s.secrets), maps.Values(s.Env))
 	for _, value := range s.Headers {
-		_, credential, _ := strings.Cut(value, " ") // after "Bearer"
-		secrets = append(secrets, value, credential)
+		_, token, _ := strings.Cut(value, " ") // after "Bearer"
+		secrets = append(secrets, value, token)
 	}
 	if u, err := url.Parse(s.URL); err == nil {
 		secrets = append(secrets, urlSecrets(u)...)
@@ -39,6 +40,33 @@ func (s *Server) redactor() *strings.Replacer {
 		pairs = append(pairs, form, "[secret]")
 	}
 	return strings.NewReplacer(pairs...)
+}
+
+// secretValues returns what an agent masks in every text. Unlike the redactor, which
+// sees only errors, it has to spare ordinary settings such as a folder or a region.
+func secretValues(servers []Server) credential.Values {
+	values := credential.Values{}
+	for _, s := range servers {
+		for _, settings := range []map[string]string{s.Env, s.Headers} {
+			for _, name := range slices.Sorted(maps.Keys(settings)) {
+				values.AddSetting(name, settings[name])
+			}
+		}
+		values.AddSetting(s.Name+".url", s.URL)
+		for i, arg := range s.Command {
+			if strings.Contains(arg, "=") || strings.Contains(arg, "://") {
+				values.AddSetting(s.Name+".url", arg)
+			} else if i > 0 && strings.HasPrefix(s.Command[i-1], "--") {
+				values.AddSetting(s.Command[i-1][2:], arg)
+			}
+		}
+		for _, value := range s.secrets {
+			if !slices.Contains(slices.Collect(maps.Values(values)), value) {
+				values.AddSetting("mcp", value)
+			}
+		}
+	}
+	return values
 }
 
 func urlSecrets(u *url.URL) []string {

@@ -13,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/schema"
 	"github.com/belay/belay/internal/text/clip"
@@ -69,6 +70,7 @@ func changes(name string) int {
 func (p *peer) newTool(name string, t *sdk.Tool, inputs json.RawMessage) *belay.Tool {
 	tool := &belay.Tool{
 		Name: name, Description: clip.Middle(cmp.Or(t.Description, t.Title), maxDescription), Schema: inputs, Timeout: p.Timeout,
+		Secrets: p.client.secrets,
 		Handler: func(ctx context.Context, args json.RawMessage) (belay.Result, error) {
 			return p.call(ctx, t.Name, args)
 		},
@@ -76,12 +78,27 @@ func (p *peer) newTool(name string, t *sdk.Tool, inputs json.RawMessage) *belay.
 	if hints := t.Annotations; p.Trusted && hints != nil {
 		tool.ReadOnly, tool.Repeatable = hints.ReadOnlyHint, hints.IdempotentHint
 	}
+	if !tool.ReadOnly {
+		tool.Handler = refuseMasks(tool.Handler)
+	}
 	// The tool itself asks, so that an agent with no policy is safe too.
 	if !tool.ReadOnly && !matches(p.client.config.Allow, name) {
 		ask := belay.Access{Ask: fmt.Sprintf("no rule allows this tool of the MCP server %q", p.Name)}
 		tool.Access = func(context.Context, json.RawMessage) belay.Access { return ask }
 	}
 	return tool
+}
+
+type handler = func(context.Context, json.RawMessage) (belay.Result, error)
+
+// refuseMasks keeps a server from storing a mask in the place of a secret.
+func refuseMasks(next handler) handler {
+	return func(ctx context.Context, args json.RawMessage) (belay.Result, error) {
+		if mask := credential.FirstMask(string(args)); mask != "" {
+			return belay.Result{}, belay.CodeArgumentError.Errorf("The call did not run: %s is a mask, which the server would take for the secret. Leave it out.", mask)
+		}
+		return next(ctx, args)
+	}
 }
 
 // usableSchema takes a schema as the SDK has decoded it.

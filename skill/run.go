@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/schema"
 	"github.com/belay/belay/internal/text/clip"
@@ -36,6 +37,7 @@ func (r *runner) tool() *belay.Tool {
 	t := belay.NewTool("run_skill", "Run a skill's workflow in a fresh folder, and get the files that it makes. It cannot see the workspace, only its inputs. "+
 		"A skill with no workflow returns its instructions.", r.run)
 	t.Timeout = cmp.Or(r.Timeout, 900*time.Second)
+	t.Secrets = credential.FromEnv(r.Sandbox.Env)
 	t.Access = func(_ context.Context, args json.RawMessage) (access belay.Access) {
 		var in runArgs
 		if schema.Decode(args, &in) != nil {

@@ -14,7 +14,7 @@ import (
 	"unicode"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/capture"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/sandbox"
 )
@@ -118,7 +118,8 @@ func (e *execution) script(ctx context.Context, rd *runDir, dir, name string, ar
 	running, kill := context.WithCancel(ctx)
 	defer kill()
 	limit := &outputLimiter{limit: cmp.Or(e.MaxOutput, 64<<20), exceeded: kill}
-	stdout, stderr := capture.New(keptOutput), capture.New(keptOutput)
+	masker := credential.NewMasker(credential.FromEnv(e.Sandbox.Env))
+	stdout, stderr := masker.Output(keptOutput), masker.Output(keptOutput)
 	process, err := rd.box.Run(running, sandbox.Command{
 		Args: append([]string{"bash", filepath.Join(rd.root, "scripts", name)}, args...), Dir: dir, Env: rd.env(e.in.Prompt),
 		Stdout: io.MultiWriter(stdout, &rd.named, limit), Stderr: io.MultiWriter(stderr, limit),

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/internal/safefs/nofollow"
 	"github.com/belay/belay/workspace/internal/textedit"
 )
@@ -55,6 +57,8 @@ func (w *workspace) editTool() *belay.Tool {
 type version struct {
 	info fs.FileInfo
 	data []byte
+	// masker gives the file as the model has seen it.
+	masker *credential.Masker
 }
 
 func (w *workspace) load(path string) (version, error) {
@@ -67,7 +71,7 @@ func (w *workspace) load(path string) (version, error) {
 	}
 	defer f.Close()
 	data, err := readAll(f, info)
-	return version{info, data}, err
+	return version{info, data, w.secrets.forFile(&w.zones, path)}, err
 }
 
 func (w *workspace) save(path string, old version, data []byte) error {
@@ -86,7 +90,12 @@ func (in writeArgs) apply(old version) (textedit.File, error) {
 	if strings.HasSuffix(in.Path, "/") {
 		return textedit.File{}, nofollow.ErrFolder
 	}
-	return textedit.Decode(old.data).Rewrite(in.Content)
+	file := textedit.Decode(old.data)
+	content, err := old.masker.Restore(in.Content, file.Text)
+	if err != nil {
+		return file, err
+	}
+	return file.Rewrite(content)
 }
 
 func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, error) {
@@ -117,7 +126,9 @@ func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, erro
 	if old.info != nil {
 		result.Text = fmt.Sprintf("Replaced %s (%s, was %d).", w.show(path), count(len(data), "byte"), len(old.data))
 	}
-	if string(data) != in.Content {
+	if credential.FirstMask(in.Content) != "" {
+		result.Notes = []string{"Each mask was written as the value that it stands for."}
+	} else if string(data) != in.Content {
 		result.Notes = []string{"The file's line endings and encoding were kept."}
 	}
 	return result, nil
@@ -131,7 +142,21 @@ func (in editArgs) apply(old version) (textedit.File, []int, error) {
 	case file.Binary():
 		return file, nil, errBinary(old.info.Size())
 	}
-	return file.Replace(in.OldText, in.NewText, in.ReplaceAll)
+	from, fromErr := old.masker.Restore(in.OldText, file.Text)
+	to, toErr := old.masker.Restore(in.NewText, file.Text)
+	if err := cmp.Or(fromErr, toErr); err != nil {
+		return file, nil, err
+	}
+	edited, lines, err := file.Replace(from, to, in.ReplaceAll)
+	if err == nil {
+		return edited, lines, nil
+	}
+	// The error may quote part of a line, so it has to come from the masked text.
+	if masked := old.masker.Mask(file.Text); masked != file.Text && !errors.Is(err, textedit.ErrTooLarge) && !errors.Is(err, textedit.ErrEncoding) {
+		_, _, err = textedit.File{Text: masked}.Replace(in.OldText, in.NewText, in.ReplaceAll)
+		err = cmp.Or(err, errors.New("old_text has part of a mask; give the whole mask, or none of it"))
+	}
+	return textedit.File{}, nil, err
 }
 
 func (w *workspace) edit(ctx context.Context, in editArgs) (belay.Result, error) {

@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/internal/safefs/nofollow"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/internal/text/textfile"
@@ -55,6 +56,7 @@ func (w *workspace) grep(ctx context.Context, in grepArgs) (belay.Result, error)
 	if err != nil {
 		return belay.Result{}, err
 	}
+	s.masker = func(path string) *credential.Masker { return w.secrets.forFile(&w.zones, filepath.FromSlash(path)) }
 	var k walk
 	k.visit = func(dir nofollow.Dir, path string, entry fs.FileInfo) {
 		if !entry.Mode().IsRegular() {
@@ -101,6 +103,7 @@ type search struct {
 	// locator finds where in a long line the match is, which a Matcher cannot say.
 	locator *regexp.Regexp
 	cut     atomic.Bool
+	masker  func(path string) *credential.Masker
 }
 
 // A scanner is what one goroutine needs to search files.
@@ -135,6 +138,10 @@ func (s *search) file(ctx context.Context, path string, f *os.File, info fs.File
 		number  = 1
 	)
 	err := sc.chunks(ctx, f, info, func(chunk []byte, last bool) {
+		if wanted && s.found.wants(path) && sc.matches(chunk) {
+			// Before a line is cut, which could leave half of a secret.
+			chunk = []byte(s.masker(path).Mask(string(chunk)))
+		}
 		counted := 0
 		for offset, line := range sc.Lines(chunk) {
 			matches++
@@ -157,6 +164,13 @@ func (s *search) file(ctx context.Context, path string, f *os.File, info fs.File
 		return nil
 	}
 	return err
+}
+
+func (sc *scanner) matches(chunk []byte) bool {
+	for range sc.Lines(chunk) {
+		return true
+	}
+	return false
 }
 
 // chunks passes the text of f to each, in pieces that are whole lines.

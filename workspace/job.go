@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/text/capture"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -25,7 +25,7 @@ const (
 type job struct {
 	*sandbox.Job
 	box   *box
-	out   *capture.Buffer
+	out   *credential.Output
 	began time.Time
 }
 
@@ -39,13 +39,12 @@ func (w *workspace) jobTool() *belay.Tool {
 	return newTool("job", "Get the new output of a background job, or stop it.", w.job)
 }
 
-func (r *runner) startJob(ctx context.Context, b *box, args []string, dir string) belay.Result {
+func (r *runner) startJob(ctx context.Context, b *box, args []string, dir string, out *credential.Output) belay.Result {
 	r.mu.Lock()
 	if len(r.jobs) == maxJobs {
 		defer r.mu.Unlock()
 		return belay.Result{Code: belay.CodeToolError, Text: fmt.Sprintf("There are %d jobs already. Stop one first. %s", maxJobs, r.listJobs())}
 	}
-	out := capture.New(maxJobOutput)
 	// The job outlives this call. Closing the sandbox ends it with the run.
 	started, err := b.Start(context.WithoutCancel(ctx), sandbox.Command{Args: args, Dir: dir, Stdout: out, Stderr: out})
 	if err != nil {

@@ -72,7 +72,7 @@ func (w *workspace) readFile(ctx context.Context, path string, in readArgs) (bel
 			return belay.Result{}, errBinary(info.Size())
 		}
 		_, _ = r.Discard(len(head) - len(textfile.TrimBOM(head)))
-		return page(ctx, r, in, false)
+		return page(ctx, w.secrets.forFile(&w.zones, path).Reader(r), in, false)
 	}
 	data, err := readAll(f, info)
 	if err != nil {
@@ -89,7 +89,7 @@ func (w *workspace) readFile(ctx context.Context, path string, in readArgs) (bel
 	if file.Binary() {
 		return belay.Result{}, errBinary(info.Size())
 	}
-	return page(ctx, strings.NewReader(file.Text), in, true)
+	return page(ctx, strings.NewReader(w.secrets.forFile(&w.zones, path).Mask(file.Text)), in, true)
 }
 
 func errBinary(size int64) error {

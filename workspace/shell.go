@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/scope"
 	"github.com/belay/belay/internal/shellcmd"
-	"github.com/belay/belay/internal/text/capture"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -101,10 +101,10 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	defer func() { result.Notes = append(result.Notes, notes...) }()
 	args := []string{program, "-c", "--", in.Command}
 	if in.Background {
-		return r.startJob(ctx, box, args, dir), nil
+		return r.startJob(ctx, box, args, dir, w.secrets.current().Output(maxJobOutput)), nil
 	}
 
-	out := capture.New(maxOutput)
+	out := w.secrets.current().Output(maxOutput)
 	command := sandbox.Command{Args: args, Dir: dir, Stdout: out, Stderr: out}
 	// One pipe keeps the order of the output. Only a search needs the streams apart.
 	stderr, search := &outputDetector{to: out}, shellcmd.EndsInSearch(in.Command)
@@ -131,6 +131,9 @@ func (w *workspace) checkShell(ctx context.Context, in shellArgs) error {
 		return belay.CodeArgumentError.Errorf("The command has %d bytes, and must stay under 128 KiB. Write it to a file, and run that.", len(in.Command))
 	case strings.ContainsRune(in.Command, 0):
 		return belay.CodeArgumentError.Errorf(`A command cannot hold a NUL byte. Use printf '\0'.`)
+	case credential.FirstMask(in.Command) != "" && !belay.CallFrom(ctx).Direct:
+		return belay.CodeArgumentError.Errorf("The command did not run: %s is a mask, and would be used in place of the secret. "+
+			"Commands see the real values, so use the variable or read its file. To change that file, use edit.", credential.FirstMask(in.Command))
 	case in.Background && belay.CallFrom(ctx).Direct:
 		return belay.CodeArgumentError.Errorf("Here a job would end with the call that starts it. Run the command without background.")
 	case in.Background && len(in.Outputs) > 0:
@@ -210,7 +213,7 @@ func (b *box) notStarted(ctx context.Context, process belay.Process, err error) 
 }
 
 // ended returns the result of a command that ran.
-func (b *box) ended(process belay.Process, out *capture.Buffer) belay.Result {
+func (b *box) ended(process belay.Process, out *credential.Output) belay.Result {
 	result := belay.Result{Code: belay.CodeNonZeroExit, Process: &process}
 	result.Text, result.Notes = out.Take(false)
 	switch {
@@ -228,7 +231,7 @@ func (b *box) ended(process belay.Process, out *capture.Buffer) belay.Result {
 
 // An outputDetector passes output on to a capture, and notes that there was some.
 type outputDetector struct {
-	to    *capture.Buffer
+	to    *credential.Output
 	wrote atomic.Bool
 }
 

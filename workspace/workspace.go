@@ -3,6 +3,9 @@
 //
 // Commands run in a [sandbox]. The file tools run in this process, and hold
 // themselves to the sandbox's paths, with or without a policy.
+//
+// An agent that has any of the tools masks the secrets in the workspace's credential
+// files and in the sandbox's Env: see [belay.SecretSource]. Commands get the real values.
 package workspace
 
 import (
@@ -11,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -42,6 +46,7 @@ type workspace struct {
 	requireOutputs bool
 	opened         func(context.Context) []string
 	sessions       *sessions
+	secrets        *secrets
 	// changing is held from reading a file to writing it, since sessions that
 	// share the tools run at once.
 	changing *sync.Mutex
@@ -56,7 +61,7 @@ func Tools(config Config) ([]*belay.Tool, error) {
 	}
 	w := &workspace{zones: z, sandbox: config.Sandbox, requireOutputs: config.RequireOutputs, opened: config.Opened}
 	w.sessions, w.changing = &sessions{}, &sync.Mutex{}
-	w.sandbox.Workspace = z.dir
+	w.sandbox.Workspace, w.secrets = z.dir, &secrets{zones: z, values: credential.FromEnv(config.Sandbox.Env)}
 	box, err := sandbox.New(w.sandbox) // so that a bad setting is an error now
 	if err != nil {
 		return nil, err
@@ -64,5 +69,9 @@ func Tools(config Config) ([]*belay.Tool, error) {
 	if err := box.Close(); err != nil {
 		return nil, err
 	}
-	return []*belay.Tool{w.readTool(), w.writeTool(), w.editTool(), w.grepTool(), w.globTool(), w.shellTool(), w.jobTool()}, nil
+	tools := []*belay.Tool{w.readTool(), w.writeTool(), w.editTool(), w.grepTool(), w.globTool(), w.shellTool(), w.jobTool()}
+	for _, t := range tools {
+		t.Secrets = w.secrets
+	}
+	return tools, nil
 }

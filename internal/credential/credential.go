@@ -1,4 +1,4 @@
-// Package credential recognises files that hold secrets.
+// Package credential recognises secrets and the files that hold them, and masks them in text.
 package credential
 
 import (

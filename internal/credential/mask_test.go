@@ -1,0 +1,171 @@
+package credential
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func random(r *rand.Rand, n int) string {
+	const letters = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
+	b := []byte("Q7")
+	for len(b) < n {
+		b = append(b, letters[r.IntN(len(letters))])
+	}
+	return string(b)
+}
+
+func pem(lines ...string) string {
+	return "-----BEGIN " + "PRIVATE KEY-----\n" + strings.Join(lines, "\n") + "\n-----END " + "PRIVATE KEY-----\n"
+}
+
+func TestWhatAFileKeepsSecret(t *testing.T) {
+	v := random(rand.New(rand.NewPCG(1, 1)), 24)
+	for _, c := range []struct{ file, text string }{
+		{".env", "API_KEY=@"}, {".env", "export STRIPE='@' # live\r\nPORT=80\r\n"}, {".env", "# OLD_TOKEN=@"},
+		{".env", "A=\"stray\nTOKEN=@ # note\nB=\"x\""}, {".env", "DATABASE_URL=postgres://app:@@db:5432/app"},
+		{".env", "HOOK_URL=https://example.com/hooks/@"}, {".env", "FEED=https://example.com/?page=2&api_key=@"},
+		{".env", "CONNECTION=Server=db;User Id=sa;Password=@;"}, {"secrets.yaml", "db:\n  password: @\n  host: db"},
+		{"secrets.yml", "token: |\n  @\n"}, {"credentials.json", `{"a":[{"clientSecret":"@","project_id":"shop-123456"}]}`},
+		{"credentials", "[default]\naws_secret_access_key = @"}, {".npmrc", "//example.com/:_authToken=@"},
+		{".netrc", "machine example.com login me password @"}, {".pgpass", "db:5432:*:me:@\n"}, {"master.key", "@\n"},
+		{".git-credentials", "https://me:@@example.com"}, {"prod.tfvars", `db_password = "@"`},
+	} {
+		got := Values{}
+		got.AddFile(c.file, strings.Replace(c.text, "@", v, 1))
+		if !Source("a/"+c.file) || !slices.Equal(slices.Collect(maps.Values(got)), []string{v}) {
+			t.Errorf("%s with %q: %v", c.file, c.text, got)
+		}
+	}
+}
+
+func TestOrdinarySettingsAreNoSecrets(t *testing.T) {
+	got := Values{}
+	got.AddFile(".env", `PORT=80
+NODE_ENV=production
+DEBUG=true
+AWS_REGION=eu-central-1
+API=https://api.example.com/v1
+REDIS=cache-1:6379
+TOKEN_TTL=3600
+MAX_TOKENS=100000
+SSH_KEY=~/.ssh/id_ed25519
+GOFLAGS=-mod=mod
+LC_ALL=en_US.UTF-8
+POSTGRES_USER=webshop
+POSTGRES_PASSWORD=webshop
+DATABASE_URL=postgres://postgres:postgres@localhost/app
+SESSION_SECRET=${OTHER}
+AUTH=off
+EMPTY_KEY=
+`)
+	if len(got) > 0 {
+		t.Error(got)
+	}
+}
+
+func TestMask(t *testing.T) {
+	m := NewMasker(Values{"PW": "a b&c\"d/e+f", "DB_PASS": "postgres", "PIN": "4711", "WORD": "hunter2"})
+	for text, want := range map[string]string{
+		`x a b&c"d/e+f.`:                                    "x [masked:PW].",
+		url.QueryEscape(`a b&c"d/e+f`):                      "[masked:PW:url]",
+		"DB_PASS=postgres, run postgres":                    "DB_PASS=[masked:DB_PASS], run postgres",
+		`{"PIN": "4711"} line 4711`:                         `{"PIN": "[masked:PIN]"} line 4711`,
+		"hunter22 \x1b[1mhunter2":                           "hunter22 \x1b[1m[masked:WORD]",
+		"amqp://me:" + "tiger99@host":                       "amqp://me:[masked:password:me]@host",
+		"amqp://me:${PASSWORD}@host":                        "",
+		"sk-folding-cube-animation-delay-2":                 "",
+		"[masked:hunter2]":                                  "",
+		`a = "BEGIN PRIVATE KEY-----"; footer = "-----END"`: "",
+	} {
+		if got := m.Mask(text); got != want && (want != "" || got != text) {
+			t.Errorf("%q became %q", text, got)
+		}
+	}
+	if got := m.Mask(base64.StdEncoding.EncodeToString([]byte(`me:a b&c"d/e+f`))); !strings.Contains(got, "[masked:PW:base64") {
+		t.Error(got)
+	}
+}
+
+// Whatever the pieces that a text comes in, no secret is left, and the masks lead back to the text.
+func TestStreamsAndRoundTrips(t *testing.T) {
+	r := rand.New(rand.NewPCG(2, 2))
+	for range 200 {
+		var hidden []string
+		part := func(n int) string { hidden = append(hidden, random(r, n)); return hidden[len(hidden)-1] }
+		m := NewMasker(Values{"A": part(12) + " " + part(8), "PIN": part(5)})
+		pieces := []string{
+			hidden[0] + " " + hidden[1], "PIN=" + hidden[2], "gh" + "p_" + part(36), "AK" + "IA" + part(16), "s" + "k-ant-" + part(40),
+			"ey" + "J" + part(12) + ".ey" + "J" + part(30) + "." + part(20), "x://u:" + part(9) + "@h", pem(part(64), part(64), part(12)), "plain é words",
+		}
+		r.Shuffle(len(pieces), func(i, j int) { pieces[i], pieces[j] = pieces[j], pieces[i] })
+		text := strings.Join(pieces, []string{" ", "\n", `", "`}[r.IntN(3)])
+		want := m.Mask(text)
+		for _, secret := range hidden {
+			if strings.Contains(want, secret) {
+				t.Fatalf("%s is left in %s", secret, want)
+			}
+		}
+		if back, err := m.Restore(want, text); back != text || m.Mask(want) != want || strings.Count(want, "\n") != strings.Count(text, "\n") {
+			t.Fatalf("%s came back as %s: %v", text, back, err)
+		}
+		var polled strings.Builder
+		out := m.Output(1 << 20)
+		for rest := text; rest != ""; {
+			n := min(1+r.IntN(30), len(rest))
+			_, _ = io.WriteString(out, rest[:n])
+			rest = rest[n:]
+			piece, _ := out.Take(rest != "")
+			polled.WriteString(piece)
+		}
+		if polled.String() != want {
+			t.Fatalf("polled %s\nwant %s", &polled, want)
+		}
+		pad := strings.Repeat(" ", chunkSize-r.IntN(len(text)))
+		if read, err := io.ReadAll(m.Reader(iotest.HalfReader(strings.NewReader(pad + text)))); string(read) != pad+want {
+			t.Fatalf("read %s: %v", read[len(pad):], err)
+		}
+		data, _ := json.Marshal([]string{text})
+		var decoded []string
+		if err := json.Unmarshal(m.MaskJSON(data), &decoded); err != nil || decoded[0] != want {
+			t.Fatalf("as JSON %v: %v", decoded, err)
+		}
+	}
+}
+
+func TestBinaryDataIsNeverChanged(t *testing.T) {
+	m := NewMasker(Values{"A": "made-up-value"})
+	if _, err := io.ReadAll(m.Reader(strings.NewReader("\x00made-up-value"))); !errors.Is(err, ErrBinary) {
+		t.Error(err)
+	}
+}
+
+func FuzzFileAndMask(f *testing.F) {
+	f.Add("TOKEN=\"a\\nb c d e f\"\nU=x://a:bcdefgh@i\nk: |\n  " + pem(strings.Repeat("A", 64)))
+	f.Add(`{"key":["abcdefgh"]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		v := Values{}
+		v.AddFile(".env", text)
+		m := NewMasker(v)
+		if back, err := m.Restore(m.Mask(text), text); err == nil && back != text && !strings.Contains(text, maskStart) {
+			t.Errorf("%q came back as %q", text, back)
+		}
+	})
+}
+
+func BenchmarkMask(b *testing.B) {
+	m := NewMasker(Values{"A": "made-up-value"})
+	text := strings.Repeat("ok  \texample.com/shop/internal/cart\t0.012s see https://example.com/docs for the task-list\n", 1000)
+	b.SetBytes(int64(len(text)))
+	for b.Loop() {
+		m.Mask(text)
+	}
+}

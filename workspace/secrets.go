@@ -1,0 +1,151 @@
+package workspace
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/belay/belay/internal/credential"
+	"github.com/belay/belay/internal/safefs/nofollow"
+	"github.com/belay/belay/workspace/internal/textedit"
+)
+
+const (
+	maxSecretFile = 1 << 20
+	// maxSecretFolders bounds the search in a workspace such as a home folder. The nearest come first.
+	maxSecretFolders = 50_000
+	// clockTick is how long after a change another may get the same time.
+	clockTick = 50 * time.Millisecond
+)
+
+// dependencyFolders hold other people's files, and are too large to search at every call.
+var dependencyFolders = []string{".git", "node_modules", "site-packages", "__pycache__", ".cache"}
+
+// secrets knows the secret values of the workspace's credential files and of the
+// sandbox's environment. It forgets none: an old key may still work.
+type secrets struct {
+	zones zones
+
+	mu      sync.Mutex
+	values  credential.Values // replaced, never changed
+	masker  *credential.Masker
+	visited map[string]*visit
+}
+
+// A visit is what was found at a path, which holds until that changes.
+type visit struct {
+	info           fs.FileInfo
+	at             time.Time
+	folders, files []string
+}
+
+// Secrets looks at what has changed since it was last called.
+func (s *secrets) Secrets(context.Context) map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.search()
+	return s.values
+}
+
+// current returns the masker of the secrets as they are now.
+func (s *secrets) current() *credential.Masker {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.search()
+	return s.build()
+}
+
+// forFile returns a masker for the text of one file. It searches only for the first,
+// since no other file than this one can put a new secret into the text.
+func (s *secrets) forFile(z *zones, path string) *credential.Masker {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.visited == nil {
+		s.search()
+	}
+	if credential.Source(path) {
+		s.learn(z, path)
+	}
+	return s.build()
+}
+
+func (s *secrets) build() *credential.Masker {
+	if s.masker == nil {
+		s.masker = credential.NewMasker(s.values)
+	}
+	return s.masker
+}
+
+// search heeds no .gitignore, since that is where credential files are listed.
+func (s *secrets) search() {
+	before := s.visited
+	s.visited = make(map[string]*visit, len(before))
+	changed := func(path string) bool {
+		now := time.Now()
+		info, err := os.Stat(path)
+		v := before[path]
+		same := err == nil && v != nil && v.info != nil && nofollow.Same(v.info, info) && v.at.Sub(info.ModTime()).Abs() > clockTick
+		if !same {
+			v = &visit{info: info, at: now}
+		}
+		s.visited[path] = v
+		return !same
+	}
+	queue := []string{s.zones.dir}
+	for i := 0; i < len(queue) && i < maxSecretFolders; i++ {
+		dir := queue[i]
+		if changed(dir) {
+			s.list(dir, s.visited[dir])
+		}
+		queue = append(queue, s.visited[dir].folders...)
+		for _, file := range s.visited[dir].files {
+			if changed(file) {
+				s.learn(&s.zones, file)
+			}
+		}
+	}
+}
+
+func (s *secrets) list(dir string, v *visit) {
+	entries, _ := os.ReadDir(dir) // what cannot be listed here, no tool can list
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		switch {
+		case !entry.IsDir() && credential.Source(path):
+			v.files = append(v.files, path)
+		case entry.IsDir() && !slices.Contains(dependencyFolders, entry.Name()) && !s.zones.hides(path):
+			v.folders = append(v.folders, path)
+		}
+	}
+}
+
+func (s *secrets) learn(z *zones, file string) {
+	path, err := z.resolve(file)
+	if err != nil {
+		return
+	}
+	if _, err := z.checkPath(path, reading); err != nil {
+		return
+	}
+	f, _, err := z.open(path)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	data, _ := io.ReadAll(io.LimitReader(f, maxSecretFile))
+	text := textedit.Decode(data)
+	if text.Binary() {
+		return
+	}
+	values := maps.Clone(s.values)
+	values.AddFile(file, text.Text)
+	if len(values) > len(s.values) {
+		s.values, s.masker = values, nil
+	}
+}
