@@ -51,6 +51,11 @@ type Process struct {
 	// ResourceLimit names the limit that was hit: "cpu_time", "memory",
 	// "file_size", "open_files" or "processes".
 	ResourceLimit string `json:"resource_limit,omitempty"`
+	// StageExitCode is that of the first stage that failed before the last, in a
+	// pipeline that ended the command.
+	StageExitCode int `json:"stage_exit_code,omitempty"`
+	// OrphansKilled reports that the command left processes running, which were killed.
+	OrphansKilled bool `json:"orphans_killed,omitempty"`
 	// Sandbox is the tier that was really applied, or "off".
 	Sandbox string `json:"sandbox,omitempty"`
 }
@@ -207,6 +212,9 @@ func (p *Process) facts() []string {
 		facts = append(facts, "ended by "+p.Signal)
 	case p.ExitCode != nil:
 		facts = append(facts, fmt.Sprint("exit code ", *p.ExitCode))
+	}
+	if p.StageExitCode != 0 {
+		facts = append(facts, fmt.Sprint("an earlier stage of the pipeline exited with ", p.StageExitCode))
 	}
 	if p.TimedOut {
 		facts = append(facts, "timed out")

@@ -62,9 +62,7 @@ func inheritedEnv(guest bool) []string {
 // privateEnv points programs at the sandbox's own folders, and keeps them from prompting.
 func privateEnv(in *instance, cache string) []string {
 	s := in.scratch
-	if cache == "" {
-		cache = filepath.Join(s.own(), "cache")
-	}
+	cache = s.cache(cache)
 	env := []string{
 		"HOME=" + s.home(), "TMPDIR=" + s.temp(),
 		"GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0", "PAGER=cat", "GIT_PAGER=cat",
@@ -74,6 +72,17 @@ func privateEnv(in *instance, cache string) []string {
 		"CARGO_HOME=" + filepath.Join(cache, "cargo"),
 		"GRADLE_USER_HOME=" + filepath.Join(cache, "gradle"),
 		"npm_config_cache=" + filepath.Join(cache, "npm"), "npm_config_update_notifier=false",
+		"pnpm_config_store_dir=" + pnpmStore(cache),
+	}
+	if in.tier != Off {
+		env = append(env,
+			"LSAN_OPTIONS=detect_leaks=0", // the leak check needs ptrace, and kills the program without it
+			// Npm and pnpm would wait 70 s for a connection that the sandbox will refuse again.
+			"npm_config_fetch_retry_mintimeout=100", "npm_config_fetch_retry_maxtimeout=500",
+			"pnpm_config_fetch_retry_mintimeout=100", "pnpm_config_fetch_retry_maxtimeout=500")
+	}
+	if in.tier != Off && in.proxy == nil {
+		env = append(env, "PIP_RETRIES=0", "UV_HTTP_RETRIES=0", "CARGO_NET_RETRY=0", "YARN_HTTP_RETRY=0", "BUNDLE_RETRY=0")
 	}
 	if !strings.ContainsAny(cache, " \t") { // Maven splits its options at spaces
 		env = append(env, "MAVEN_OPTS=-Dmaven.repo.local="+filepath.Join(cache, "maven"))

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -107,32 +106,4 @@ func (y *policy) watchGit(scratch string, tier Tier) *gitrepo.Watch {
 		}
 	}
 	return watch
-}
-
-// endCommand undoes what a command left for git to run, and keeps a note of it for [Sandbox.Hints].
-func (in *instance) endCommand() {
-	const maxNotes = 8
-	undone := in.git.End()
-	in.notesMu.Lock()
-	defer in.notesMu.Unlock()
-	for _, u := range undone {
-		note := fmt.Sprintf("%s could make git run a program outside the sandbox, so it was renamed to %s.", display(u.Path), display(filepath.Base(u.KeptAs)))
-		if u.Err != nil {
-			note = fmt.Sprintf("%s can make git run a program outside the sandbox, and could not be set aside (%s): remove it before you run git there.",
-				display(u.Path), display(u.Err.Error()))
-		} else if u.Settings != nil {
-			note = fmt.Sprintf("Settings that could make git run a program outside the sandbox, such as %s, were taken out of %s. Use git -c NAME=VALUE.",
-				display(u.Settings[0][:min(len(u.Settings[0]), maxHintPath)]), display(u.Path))
-		}
-		if len(in.notes) < maxNotes {
-			in.notes = append(in.notes, note)
-		}
-	}
-}
-
-func (in *instance) takeNotes() (notes []string) {
-	in.notesMu.Lock()
-	defer in.notesMu.Unlock()
-	notes, in.notes = in.notes, nil
-	return notes
 }

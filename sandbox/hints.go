@@ -24,6 +24,7 @@ const (
 // Hints says, in a sentence each, where the sandbox is the likely cause of a command's
 // failure and which flag of the belay command would allow it: --allow-read, --allow-write
 // and --allow-net are [Config]'s Read, Write and Net. Call it soon after the command, before Close.
+// They also say what the sandbox undid. A pipe or "|| true" hides a failure, so exit code 0 rules out none.
 // Hints are guesses, drawn in part from the output: they are for notes, never for facts.
 func (s *Sandbox) Hints(p belay.Process, output string) []string {
 	s.mu.Lock()
@@ -37,17 +38,18 @@ func (s *Sandbox) Hints(p belay.Process, output string) []string {
 		output = output[:hintWindow] + "\n" + output[len(output)-hintWindow:]
 	}
 	hints := refusedHosts(in, p, output)
-	if failed(p) && in.tier != Off {
+	if in.tier != Off {
 		if len(hints) == 0 {
 			hints = append(hints, networkHint(in, output))
 		}
-		hints = append(hints, s.gitHint(output))
+		hints = append(hints, s.gitHint(output), traceHint(output))
 		for line := range strings.Lines(output) {
 			hints = append(hints, s.pathHint(in, line))
 		}
 	}
-	if failed(p) {
-		hints = slices.Insert(hints, 0, s.limitHint(p, output))
+	hints = slices.Insert(hints, 0, s.limitHint(p, output))
+	if p.OrphansKilled {
+		hints = slices.Insert(hints, 0, "What the command left running was killed when it ended. To keep a server, run it as a background job, without & or nohup.")
 	}
 	var unique []string
 	for _, hint := range hints {
@@ -55,10 +57,12 @@ func (s *Sandbox) Hints(p belay.Process, output string) []string {
 			unique = append(unique, hint)
 		}
 	}
-	return append(in.takeNotes(), unique...)
+	return append(in.cleanup.takeNotes(), unique...)
 }
 
-func failed(p belay.Process) bool { return p.ExitCode == nil || *p.ExitCode != 0 }
+func failed(p belay.Process) bool {
+	return p.ExitCode == nil || *p.ExitCode != 0 || p.StageExitCode != 0
+}
 
 // refusedHosts returns hints for the hosts that the proxy refused. Commands share the
 // proxy, so it matches refusals to this one by time and output. A refusal can matter even
@@ -111,6 +115,13 @@ func networkHint(in *instance, output string) string {
 	return ""
 }
 
+func traceHint(output string) string {
+	if mentions(output, "leaksanitizer has encountered a fatal error", "ptrace: operation not permitted", "could not trace the inferior", "ptrace_traceme") {
+		return "The sandbox refuses ptrace, which debuggers and LeakSanitizer need: only --sandbox off allows it."
+	}
+	return ""
+}
+
 func (s *Sandbox) gitHint(output string) string {
 	if !mentions(output, "not a git repository") {
 		return ""
@@ -128,7 +139,8 @@ func (s *Sandbox) gitHint(output string) string {
 
 // pathHint explains a line that reports a path as refused or missing.
 func (s *Sandbox) pathHint(in *instance, line string) string {
-	writing := mentions(line, "read-only file system", "erofs", "resource busy", "cannot create", "cannot touch", "mkdir")
+	writing := mentions(line, "read-only file system", "erofs", "resource busy", "cannot create", "cannot touch") ||
+		mentions(line, "mkdir") && mentions(line, "denied", "not permitted", "eacces", "no such file", "enoent")
 	denied := writing || mentions(line, "permission denied", "operation not permitted", "eacces")
 	if !denied && !mentions(line, "no such file", "enoent", "not found", "cannot open", "cannot find") {
 		return ""
@@ -148,6 +160,8 @@ func (s *Sandbox) pathHint(in *instance, line string) string {
 		switch access := accessThroughLinks(in.rules, path); {
 		case access == confine.Write:
 			return ""
+		case access == confine.ReadOnly && denied && mentions(line, "config file"):
+			return fmt.Sprintf("%s is kept read-only, so git saved no setting, remote or upstream. Name the remote and branch each time, or use git -c NAME=VALUE.", display(path))
 		case access == confine.ReadOnly && denied:
 			return fmt.Sprintf("%s is kept read-only, since it can make programs run outside the sandbox. No flag opens it.", display(path))
 		case access == confine.Read && denied:

@@ -22,6 +22,8 @@ func TestHints(t *testing.T) {
 		b := v.open(t, Config{Workspace: dir + "/main", Read: []string{dir + "/docs"}, Hide: []string{dir + "/state"}, Env: []string{"D=" + dir}})
 		rows := [][2]string{
 			{"cat $D/secret", "--allow-read " + dir + "/secret "},
+			{"cat $D/secret 2>&1 | tail", "--allow-read " + dir + "/secret "},
+			{"nohup sleep 600 >/dev/null 2>&1 &", "was killed"},
 			{"cat ../secret", "--allow-read " + dir + "/secret "},
 			{`python3 -c "open('$D/out side/secret')"`, "--allow-read '" + dir + "/out side/secret' "},
 			{"touch $D/new", "--allow-write " + dir + " "},
@@ -36,7 +38,7 @@ func TestHints(t *testing.T) {
 			{"cat /no/such/folder", ""},
 			{"/bin/sh -c no-such-program", ""},
 			{"ls /usr/absent", ""},
-			{"cat $D/secret || true", ""},
+			{"echo 'RUN mkdir /var/app'", ""},
 			{"echo 'GET /api/users: not found'; exit 1", ""},
 		}
 		if v.tier == Namespaces {

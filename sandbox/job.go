@@ -73,11 +73,11 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 	}
 	ctx, kill := context.WithCancel(ctx)
 	detach := context.AfterFunc(s.life, kill)
-	in.git.Begin()
+	in.cleanup.begin()
 	began := time.Now()
 	process, err := in.helper.Start(ctx, request, streams.files)
 	if err != nil {
-		in.endCommand()
+		in.cleanup.end()
 		streams.abandon()
 		detach()
 		kill()
@@ -96,6 +96,7 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 			p.KilledByHost = ctx.Err() != nil
 		} else {
 			p.ExitCode, p.Signal, p.KilledByHost, p.ResourceLimit = &exit.Code, exit.Signal, exit.Killed, exit.Limit
+			p.OrphansKilled = exit.Orphans && !exit.Killed
 		}
 		p.TimedOut = p.KilledByHost && p.ResourceLimit == "" && errors.Is(ctx.Err(), context.DeadlineExceeded)
 		if p.ResourceLimit == "" && !p.KilledByHost && s.hitFileSizeLimit(in, exit, began, streams) {
@@ -103,7 +104,7 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 		}
 		detach()
 		kill()
-		in.endCommand()
+		in.cleanup.end()
 		streams.drain()
 		job.process = p
 		close(job.done)

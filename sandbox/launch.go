@@ -8,10 +8,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 
 	"github.com/belay/belay/sandbox/internal/confine"
-	"github.com/belay/belay/sandbox/internal/gitrepo"
 	"github.com/belay/belay/sandbox/internal/netproxy"
 )
 
@@ -24,11 +22,7 @@ type instance struct {
 	scratch *scratch
 	helper  *confine.Helper
 	proxy   *netproxy.Proxy // nil without allowed hosts
-	git     *gitrepo.Watch
-
-	notesMu sync.Mutex
-	// notes say what was undone since the last hints.
-	notes []string
+	cleanup cleanup
 }
 
 func (s *Sandbox) launch(ctx context.Context) (*instance, error) {
@@ -99,7 +93,10 @@ func (s *Sandbox) plan(in *instance, overrideOwner bool) (_ *confine.Spec, err e
 	if err := policy.addGit(in.scratch.home()); err != nil {
 		return nil, err
 	}
-	in.git = policy.watchGit(in.scratch.own(), s.tier)
+	cache := in.scratch.cache(s.paths.cache)
+	policy.sharePackages(in.scratch.home(), cache)
+	in.cleanup.git, in.cleanup.evict = policy.watchGit(in.scratch.own(), s.tier), policy.evict
+	in.cleanup.pnpm = s.paths.newPnpmStores(in.scratch.home(), cache)
 	in.rules = policy.rules()
 	spec := &confine.Spec{
 		Scratch: in.scratch.path, Rules: in.rules, Links: policy.links, Limits: s.limits, WithholdABI: s.withholdABI,

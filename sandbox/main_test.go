@@ -334,13 +334,19 @@ func TestAsOrdinaryUser(t *testing.T) {
 	home := must(os.MkdirTemp("", "user"))(t)
 	t.Cleanup(func() { os.RemoveAll(home) })
 	binary := write(t, filepath.Join(home, "sandbox.test"), string(must(os.ReadFile(self(t)))(t)))
+	path := os.Getenv("PATH")
+	if pnpm, err := exec.LookPath("pnpm"); err == nil && strings.HasSuffix(locate(pnpm).path, "/bin/pnpm.cjs") { // it may be in root's home
+		onHost(t, home, "mkdir bin node_modules; cp -r '"+filepath.Dir(filepath.Dir(locate(pnpm).path))+"' node_modules/pnpm\n"+
+			"ln -s ../node_modules/pnpm/bin/pnpm.cjs bin/pnpm; chmod -R a+rX bin node_modules")
+		path = home + "/bin:" + path
+	}
 	if err := os.Chown(home, user, user); err != nil {
 		testenv.Skip(t, "root cannot act as another user here: %v", err)
 	}
 	cmd := exec.Command(binary, "-test.v",
 		"-test.run=^Test(Confinement|OrdinaryWork|Daemon|Limits|Hide|GitIsGuarded|Daily|AutoFallsBack|Scratch|AllowNet)")
 	cmd.Dir = home
-	cmd.Env = []string{"HOME=" + home, "TMPDIR=" + home, "PATH=" + os.Getenv("PATH"), "CI=" + os.Getenv("CI")}
+	cmd.Env = []string{"HOME=" + home, "TMPDIR=" + home, "PATH=" + path, "CI=" + os.Getenv("CI")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
 	var out strings.Builder
 	cmd.Stdout, cmd.Stderr = &out, &out

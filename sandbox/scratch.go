@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,6 +33,9 @@ type scratch struct {
 func (s *scratch) own() string  { return filepath.Join(s.path, "own") }
 func (s *scratch) home() string { return filepath.Join(s.own(), "home") }
 func (s *scratch) temp() string { return filepath.Join(s.own(), "tmp") }
+
+// cache returns the folder for caches, which is in the scratch folder unless one is kept.
+func (s *scratch) cache(kept string) string { return cmp.Or(kept, filepath.Join(s.own(), "cache")) }
 
 func newScratch() (*scratch, error) {
 	temp, err := filepath.Abs(os.TempDir())

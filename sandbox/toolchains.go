@@ -128,7 +128,13 @@ func (y *policy) offerLinked(dir string) {
 			continue
 		}
 		known := y.readable(found.path)
-		if bin := filepath.Dir(found.path); y.offer(path) && !known && filepath.Base(bin) == "bin" {
+		if !y.offer(path) || known {
+			continue
+		}
+		if project, _, ok := strings.Cut(found.path, "/node_modules/"); ok {
+			y.offer(project + "/node_modules") // a package loads its own files, and the packages beside it
+		}
+		if bin := filepath.Dir(found.path); filepath.Base(bin) == "bin" {
 			y.offerInstallation(bin)
 		}
 	}

@@ -32,20 +32,24 @@ type editArgs struct {
 
 func (w *workspace) writeTool() *belay.Tool {
 	t := newTool("write", "Create a file, and its folders, or replace its whole content. To change part of a file, use edit.", w.write)
-	t.Access = withArgs(func(_ context.Context, in writeArgs) belay.Access { return w.access(in.Path, writing) })
-	t.Preview = withArgs(func(_ context.Context, in writeArgs) string { return w.preview(in.Path, in.apply) })
+	t.Access = withArgs(func(ctx context.Context, in writeArgs) belay.Access {
+		return w.forPath(ctx, in.Path, writing).access(in.Path, writing)
+	})
+	t.Preview = withArgs(func(ctx context.Context, in writeArgs) string {
+		return w.forPath(ctx, in.Path, writing).preview(in.Path, in.apply)
+	})
 	return t
 }
 
 func (w *workspace) editTool() *belay.Tool {
 	t := newTool("edit", "Replace old_text with new_text in a file. old_text must occur exactly once, unless replace_all is set.", w.edit)
-	t.Access = withArgs(func(_ context.Context, in editArgs) belay.Access {
-		access := w.access(in.Path, writing)
+	t.Access = withArgs(func(ctx context.Context, in editArgs) belay.Access {
+		access := w.forPath(ctx, in.Path, writing).access(in.Path, writing)
 		access.Reads = access.Writes // a failed edit quotes the file
 		return access
 	})
-	t.Preview = withArgs(func(_ context.Context, in editArgs) string {
-		return w.preview(in.Path, func(old version) (textedit.File, error) {
+	t.Preview = withArgs(func(ctx context.Context, in editArgs) string {
+		return w.forPath(ctx, in.Path, writing).preview(in.Path, func(old version) (textedit.File, error) {
 			file, _, err := in.apply(old)
 			return file, err
 		})
@@ -99,6 +103,7 @@ func (in writeArgs) apply(old version) (textedit.File, error) {
 }
 
 func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, error) {
+	w = w.forPath(ctx, in.Path, writing)
 	path, err := w.locate(ctx, in.Path, writing)
 	if err != nil {
 		return belay.Result{}, err
@@ -160,6 +165,7 @@ func (in editArgs) apply(old version) (textedit.File, []int, error) {
 }
 
 func (w *workspace) edit(ctx context.Context, in editArgs) (belay.Result, error) {
+	w = w.forPath(ctx, in.Path, writing)
 	path, err := w.locate(ctx, in.Path, writing)
 	if err != nil {
 		return belay.Result{}, err

@@ -33,7 +33,7 @@ func (w *workspace) globTool() *belay.Tool {
 	t.ReadOnly = true
 	t.Access = withArgs(func(ctx context.Context, in globArgs) belay.Access {
 		root, _ := in.split()
-		return w.forCall(ctx).access(root, reading)
+		return w.forPath(ctx, root, reading).access(root, reading)
 	})
 	return t
 }
@@ -59,7 +59,7 @@ func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error)
 	case choices(pattern) > maxGlobChoices:
 		return belay.Result{}, belay.CodeArgumentError.Errorf("The pattern's braces make more than %d choices. Use fewer.", maxGlobChoices)
 	}
-	w = w.forCall(ctx)
+	w = w.forPath(ctx, name, reading)
 	root, err := w.locate(ctx, name, reading)
 	if err != nil {
 		return belay.Result{}, err

@@ -40,7 +40,8 @@ func (w *workspace) grepTool() *belay.Tool {
 	t := newTool("grep", "Find the lines that match a pattern. Returns LINE:TEXT under each file's path. Honours .gitignore and skips binary files.", w.grep)
 	t.ReadOnly = true
 	t.Access = withArgs(func(ctx context.Context, in grepArgs) belay.Access {
-		return w.forCall(ctx).access(cmp.Or(in.Path, "."), reading)
+		name := cmp.Or(in.Path, ".")
+		return w.forPath(ctx, name, reading).access(name, reading)
 	})
 	return t
 }
@@ -51,7 +52,7 @@ func (w *workspace) grep(ctx context.Context, in grepArgs) (belay.Result, error)
 		return belay.Result{}, belay.CodeArgumentError.Errorf("Bad pattern: %v. The syntax is RE2: put a backslash before any of ( ) [ { . * + ? | that is meant literally.", err)
 	}
 	name := cmp.Or(in.Path, ".")
-	w = w.forCall(ctx)
+	w = w.forPath(ctx, name, reading)
 	root, err := w.locate(ctx, name, reading)
 	if err != nil {
 		return belay.Result{}, err

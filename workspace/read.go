@@ -30,7 +30,9 @@ type readArgs struct {
 func (w *workspace) readTool() *belay.Tool {
 	t := newTool("read", "Read a text file, an image or a PDF, or list a folder. Long files come in pages. Paths are relative to the workspace.", w.read)
 	t.ReadOnly = true
-	t.Access = withArgs(func(ctx context.Context, in readArgs) belay.Access { return w.forCall(ctx).access(in.Path, reading) })
+	t.Access = withArgs(func(ctx context.Context, in readArgs) belay.Access {
+		return w.forPath(ctx, in.Path, reading).access(in.Path, reading)
+	})
 	return t
 }
 
@@ -38,7 +40,7 @@ func (w *workspace) read(ctx context.Context, in readArgs) (belay.Result, error)
 	if in.Offset < 0 || in.Limit < 0 {
 		return belay.Result{}, belay.CodeArgumentError.Errorf("offset and limit cannot be negative. The first line is 1.")
 	}
-	w = w.forCall(ctx)
+	w = w.forPath(ctx, in.Path, reading)
 	path, err := w.locate(ctx, in.Path, reading)
 	if err != nil {
 		return belay.Result{}, err

@@ -99,13 +99,13 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 		return belay.Result{}, belay.CodeToolUnavailable.Errorf("The command cannot be run: %v", err)
 	}
 	defer func() { result.Notes = append(result.Notes, notes...) }()
-	args := []string{program, "-c", "--", in.Command}
 	if in.Background {
-		return r.startJob(ctx, box, args, dir, w.secrets.current().Output(maxJobOutput)), nil
+		return r.startJob(ctx, box, []string{program, "-c", "--", in.Command}, dir, w.secrets.current().Output(maxJobOutput)), nil
 	}
 
 	out := w.secrets.current().Output(maxOutput)
-	command := sandbox.Command{Args: args, Dir: dir, Stdout: out, Stderr: out}
+	line, stageExitCode := box.watchStages(ctx, program, in.Command)
+	command := sandbox.Command{Args: []string{program, "-c", "--", line}, Dir: dir, Stdout: out, Stderr: out}
 	// One pipe keeps the order of the output. Only a search needs the streams apart.
 	stderr, search := &outputDetector{to: out}, shellcmd.EndsInSearch(in.Command)
 	if search {
@@ -115,7 +115,11 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	if err != nil {
 		return box.notStarted(ctx, process, err), nil
 	}
+	process.StageExitCode = stageExitCode()
 	result = box.ended(process, out)
+	if process.Sandbox != string(sandbox.Off) && strings.Contains(in.Command, "-fsanitize=") {
+		notes = append(notes, "Sanitizers work in the sandbox, but do not look for leaks: that needs ptrace.")
+	}
 	if search && result.Code == belay.CodeNonZeroExit && process.ExitCode != nil && *process.ExitCode == 1 && !stderr.wrote.Load() {
 		result.Code = belay.CodeNoMatch
 	}

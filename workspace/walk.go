@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
@@ -57,7 +58,7 @@ func asPrefix(dir string) string { return strings.TrimSuffix(filepath.ToSlash(di
 func (k *walk) inherited(root string) (rules *gitignore.Rules) {
 	dir := k.zones.anchor(root)
 	if fspath.Within(k.zones.dir, root) {
-		dir = k.zones.dir
+		dir = cmp.Or(k.zones.checkout, k.zones.dir)
 	}
 	for _, name := range fspath.Names(root[len(dir):]) {
 		rules = k.rulesIn(dir, rules, exists(dir, ".git"), true)

@@ -66,6 +66,10 @@ func Tools(config Config) ([]*belay.Tool, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.checkout = box.Checkout()
+	if w.checkout != "" {
+		w.readable = append(w.readable, w.checkout)
+	}
 	if err := box.Close(); err != nil {
 		return nil, err
 	}

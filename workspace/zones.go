@@ -25,7 +25,14 @@ type zones struct {
 	readable, writable []string // each holds dir; what is writable is readable
 	askRead, askWrite  []string // likewise
 	readOnly, hidden   []string
+	// checkout is the top of the repository that dir is a subfolder of, if any.
+	checkout string
+	// tmp, if set, stands for /tmp.
+	tmp string
 }
+
+// hostState would describe the host to the file tools: /proc/self/environ holds its keys.
+var hostState = []string{"/proc", "/sys", "/dev"}
 
 // A use is what a tool does with a path.
 type use string
@@ -58,8 +65,7 @@ func newZones(config Config) (z zones, err error) {
 	z.askWrite = resolve(config.AskWrite...)
 	z.askRead = append(resolve(config.AskRead...), z.askWrite...)
 	z.readOnly, z.hidden = resolve(config.Sandbox.ReadOnly...), resolve(config.Sandbox.Hide...)
-	// Here these would describe the host: /proc/self/environ holds its keys.
-	z.hidden = append(z.hidden, "/proc", "/sys", "/dev")
+	z.hidden = append(z.hidden, hostState...)
 	return z, err
 }
 
@@ -76,6 +82,9 @@ func (z *zones) resolveFrom(dir, name string) (string, error) {
 		name = z.home + name[1:]
 	}
 	path, err := fspath.Resolve(dir, name)
+	if err == nil && z.tmp != "" && fspath.Within("/tmp", path) && !fspath.WithinAny(z.readable, path) {
+		path, err = fspath.Resolve(dir, z.tmp+path[len("/tmp"):])
+	}
 	if err != nil {
 		return "", failed("follow", name, err)
 	}
@@ -166,6 +175,9 @@ func (z *zones) locate(ctx context.Context, name string, u use) (string, error) 
 
 // show returns a path as the model should name it.
 func (z *zones) show(path string) string {
+	if z.tmp != "" && fspath.Within(z.tmp, path) {
+		return "/tmp" + path[len(z.tmp):]
+	}
 	if !fspath.Within(z.dir, path) {
 		return path
 	}

@@ -44,6 +44,9 @@ func facts(r *belay.Result) []string {
 	} else if p.ExitCode != nil && *p.ExitCode != 0 {
 		facts = append(facts, fmt.Sprint("exit ", *p.ExitCode))
 	}
+	if p.StageExitCode != 0 {
+		facts = append(facts, fmt.Sprint("earlier stage: exit ", p.StageExitCode))
+	}
 	if p.ResourceLimit != "" {
 		facts = append(facts, "hit the "+p.ResourceLimit+" limit")
 	}

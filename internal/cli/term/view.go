@@ -180,6 +180,9 @@ func (v *View) result(e belay.Event) {
 		v.heading(c)
 	}
 	mark, style := "✓", Green
+	if r.Process != nil && r.Process.StageExitCode != 0 {
+		mark, style = "!", Yellow
+	}
 	if r.Code.Status() != belay.StatusOK {
 		mark, style = "✗", Red
 		if v.failed == nil {

@@ -59,6 +59,8 @@ func (t *transcript) result(e belay.Event) {
 		if r.Code != belay.CodeApprovalDenied {
 			body = t.tail(output, failureRows)
 		}
+	case r.Process != nil && r.Process.StageExitCode != 0:
+		mark, body = styled.Text(styled.Yellow, "!"), t.tail(output, failureRows)
 	case r.Process != nil:
 		body = t.tail(output, outputRows)
 	case c.diff != "" && !c.asked:
@@ -92,6 +94,9 @@ func (t *transcript) facts(c *call, e belay.Event) (line styled.Line) {
 	case c.diff != "" && r.Process == nil:
 		add(styled.Green, fmt.Sprint("+", strings.Count(c.diff, "\n+")-1))
 		line = line.Add(styled.Red, fmt.Sprint(" -", strings.Count(c.diff, "\n-")))
+	}
+	if p.StageExitCode != 0 {
+		add(styled.Yellow, fmt.Sprint("earlier stage: exit ", p.StageExitCode))
 	}
 	if p.ResourceLimit != "" {
 		add(styled.Red, "hit the "+p.ResourceLimit+" limit")

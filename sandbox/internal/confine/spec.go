@@ -100,6 +100,8 @@ type Exit struct {
 	Signal string
 	// Killed reports that the helper ended the command.
 	Killed bool
+	// Orphans reports that it left processes running, which the helper killed.
+	Orphans bool
 	// Limit is the limit that the command was measured to have reached.
 	Limit string
 	// Written is how many bytes it wrote to disk, as far as the kernel counted.

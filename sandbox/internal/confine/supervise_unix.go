@@ -179,6 +179,8 @@ func (s *supervisor) reap() {
 	}
 	childless := errors.Is(err, unix.ECHILD)
 	strays := s.cell.sweep(s.running, s.ending, childless)
+	last := s.ending[len(s.ending)-1]
+	last.exit.Orphans = last.exit.Orphans || strays
 	for len(s.ending) > 0 && (!strays || time.Since(s.ending[0].ended) > orphanTimeout) {
 		s.evict()
 		c := s.ending[0]

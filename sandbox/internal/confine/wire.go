@@ -146,6 +146,7 @@ func (e *Exit) fields(c *codec) {
 	number(c, &e.Code)
 	text(c, &e.Signal)
 	flag(c, &e.Killed)
+	flag(c, &e.Orphans)
 	text(c, &e.Limit)
 	number(c, &e.Written)
 }

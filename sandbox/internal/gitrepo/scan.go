@@ -70,6 +70,26 @@ func (w *Watch) visit(s *scan, path string, f *folder) {
 	}
 }
 
+// Holding returns the folders that held a folder of this name at the last look.
+func (w *Watch) Holding(name string) (paths []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var search func(path string, f *folder)
+	search = func(path string, f *folder) {
+		for child, below := range f.children {
+			if child == name {
+				paths = append(paths, path)
+			} else if below.children != nil {
+				search(path+string(filepath.Separator)+child, below)
+			}
+		}
+	}
+	for root, f := range w.roots {
+		search(root, f)
+	}
+	return paths
+}
+
 func (f *folder) list(path string) {
 	known := f.children
 	f.children, f.hasPointer = nil, false

@@ -1,0 +1,95 @@
+package sandbox
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/belay/belay/sandbox/internal/confine"
+	"github.com/belay/belay/sandbox/internal/gitrepo"
+)
+
+const maxNotes = 8
+
+// A cleanup leaves the workspace fit for the user's own programs after each command.
+type cleanup struct {
+	git  *gitrepo.Watch
+	pnpm *pnpmStores
+	// evict has the files that the helper renames, and evicted their new names so far.
+	evict, evicted []string
+
+	mu      sync.Mutex
+	running int
+	// notes say what was undone since the last hints.
+	notes []string
+}
+
+func (c *cleanup) begin() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.git.Begin()
+	c.running++
+	if c.running == 1 {
+		c.evicted = c.findEvicted()
+	}
+	c.pnpm.lend(c.nodeModules())
+}
+
+func (c *cleanup) end() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	undone, evicted := c.git.End(), c.findEvicted()
+	for _, path := range evicted {
+		if !slices.Contains(c.evicted, path) {
+			undone = append(undone, gitrepo.Undone{Path: filepath.Dir(path), KeptAs: path})
+		}
+	}
+	c.evicted = evicted
+	for _, u := range undone[:min(len(undone), maxNotes-len(c.notes))] {
+		c.notes = append(c.notes, undoneNote(u))
+	}
+	c.running--
+	if c.running == 0 {
+		c.pnpm.restore(c.nodeModules())
+	}
+}
+
+// nodeModules returns the workspace's own, and those in it that pnpm has filled.
+func (c *cleanup) nodeModules() []string {
+	top := filepath.Join(c.pnpm.workspace, "node_modules")
+	return append(slices.DeleteFunc(c.git.Holding(".pnpm"), func(dir string) bool {
+		return dir == top || !confine.Within(dir, c.pnpm.workspace)
+	}), top)
+}
+
+func (c *cleanup) findEvicted() (paths []string) {
+	for _, path := range c.evict {
+		names, _ := fs.Glob(os.DirFS(filepath.Dir(path)), filepath.Base(path)+".refused-*")
+		for _, name := range names {
+			paths = append(paths, filepath.Join(filepath.Dir(path), name))
+		}
+	}
+	return paths
+}
+
+func undoneNote(u gitrepo.Undone) string {
+	switch {
+	case u.Err != nil:
+		return fmt.Sprintf("%s can make git run a program outside the sandbox, and could not be set aside (%s): remove it before you run git there.",
+			display(u.Path), display(u.Err.Error()))
+	case u.Settings != nil:
+		return fmt.Sprintf("Settings that could make git run a program outside the sandbox, such as %s, were taken out of %s. Use git -c NAME=VALUE.",
+			display(u.Settings[0][:min(len(u.Settings[0]), maxHintPath)]), display(u.Path))
+	}
+	return fmt.Sprintf("A file that could make git run a program outside the sandbox was renamed to %s.", display(u.KeptAs))
+}
+
+func (c *cleanup) takeNotes() (notes []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	notes, c.notes = c.notes, nil
+	return notes
+}

@@ -1,0 +1,72 @@
+package workspace_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/sandbox"
+	"github.com/belay/belay/workspace"
+)
+
+func inBothTiers(t *testing.T, test func(*testing.T, sandbox.Config)) {
+	for _, tier := range []sandbox.Tier{sandbox.Namespaces, sandbox.Landlock} {
+		t.Run(string(tier), func(t *testing.T) {
+			needTier(t, tier)
+			test(t, sandbox.Config{Tier: tier})
+		})
+	}
+}
+
+func TestFileToolsReachWhatCommandsReach(t *testing.T) {
+	goroot, err := exec.Command("go", "env", "GOROOT").Output()
+	must(t, err)
+	inBothTiers(t, func(t *testing.T, config sandbox.Config) {
+		dir := folder(t, files{"../key": "SECRET"})
+		r := start(t, workspace.Config{Dir: dir, Sandbox: config})
+		source := strings.TrimSpace(string(goroot)) + "/src/io"
+		r.call("grep", args{"pattern": "^var ErrShortWrite", "path": source}).is(belay.CodeOK, "short write")
+		r.call("write", write(source+"/new.go")).is(belay.CodePathBlocked)
+		r.call("read", args{"path": "/etc/shadow"}).without("root:")
+
+		folders := []string{strings.TrimSpace(r.sh("echo $TMPDIR").Text)}
+		if config.Tier == sandbox.Namespaces {
+			folders = append(folders, "/tmp")
+		}
+		for _, tmp := range folders {
+			r.sh("echo patch >" + tmp + "/fix.diff; ln -s " + dir + "/../key " + tmp + "/link").ok()
+			r.call("read", args{"path": tmp + "/fix.diff"}).ok().says("patch\n")
+			r.call("edit", args{"path": tmp + "/fix.diff", "old_text": "patch", "new_text": "edited"}).ok()
+			r.sh("cat " + tmp + "/fix.diff").says("edited\n")
+			r.call("glob", args{"pattern": tmp + "/*.diff"}).says(tmp + "/fix.diff\n")
+			r.call("read", args{"path": tmp + "/link"}).without("SECRET")
+		}
+	})
+}
+
+func TestFileToolsInASubfolder(t *testing.T) {
+	top := folder(t, files{".git/HEAD": "ref: refs/heads/main", ".gitignore": "*.log", "lib/a": "shared", "web/a": "found", "web/a.log": "found"})
+	r := start(t, workspace.Config{Dir: top + "/web"})
+	r.call("grep", grep("found")).ok().without("a.log")
+	r.call("read", args{"path": "../lib/a"}).says("shared")
+	r.call("write", write("../lib/b")).is(belay.CodePathBlocked)
+}
+
+func TestAFailedStageIsAFact(t *testing.T) {
+	inBothTiers(t, func(t *testing.T, config sandbox.Config) {
+		r := start(t, workspace.Config{Dir: folder(t, nil), Sandbox: config})
+		for line, want := range map[string]int{
+			"sh -c 'exit 3' 2>&1 | tail":         3,
+			"cd . && true | (exit 4) | cat # ok": 4,
+			"set -eu\nfalse | cat":               1,
+			"yes | head -1":                      0,
+			"echo 3 0 | cat":                     0,
+		} {
+			if got := r.sh(line).ok().Process.StageExitCode; got != want {
+				t.Errorf("%s: got %d, want %d", line, got, want)
+			}
+		}
+		r.sh("true | false").is(belay.CodeNonZeroExit)
+	})
+}
