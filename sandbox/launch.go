@@ -90,6 +90,13 @@ func (s *Sandbox) plan(in *instance, overrideOwner bool) (_ *confine.Spec, err e
 	}
 	policy := s.paths.policy(in.scratch.own())
 	in.env = findTools(policy, s.tier == Off || len(s.hosts) > 0)
+	if runtime.GOOS == "darwin" && s.tier != Off {
+		env, err := macOSEnv(in.scratch)
+		if err != nil {
+			return nil, err
+		}
+		in.env = append(in.env, env...)
+	}
 	if err := policy.addGit(in.scratch.home()); err != nil {
 		return nil, err
 	}

@@ -23,11 +23,11 @@ type policy struct {
 
 func systemFolders() []string {
 	if runtime.GOOS == "darwin" {
-		return []string{
+		return append([]string{
 			"/usr", "/bin", "/sbin", "/opt", "/etc", "/nix/store", "/System/Library", "/System/Cryptexes",
 			"/System/Volumes/Preboot/Cryptexes", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Library/Apple",
-			"/Applications/Xcode.app", "/var/db/timezone", "/var/db/dyld", "/var/db/xcode_select_link", "/var/select",
-		}
+			"/Applications/Xcode.app", "/var/db/timezone", "/var/db/dyld", "/var/select",
+		}, xcodePaths("/var/db/xcode_select_link", "/var/select/developer_dir")...)
 	}
 	return []string{
 		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/etc", "/nix/store", "/gnu/store",

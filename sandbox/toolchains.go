@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -73,6 +74,11 @@ func findTools(y *policy, online bool) (env []string) {
 		if root := os.Getenv(name); root != "" {
 			y.offerInstallation(filepath.Join(root, "bin"))
 			env = append(env, name+"="+root)
+		}
+	}
+	if runtime.GOOS == "darwin" {
+		for _, path := range xcodePaths(os.Getenv("DEVELOPER_DIR")) {
+			y.offer(path)
 		}
 	}
 	if online {

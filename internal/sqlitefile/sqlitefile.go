@@ -21,7 +21,8 @@ import (
 
 // Open returns a pool whose connections begin with the pragmas. The path is absolute.
 func Open(path string, pragmas ...string) (*sql.DB, error) {
-	return open(path, url.Values{"_pragma": pragmas})
+	// On macOS a plain fsync stops at the drive's cache. Other systems ignore this pragma.
+	return open(path, url.Values{"_pragma": append([]string{"fullfsync(ON)"}, pragmas...)})
 }
 
 // OpenReadOnly reads a database and its WAL without the -shm file, which SQLite

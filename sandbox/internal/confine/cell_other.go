@@ -68,13 +68,18 @@ func (c *cell) prepare(listeners []int) error {
 		ports = append(ports, address.(*unix.SockaddrInet4).Port)
 	}
 	c.wrapper = slices.Concat([]string{sandboxExec}, SeatbeltArgs(c.spec.Rules, ports), c.wrapper)
-	trial, err := os.StartProcess(sandboxExec, append(slices.Clip(c.wrapper), "/usr/bin/true"), &os.ProcAttr{})
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	trial, err := os.StartProcess(sandboxExec, slices.Concat(c.wrapper, trialArgs(c.spec)), &os.ProcAttr{Dir: "/", Files: []*os.File{null, null, null}})
 	if err != nil {
 		return err
 	}
 	state, err := trial.Wait()
 	if err == nil && !state.Success() {
-		err = errors.New(sandboxExec + " refused the profile (" + state.String() + "), as it does inside another sandbox")
+		err = errors.New(sandboxExec + ": " + trialFailure(state.ExitCode()))
 	}
 	return err
 }

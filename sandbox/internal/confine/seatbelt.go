@@ -25,8 +25,37 @@ const seatbeltBase = `(version 1)
 (allow file-read* file-write-data file-ioctl
   (literal "/dev/null") (literal "/dev/zero") (literal "/dev/random") (literal "/dev/urandom")
   (literal "/dev/dtracehelper") (subpath "/dev/fd"))
+; The extension marks the terminals that were made inside, so the user's own stay closed.
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx")
+  (require-all (extension "com.apple.sandbox.pty") (regex #"^/dev/ttys[0-9]+$")))
 (allow system-socket (socket-domain AF_UNIX))
 `
+
+// seatbeltTrial is a script that needs what every command does: a pipe, programs, devices
+// and the writable folder $1. It also fails if it can write to $2.
+const seatbeltTrial = `f=$(/usr/bin/mktemp "$1/trial.XXXXXX") && echo ok | /bin/cat >"$f" && /bin/rm "$f" >/dev/null || exit 10
+[ -z "$2" ] || ! (: >"$2/trial") 2>/dev/null || exit 11`
+
+// trialFailure explains an exit code of seatbeltTrial.
+func trialFailure(code int) string {
+	switch code {
+	case 10:
+		return "under the profile a shell cannot run programs or write temporary files"
+	case 11:
+		return "the profile did not stop a write outside the allowed paths"
+	}
+	return "it refused the profile (exit code " + strconv.Itoa(code) + "), as it does inside another sandbox"
+}
+
+// trialArgs returns the command that tries the profile for a spec.
+func trialArgs(spec *Spec) []string {
+	closed := spec.Scratch
+	if access := AccessTo(spec.Rules, closed); access == Write || access == Pin {
+		closed = ""
+	}
+	return []string{"/bin/sh", "-c", seatbeltTrial, "sh", spec.Scratch + "/own", closed}
+}
 
 // SeatbeltArgs returns the options of sandbox-exec for the rules and the loopback ports
 // that may be reached. The last rule that matches decides, as the innermost does elsewhere.

@@ -1,6 +1,9 @@
 package confine
 
 import (
+	"os"
+	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -29,5 +32,30 @@ func TestSeatbeltProfile(t *testing.T) {
 	}
 	if offline := SeatbeltArgs(nil, nil); strings.Contains(offline[1], "network") {
 		t.Errorf("network without a port:\n%s", offline[1])
+	}
+}
+
+func TestSeatbeltTrial(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("there is no /bin/sh")
+	}
+	scratch := t.TempDir()
+	try := func(rules ...Rule) int {
+		args := trialArgs(&Spec{Scratch: scratch, Rules: rules})
+		cmd := exec.Command(args[0], args[1:]...)
+		_ = cmd.Run()
+		return cmd.ProcessState.ExitCode()
+	}
+	if got := trialFailure(try()); !strings.Contains(got, "temporary files") {
+		t.Errorf("with no folder to write to: %s", got)
+	}
+	if err := os.Mkdir(scratch+"/own", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if got := trialFailure(try()); !strings.Contains(got, "did not stop") {
+		t.Errorf("unconfined: %s", got)
+	}
+	if code := try(Rule{scratch, Write}); code != 0 {
+		t.Errorf("where all is allowed: exit code %d", code)
 	}
 }
