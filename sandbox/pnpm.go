@@ -43,13 +43,13 @@ func (p *paths) newPnpmStores(home, cache string) *pnpmStores {
 	return s
 }
 
-func pnpmStore(cache string) string { return filepath.Join(cache, "pnpm-store") }
+func pnpmStore(cache string) string { return filepath.Join(cache, "belay-pnpm-store") }
 
 // lend has each node_modules name the sandbox's store.
 func (s *pnpmStores) lend(folders []string) {
 	for _, folder := range folders {
 		s.rewrite(folder, func(store string) string {
-			if store != s.own {
+			if store != pnpmStore(filepath.Dir(store)) { // another sandbox's is not the user's either
 				s.recorded[folder] = store
 			}
 			return s.own

@@ -46,10 +46,11 @@ func TestFileToolsReachWhatCommandsReach(t *testing.T) {
 }
 
 func TestFileToolsInASubfolder(t *testing.T) {
-	top := folder(t, files{".git/HEAD": "ref: refs/heads/main", ".gitignore": "*.log", "lib/a": "shared", "web/a": "found", "web/a.log": "found"})
+	top := folder(t, files{".git/HEAD": "ref: refs/heads/main", ".gitignore": "*.log", ".env": "API_TOKEN=k8Jq2mZx7Lw4\n", "lib/a": "shared", "web/a": "found", "web/a.log": "found"})
 	r := start(t, workspace.Config{Dir: top + "/web"})
 	r.call("grep", grep("found")).ok().without("a.log")
 	r.call("read", args{"path": "../lib/a"}).says("shared")
+	r.sh("cat ../.env").is(belay.CodeOK, "API_TOKEN").without("k8Jq2mZx7Lw4")
 	r.call("write", write("../lib/b")).is(belay.CodePathBlocked)
 }
 

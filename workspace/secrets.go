@@ -98,8 +98,14 @@ func (s *secrets) search() {
 		return !same
 	}
 	queue := []string{s.zones.dir}
+	if s.zones.checkout != "" { // commands can read all of it
+		queue = append(queue, s.zones.checkout)
+	}
 	for i := 0; i < len(queue) && i < maxSecretFolders; i++ {
 		dir := queue[i]
+		if i > 0 && dir == s.zones.dir {
+			continue
+		}
 		if changed(dir) {
 			s.list(dir, s.visited[dir])
 		}

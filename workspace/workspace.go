@@ -69,6 +69,7 @@ func Tools(config Config) ([]*belay.Tool, error) {
 	w.checkout = box.Checkout()
 	if w.checkout != "" {
 		w.readable = append(w.readable, w.checkout)
+		w.secrets.zones = w.zones
 	}
 	if err := box.Close(); err != nil {
 		return nil, err
