@@ -41,6 +41,9 @@ func (p process) newService(ctx context.Context, s *config.Settings, name string
 		if err != nil {
 			return nil, err
 		}
+		if tenant != "" {
+			own.Sandbox.Tier = sandbox.Namespaces // auto could fall back later, as when namespaces run out
+		}
 		a := &assembly{process: p, Settings: own, config: belay.Config{Name: name, Store: store, OnApproval: onApproval(s.Approve)}}
 		agent, err := a.build(context.WithoutCancel(ctx), models) // its MCP servers must outlast a drain
 		if err == nil {
@@ -53,10 +56,18 @@ func (p process) newService(ctx context.Context, s *config.Settings, name string
 	if v.config.Agent, err = open(ctx, "", nil); err != nil {
 		return nil, err
 	}
-	warn := sync.OnceFunc(func() { warnOfTenancy(context.WithoutCancel(ctx), s, tenants) })
+	// This waits for the first named tenant, so that a server with one user does not show it.
+	warn := sync.OnceFunc(func() {
+		if tenants.Withheld != nil {
+			slog.Warn("belay: these apply only to the nameless tenant, since others would meet there", "flags", strings.Join(tenants.Withheld, ", "))
+		}
+	})
 	v.config.ForTenant = func(ctx context.Context, tenant string) (*belay.Agent, error) {
 		if tenant == "" {
 			return v.config.Agent, nil
+		}
+		if err := checkTenantsApart(ctx, s.Sandbox); err != nil {
+			return nil, err
 		}
 		warn()
 		return open(ctx, tenant, v.config.Agent.Config().Store)
@@ -64,19 +75,14 @@ func (p process) newService(ctx context.Context, s *config.Settings, name string
 	return v, nil
 }
 
-// warnOfTenancy is called for the first named tenant, so that a server with one
-// user shows none of these warnings.
-func warnOfTenancy(ctx context.Context, s *config.Settings, tenants *config.Tenants) {
-	if tenants.Withheld != nil {
-		slog.Warn("belay: these apply only to the nameless tenant, since others would meet there", "flags", strings.Join(tenants.Withheld, ", "))
+// checkTenantsApart refuses every tier but namespaces. In the others, one tenant's commands
+// can see another's processes and touch its files.
+func checkTenantsApart(ctx context.Context, cfg sandbox.Config) error {
+	report, err := checkSandbox(ctx, cfg)
+	if err != nil || report.Tier == sandbox.Namespaces {
+		return err
 	}
-	report, _ := checkSandbox(ctx, s.Sandbox) // assembling the tenant's agent reports the error
-	switch report.Tier {
-	case sandbox.Off:
-		slog.Warn("belay: with --sandbox off, each tenant's commands can reach every other's files")
-	case sandbox.Landlock:
-		slog.Warn("belay: in the landlock tier, tenants can see each other's command lines and change the modes of each other's files: belay doctor has the rest")
-	}
+	return fmt.Errorf("--sandbox %s does not keep tenants apart: serve named tenants on Linux with --sandbox namespaces, or give each a server of its own", report.Tier)
 }
 
 // onApproval applies --approve all and none. Under ask, calls wait for the API.

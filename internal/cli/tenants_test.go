@@ -98,15 +98,29 @@ func (p *premises) sees(tenant, text string, wanted ...string) {
 	}
 }
 
-func onBothTiers(t *testing.T, test func(p *premises, tier string)) {
+func inTier(t *testing.T, tier string, test func(p *premises, tier string)) {
 	t.Parallel()
-	for _, tier := range []string{"namespaces", "landlock"} {
+	if out, err := newDesk(t).command("exec", "--sandbox", tier, "--", "true").CombinedOutput(); err != nil {
+		testenv.Skip(t, "no %s tier: %s", tier, out)
+	}
+	test(newPremises(t), tier)
+}
+
+func TestTenantsAreRefusedWhereTheyAreNotApart(t *testing.T) {
+	t.Parallel()
+	for _, tier := range []string{"landlock", "off"} {
 		t.Run(tier, func(t *testing.T) {
-			t.Parallel()
-			if out, err := newDesk(t).command("exec", "--sandbox", tier, "--", "true").CombinedOutput(); err != nil {
-				testenv.Skip(t, "no %s tier: %s", tier, out)
-			}
-			test(newPremises(t), tier)
+			inTier(t, tier, func(p *premises, tier string) {
+				p.calls("cat file")
+				tenants := p.serve("--sandbox", tier)
+				tenants["a"].expect("GET /v1/skills", "", http.StatusInternalServerError)
+				tenants["a"].expect("POST /v1/sessions/s/turns", `{"text":"go"}`, http.StatusInternalServerError)
+				if log := tenants["a"].log(); !strings.Contains(log, "--sandbox "+tier+" does not keep tenants apart") {
+					p.Errorf("the log says: %s", log)
+				}
+				_, results := tenants["op"].run("s")
+				p.sees("op", results, "op_owns_file")
+			})
 		})
 	}
 }
@@ -114,7 +128,7 @@ func onBothTiers(t *testing.T, test func(p *premises, tier string)) {
 // The server's folders lie in one that all can read, as they would in /opt.
 func TestTenantsSeeOnlyTheirOwn(t *testing.T) {
 	testenv.Program(t, "git")
-	onBothTiers(t, func(p *premises, tier string) {
+	inTier(t, "namespaces", func(p *premises, tier string) {
 		p.put(p.top+"/srv/manual", "all_owns_manual")
 		p.put(p.user+"/.gitconfig", "[user]\nname = op_owns_identity")
 		p.put(p.user+"/.config/go/env", "GOMODCACHE="+p.top+"/modules")
@@ -165,7 +179,7 @@ func TestTenantsSeeOnlyTheirOwn(t *testing.T) {
 }
 
 func TestTenantsGetOnlyTheirOwnSkills(t *testing.T) {
-	onBothTiers(t, func(p *premises, tier string) {
+	inTier(t, "namespaces", func(p *premises, tier string) {
 		own, others := p.tenants+"/a/.agents/skills/", p.tenants+"/b/.agents/skills/of-b"
 		p.skill(p.user+"/.claude/skills/personal", "op_owns_personal")
 		p.skill(p.home+"/skills/installed", "op_owns_installed")
@@ -193,7 +207,7 @@ func TestTenantsGetOnlyTheirOwnSkills(t *testing.T) {
 
 // These programs speak no MCP. They leave a file that shows where they ran, and what they could read.
 func TestATenantsMCPServersAreConfined(t *testing.T) {
-	onBothTiers(t, func(p *premises, tier string) {
+	inTier(t, "namespaces", func(p *premises, tier string) {
 		file := p.top + "/srv/mcp.json"
 		p.put(file, fmt.Sprintf(`{"mcpServers": {
 			"reader": {"command": "sh", "args": ["-c", "cat file $0/.agents/*/*/SKILL.md %s/b/file %s/file >got-reader", "${workspaceFolder}"]},
