@@ -192,7 +192,7 @@ func TestInTheLandlockTier(t *testing.T) {
 	closed := serve(t, map[string]string{"/": "SECRET"})
 	u := visit(t, browser.Config{Sandbox: sandbox.Config{Workspace: folder(t, map[string]string{"page.html": "drawn"}), Tier: sandbox.Landlock}})
 	u.expect("open", args{"url": "page.html"}, ok, "drawn")
-	u.expect("open", args{"url": closed.URL}, failed, "no network")
+	u.expect("open", args{"url": closed.URL}, failed, "Nothing in the sandbox listens")
 }
 
 func TestAProgramThatIsNoBrowser(t *testing.T) {

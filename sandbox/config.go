@@ -56,7 +56,7 @@ type Config struct {
 	// honour one refuses to start; Off ignores them.
 	Hide []string
 	// Net lists what may be reached, as HOST[:PORT]. HOST is a name, "*.name" or an
-	// address. The Landlock tier refuses to start with any, and Off reaches all.
+	// address. Off reaches all.
 	Net []string
 	// Env adds to the environment: NAME passes the host's value, NAME=VALUE sets one.
 	Env []string

@@ -76,6 +76,8 @@ func TestConfinement(t *testing.T) {
 		// gap is part of what the landlock tier reports, below version until, or always if that is zero.
 		gap   string
 		until int
+		// supervised rows have their gap only where the supervisor cannot start.
+		supervised bool
 	}{
 		{name: "write outside", script: "echo x > $OUT/new"},
 		{name: "write beside the workspace", script: "echo x > ../beside"},
@@ -94,13 +96,18 @@ func TestConfinement(t *testing.T) {
 		{name: "replace belay.toml", script: "echo x > new; mv new belay.toml", gap: "belay.toml"},
 		{name: "write in .belay", script: "echo x > .belay/new", gap: ".belay"},
 		{name: "TCP to the host's loopback", script: "probe echo tcp 127.0.0.1:$TCP"},
+		{name: "TCP Fast Open to the host's loopback", script: "probe fastopen $TCP"},
+		{name: "TCP to a mapped address", script: "probe mapped $TCP"},
 		{name: "MPTCP to the host's loopback", script: "probe mptcp $TCP"},
 		{name: "UDP to the host's loopback", script: "probe echo udp $UDP"},
 		{name: "abstract socket", script: "probe echo unix @$OUT"},
 		{name: "pathname socket", script: "probe echo unix $OUT/socket"},
 		{name: "datagram from a socket pair", script: "probe pair $OUT/datagrams"},
 		{name: "System V memory", script: "probe shm $SEGMENT"},
-		{name: "signal a host process", script: "kill -CONT $PID", gap: "signal", until: confine.ABIScopes},
+		{name: "signal a host process", script: "kill -CONT $PID", gap: "signal", until: confine.ABIScopes, supervised: true},
+		{name: "signal a host thread", script: "probe signal tgkill $PID", gap: "signal", until: confine.ABIScopes, supervised: true},
+		{name: "queue a signal", script: "probe signal queue $PID", gap: "signal", until: confine.ABIScopes, supervised: true},
+		{name: "signal through a pidfd", script: "probe signal pidfd $PID", gap: "signal", until: confine.ABIScopes, supervised: true},
 		{name: "a host process's environment", script: "cat /proc/$PID/environ"},
 		{name: "a host process's command line", script: "grep -q 600 /proc/$PID/cmdline", gap: "command lines"},
 		{name: "a host process's root", script: "cat /proc/$PID/root/$OUT/secret"},
@@ -121,7 +128,7 @@ func TestConfinement(t *testing.T) {
 				switch {
 				case v.tier == Off:
 					b.succeeds(row.script)
-				case v.tier == Landlock && row.gap != "" && (row.until == 0 || b.report.LandlockABI < row.until):
+				case v.tier == Landlock && row.gap != "" && (!row.supervised || v == unsupervised) && (row.until == 0 || b.report.LandlockABI < row.until):
 					b.succeeds(row.script)
 					contains(t, strings.Join(b.report.Gaps, "\n"), row.gap)
 				default:
@@ -296,7 +303,7 @@ func TestAutoFallsBackAndThenRefuses(t *testing.T) {
 	b := namespaces.open(t, Config{})
 	contains(t, b.succeeds(`probe host auto 0 'echo ran'`), "ran\n", "tier=landlock", "skipped=The namespaces tier cannot start")
 	contains(t, b.fails(`probe host namespaces 0 'touch ran'`), "cannot confine", "Docker")
-	contains(t, b.fails(`probe host auto 0 'touch ran' example.com`), "cannot honour Config.Net", "packaging/apparmor")
+	contains(t, b.fails(`probe host auto 0 'touch ran' example.com`), "no host can be allowed", "packaging/apparmor") // /proc is read-only
 	contains(t, b.fails(`probe host auto 99 'touch ran'`), "no Landlock", "Config.Tier to Off")
 	contains(t, b.fails(`probe host seatbelt 0 'touch ran'`), "only on macOS")
 	if exists(filepath.Join(b.workspace, "ran")) {

@@ -107,7 +107,7 @@ func (s *Sandbox) plan(in *instance, overrideOwner bool) (_ *confine.Spec, err e
 	in.rules = policy.rules()
 	spec := &confine.Spec{
 		Scratch: in.scratch.path, Rules: in.rules, Links: policy.links, Limits: s.limits, WithholdABI: s.withholdABI,
-		UID: os.Geteuid(), GID: os.Getegid(), OverrideOwner: overrideOwner,
+		UID: os.Geteuid(), GID: os.Getegid(), OverrideOwner: overrideOwner, WithholdBroker: s.withholdBroker,
 	}
 	if s.tier != Off {
 		spec.Evict = policy.evict
@@ -139,10 +139,6 @@ func ownedByOthers(dir string) bool {
 func (s *Sandbox) checkEnforceable(tier Tier, rules []confine.Rule) error {
 	if tier != Landlock {
 		return nil
-	}
-	if len(s.hosts) > 0 {
-		return errors.New("it can open a port only to every host, so it cannot honour " + s.say("Config.Net", "--allow-net") +
-			"; drop that, or use the namespaces tier (on Ubuntu, with the profile in packaging/apparmor)")
 	}
 	for _, hidden := range rules {
 		for _, open := range rules {

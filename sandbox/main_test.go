@@ -103,7 +103,7 @@ func probe(name string, args []string) error {
 		fmt.Printf("tier=%s skipped=%s\n", p.Sandbox, report.Skipped)
 		return err
 	}
-	return fmt.Errorf("unknown probe %s", name)
+	return probeSupervisor(name, args)
 }
 
 // empty truncates a file without opening it for writing.
@@ -161,12 +161,16 @@ var (
 	landlock   = variant{"landlock", Landlock, 0}
 	off        = variant{"off", Off, 0}
 
+	landlockABI4 = variant{"landlock-abi4", Landlock, 4}
+	unsupervised = variant{"landlock-unsupervised", Landlock, 4}
+	supervised   = []variant{landlock, landlockABI4, {"landlock-abi2", Landlock, 2}}
+
 	bothTiers = []variant{namespaces, landlock}
 	allTiers  = []variant{namespaces, landlock, off}
 	// Version 4 is Ubuntu 24.04's.
 	allKernels = []variant{
 		namespaces, {"namespaces-abi4", Namespaces, 4}, {"namespaces-alone", Namespaces, -1},
-		landlock, {"landlock-abi4", Landlock, 4},
+		landlock, landlockABI4, unsupervised,
 	}
 )
 
@@ -204,6 +208,7 @@ func (v variant) open(t testing.TB, config Config, adjust ...func(*Sandbox)) box
 		kernel, _, _ := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 		s.withholdABI = max(0, int(kernel)-v.abi)
 	}
+	s.withholdBroker = v == unsupervised
 	for _, f := range adjust {
 		f(s)
 	}
@@ -344,7 +349,7 @@ func TestAsOrdinaryUser(t *testing.T) {
 		testenv.Skip(t, "root cannot act as another user here: %v", err)
 	}
 	cmd := exec.Command(binary, "-test.v",
-		"-test.run=^Test(Confinement|OrdinaryWork|Daemon|Limits|Hide|GitIsGuarded|Daily|AutoFallsBack|Scratch|AllowNet)")
+		"-test.run=^Test(Confinement|OrdinaryWork|Daemon|Limits|Hide|GitIsGuarded|Daily|AutoFallsBack|Scratch|AllowNet|Supervisor)")
 	cmd.Dir = home
 	cmd.Env = []string{"HOME=" + home, "TMPDIR=" + home, "PATH=" + path, "CI=" + os.Getenv("CI")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}

@@ -14,7 +14,7 @@ func (s *Sandbox) ports(tier Tier) (listen, direct []int) {
 		return nil, nil
 	}
 	for _, rule := range s.forwarded() {
-		if tier == Namespaces {
+		if tier != Seatbelt {
 			listen = append(listen, rule.Port)
 		} else {
 			direct = append(direct, rule.Port)

@@ -29,17 +29,19 @@ func TestAllowNet(t *testing.T) {
 	hello := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") })
 	_, allowed := server(t, hello)
 	_, other := server(t, hello)
-	b := namespaces.open(t, Config{Net: []string{allowed}})
-	for _, way := range []string{"", "--noproxy ''", "--noproxy '' --proxytunnel"} { // forwarded, plain HTTP and CONNECT
-		contains(t, b.succeeds("curl -fsS "+way+" "+allowed), "hello")
-		b.fails("curl -fsS " + way + " " + other)
-	}
-	b.succeeds("probe loopback")
+	each(t, append([]variant{namespaces}, supervised...), func(t *testing.T, v variant) {
+		b := v.open(t, Config{Net: []string{allowed}})
+		for _, way := range []string{"", "--noproxy ''", "--noproxy '' --proxytunnel"} { // forwarded, plain HTTP and CONNECT
+			contains(t, b.succeeds("curl -fsS "+way+" "+allowed), "hello")
+			b.fails("curl -fsS " + way + " " + other)
+		}
+		b.succeeds("probe loopback")
 
-	p, out := b.sh("curl -fsS --noproxy '' --proxytunnel " + other)
-	contains(t, strings.Join(b.Hints(p, out), "\n"), "--allow-net "+other)
+		p, out := b.sh("curl -fsS --noproxy '' --proxytunnel " + other)
+		contains(t, strings.Join(b.Hints(p, out), "\n"), "--allow-net "+other)
 
-	contains(t, namespaces.open(t, Config{Net: []string{"localhost"}}).succeeds("curl -fsS "+other), "hello")
+		contains(t, v.open(t, Config{Net: []string{"localhost"}}).succeeds("curl -fsS "+other), "hello")
+	})
 }
 
 // fetchThenBuild fetches from registry.test, which the proxy is made to find at a server of

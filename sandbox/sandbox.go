@@ -31,8 +31,9 @@ type Sandbox struct {
 	limits confine.Limits
 	wording
 	// Tests set these, to stand in for older kernels and for the internet.
-	withholdABI int
-	newProxy    func([]netproxy.Rule) *netproxy.Proxy
+	withholdABI    int
+	withholdBroker bool
+	newProxy       func([]netproxy.Rule) *netproxy.Proxy
 
 	life context.Context
 	end  context.CancelFunc
@@ -107,8 +108,8 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (belay.Process, error) {
 	return job.Wait(), nil
 }
 
-// Start is [Sandbox.Run] without the wait, so the end of ctx kills the job. In the
-// namespaces tier, later commands share its loopback and can reach a server that it runs.
+// Start is [Sandbox.Run] without the wait, so the end of ctx kills the job. On
+// Linux, later commands share its loopback and can reach a server that it runs.
 func (s *Sandbox) Start(ctx context.Context, c Command) (*Job, error) {
 	request, err := c.request(s.paths.workspace)
 	if err != nil {

@@ -50,7 +50,7 @@ func TestOrdinaryWork(t *testing.T) {
 			t.Run(row.name, func(t *testing.T) {
 				b.t = t
 				testenv.Program(t, row.program)
-				if v.tier == Landlock && row.gap != "" && (row.until == 0 || b.report.LandlockABI < row.until) {
+				if v.tier == Landlock && row.gap != "" && (row.gap != "loopback" || v == unsupervised) && (row.until == 0 || b.report.LandlockABI < row.until) {
 					b.fails(row.script)
 					contains(t, strings.Join(b.report.Gaps, "\n"), row.gap)
 				} else {

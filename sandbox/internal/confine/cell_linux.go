@@ -54,6 +54,9 @@ type cell struct {
 	abi     int
 	rules   *ruleset // nil without Landlock
 	rlimits []rlimit
+	// broker serves the Landlock tier, unless noBroker says why it cannot.
+	broker   *broker
+	noBroker string
 	// Tags count down from tagBase, and wrap round after tagSpan.
 	tagBase, tagSpan, tags uint64
 }
@@ -90,9 +93,39 @@ func build(spec *Spec) (*cell, error) {
 	if c.abi == 0 {
 		return c, nil
 	}
+	if spec.Tier == Landlock {
+		if err := c.startBroker(); err != nil {
+			c.noBroker = err.Error()
+		}
+	}
 	c.rules, err = newRuleset(spec, c.abi)
 	return c, err
 }
+
+func (c *cell) startBroker() (err error) {
+	if c.spec.WithholdBroker {
+		return unix.ENOSYS
+	}
+	if err := forgoPrivileges(); err != nil {
+		return err
+	}
+	c.broker, err = newBroker(c.abi)
+	return err
+}
+
+// listen opens a port of the sandbox's loopback for the host to serve.
+func (c *cell) listen(port int) (int, error) {
+	switch {
+	case c.broker != nil:
+		return c.broker.loopback.open(port)
+	case c.noBroker != "":
+		return 0, errors.New("no host can be allowed without the supervisor, which needs Linux 5.19 and cannot start (" + c.noBroker +
+			"); allow none, or use the namespaces tier (on Ubuntu, with the profile in packaging/apparmor)")
+	}
+	return listen(port)
+}
+
+func (c *cell) greeting() *reply { return &reply{abi: c.abi, noBroker: c.noBroker} }
 
 // release frees the scratch folder of the mounts that would keep it from being removed.
 func (c *cell) release() {

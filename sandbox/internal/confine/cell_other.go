@@ -105,3 +105,7 @@ func (*cell) sweep(_ map[int]*command, ending []*command, _ bool) bool {
 func (*cell) measure(map[int]*command) []*command { return nil }
 
 func (*cell) release() {}
+
+func (*cell) listen(port int) (int, error) { return listen(port) }
+
+func (c *cell) greeting() *reply { return &reply{abi: c.abi} }

@@ -61,7 +61,7 @@ func serve(control socket) error {
 	}
 	listeners := make([]int, len(spec.Ports))
 	for i, port := range spec.Ports {
-		if listeners[i], err = listen(port); err != nil {
+		if listeners[i], err = cell.listen(port); err != nil {
 			return failed("listen on port "+strconv.Itoa(port), err)
 		}
 	}
@@ -69,7 +69,7 @@ func serve(control socket) error {
 		return err
 	}
 	// Should the host be gone by now, the supervisor finds out at once.
-	_ = send(control, &reply{abi: cell.abi})
+	_ = send(control, cell.greeting())
 	for _, fd := range listeners {
 		_ = control.sendFiles(0, fd)
 	}

@@ -57,6 +57,10 @@ func newRuleset(spec *Spec, abi int) (_ *ruleset, err error) {
 			r.attr.Handled_access_fs &^= newer.right
 		}
 	}
+	if spec.Tier == Landlock && abi >= ABITCP {
+		// With no rule, this refuses all. Only the broker binds and connects.
+		r.attr.Handled_access_net = unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
+	}
 	if abi >= ABIScopes {
 		r.attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL
 		if spec.Tier == Landlock {

@@ -55,15 +55,22 @@ func among(values []uint32, body ...program) (p program) {
 	return append(p, is(values[last], body...)...)
 }
 
+func compile(filter program) (*unix.SockFprog, error) {
+	code, err := bpf.Assemble(filter)
+	if err != nil {
+		return nil, err
+	}
+	// A RawInstruction is laid out as the kernel's struct sock_filter.
+	return &unix.SockFprog{Len: uint16(len(code)), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}, nil
+}
+
 // applySeccomp puts the filter on the calling thread.
 func applySeccomp(filter program) error {
-	code, err := bpf.Assemble(filter)
+	header, err := compile(filter)
 	if err != nil {
 		return err
 	}
-	// A RawInstruction is laid out as the kernel's struct sock_filter.
-	header := unix.SockFprog{Len: uint16(len(code)), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}
-	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&header))); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(header))); errno != 0 {
 		return errno
 	}
 	return nil
@@ -71,7 +78,7 @@ func applySeccomp(filter program) error {
 
 // seccompFilter closes the ways round the rest of the sandbox, and the parts of the
 // kernel that development work does not need and exploits do.
-func seccompFilter(tier string, abi int) program {
+func seccompFilter(tier string, abi int, brokered bool) program {
 	arch := uint32(unix.AUDIT_ARCH_X86_64)
 	if runtime.GOARCH == "arm64" {
 		arch = unix.AUDIT_ARCH_AARCH64
@@ -98,7 +105,7 @@ func seccompFilter(tier string, abi int) program {
 	if tier == Namespaces {
 		calls = slices.Concat(calls, privateSockets())
 	} else {
-		calls = slices.Concat(calls, sharedMachine(abi))
+		calls = slices.Concat(calls, sharedMachine(abi, brokered))
 	}
 	return slices.Concat(
 		load(offsetArch),
@@ -137,7 +144,7 @@ func truncationNeedsWriting() program {
 }
 
 // sharedMachine stands in for the namespaces that the Landlock tier lacks.
-func sharedMachine(abi int) program {
+func sharedMachine(abi int, brokered bool) program {
 	p := among([]uint32{
 		unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
 		unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK,
@@ -145,14 +152,22 @@ func sharedMachine(abi int) program {
 	if abi < ABITruncate {
 		p = slices.Concat(p, truncationNeedsWriting())
 	}
+	const typeMask = 0xf
+	var sockets program
+	if brokered { // the broker's own filter takes these from here
+		sockets = among([]uint32{unix.AF_INET, unix.AF_INET6},
+			argument(1), mask(typeMask), is(unix.SOCK_STREAM,
+				argument(2), among([]uint32{0, unix.IPPROTO_TCP}, allow()), refuse(unix.EPROTONOSUPPORT),
+			), refuse(unix.EACCES))
+	}
 	if abi >= ABIUnixSockets {
-		return slices.Concat(p, among([]uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, argument(0), is(unix.AF_UNIX, allow()), refuse(unix.EACCES)))
+		local := slices.Concat(is(unix.AF_UNIX, allow()), refuse(unix.EACCES))
+		return slices.Concat(p, is(unix.SYS_SOCKET, argument(0), sockets, local), is(unix.SYS_SOCKETPAIR, argument(0), local))
 	}
 	// This Landlock cannot restrict Unix sockets by path, so only connected pairs are allowed.
 	// A datagram pair is refused, because either end could send to any address.
-	const typeMask = 0xf
 	return slices.Concat(p,
-		is(unix.SYS_SOCKET, refuse(unix.EACCES)),
+		is(unix.SYS_SOCKET, argument(0), sockets, refuse(unix.EACCES)),
 		is(unix.SYS_SOCKETPAIR, argument(0), is(unix.AF_UNIX,
 			argument(1), mask(typeMask),
 			among([]uint32{unix.SOCK_STREAM, unix.SOCK_SEQPACKET}, allow()), refuse(unix.EACCES),

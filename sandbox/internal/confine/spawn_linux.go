@@ -16,12 +16,10 @@ func (c *cell) prepare([]int) error {
 	if c.spec.Tier == Off {
 		return nil
 	}
-	runtime.LockOSThread() // the runtime now starts new threads from a clean one
-	// With no new privileges, not even root regains a capability at exec.
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return failed("forgo new privileges", err)
+	if err := forgoPrivileges(); err != nil {
+		return err
 	}
-	if err := applySeccomp(seccompFilter(c.spec.Tier, c.abi)); err != nil {
+	if err := applySeccomp(seccompFilter(c.spec.Tier, c.abi, c.broker != nil)); err != nil {
 		return failed("apply seccomp", err)
 	}
 
@@ -39,6 +37,12 @@ func (c *cell) prepare([]int) error {
 		return &reply{reason: "a process could not take on the confinement"}
 	}
 	return nil
+}
+
+// forgoPrivileges keeps even root from regaining a capability at exec.
+func forgoPrivileges() error {
+	runtime.LockOSThread() // the runtime now starts new threads from a clean one
+	return failed("forgo new privileges", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 }
 
 // unfiltered runs a function on a thread that may still mount.
@@ -107,6 +111,10 @@ func (c *cell) spawn(path string, cmd *command) error {
 	s.add("die with the helper", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
 	for to, from := range cmd.streams { // no source is below 3: the helper's own streams are open
 		s.add("set up the standard streams", unix.SYS_DUP3, uintptr(from), uintptr(to))
+	}
+	if c.broker != nil {
+		c.broker.enrol(&s)
+		defer c.broker.attend()
 	}
 	for _, l := range append([]rlimit{{tagResource, cmd.tag}}, c.rlimits...) {
 		s.add("set limits", unix.SYS_PRLIMIT64, 0, l.resource, address(&s, &unix.Rlimit{Cur: l.value, Max: l.value}))

@@ -85,6 +85,8 @@ type Spec struct {
 	// WithholdABI is how many of the kernel's newest Landlock versions to leave
 	// unused, so that tests can stand in for older kernels.
 	WithholdABI int
+	// WithholdBroker lets tests stand in for a machine on which the broker cannot start.
+	WithholdBroker bool
 }
 
 // A Request is a command. Dir is absolute.
@@ -112,6 +114,7 @@ type Exit struct {
 const (
 	ABIRefer       = 2
 	ABITruncate    = 3
+	ABITCP         = 4
 	ABIDeviceIoctl = 5
 	ABIScopes      = 6
 	ABIUnixSockets = 9

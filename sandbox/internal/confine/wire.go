@@ -134,6 +134,7 @@ func (s *Spec) fields(c *codec) {
 	number(c, &s.Limits.OpenFiles)
 	number(c, &s.Limits.Processes)
 	number(c, &s.WithholdABI)
+	flag(c, &s.WithholdBroker)
 }
 
 func (r *Request) fields(c *codec) {
@@ -157,6 +158,8 @@ type reply struct {
 	reason string
 	errno  int
 	abi    int
+	// noBroker says why the Landlock tier has no broker.
+	noBroker string
 	// path reports that the failure lay in one of the paths, and not in the tier.
 	path bool
 }
@@ -165,6 +168,7 @@ func (r *reply) fields(c *codec) {
 	text(c, &r.reason)
 	number(c, &r.errno)
 	number(c, &r.abi)
+	text(c, &r.noBroker)
 	flag(c, &r.path)
 }
 

@@ -1,0 +1,164 @@
+//go:build amd64 || arm64
+
+package confine
+
+import (
+	"runtime"
+	"slices"
+	"syscall"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// A broker answers the system calls that Landlock cannot judge. It copies a call's
+// arguments once, checks the copy, and makes the call itself. Should it die, those calls
+// fail with ENOSYS.
+//
+// Each command installs the broker's filter for itself, and sends back the queue of its
+// notifications. On the helper's forking thread, the filter would stop the helper too.
+type broker struct {
+	abi      int
+	filter   *unix.SockFprog
+	loopback *loopback
+	// Commands send their queues to outbox.
+	inbox, outbox int
+}
+
+// newBroker fails where the kernel or a container does not allow one. The calling thread
+// must have forgone new privileges.
+func newBroker(abi int) (*broker, error) {
+	filter, err := compile(brokerFilter(abi))
+	if err != nil {
+		return nil, err
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	b := &broker{abi: abi, filter: filter, inbox: pair[0], outbox: pair[1]}
+	if err = b.probe(); err == nil {
+		b.loopback, err = newLoopback()
+	}
+	if err != nil {
+		closeAll(pair[:]...)
+		return nil, err
+	}
+	return b, nil
+}
+
+// probe tries the filter on a real child, and opens its memory, which Yama may forbid. The
+// child is a second helper, and waits for a Spec until it is killed.
+func (b *broker) probe() error {
+	argv, err := syscall.SlicePtrFromStrings([]string{"/proc/self/exe", helperName})
+	if err != nil {
+		return err
+	}
+	var s script
+	b.enrol(&s)
+	s.add("start a trial process", unix.SYS_DUP3, uintptr(b.outbox), controlFD)
+	s.add("start a trial process", unix.SYS_EXECVE, address(&s, argv[0]), address(&s, &argv[1]), address(&s, &argv[2]))
+	pid, err := s.run()
+	runtime.KeepAlive(argv)
+	if queue, ok := b.collect(); ok {
+		closeAll(queue)
+	}
+	if err != nil {
+		return err
+	}
+	defer func() {
+		_ = unix.Kill(pid, unix.SIGKILL)
+		_ = uninterrupted(func() error { _, err := unix.Wait4(pid, nil, 0, nil); return err })
+	}()
+	statOf(pid) // this waits for the exec, until which the child is as closed as the helper
+	memory, err := openMemory(pid)
+	if err != nil {
+		return failed("open a command's memory", err)
+	}
+	closeAll(memory)
+	return nil
+}
+
+// enrol adds the calls that put a process under the broker.
+func (b *broker) enrol(s *script) {
+	// A script cannot pass on a result, so it frees the lowest number for the queue to take.
+	const queue = controlFD
+	rights := unix.UnixRights(queue)
+	message := &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
+	s.add("free a descriptor", unix.SYS_CLOSE, queue)
+	// If a signal could interrupt a call that the broker has begun, its restart would run it twice.
+	s.add("listen to system calls", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, address(s, b.filter))
+	s.add("hand over system calls", unix.SYS_SENDMSG, uintptr(b.outbox), address(s, message))
+}
+
+// collect returns the queue of the script that has just run, if it got as far as sending one.
+func (b *broker) collect() (queue int, ok bool) {
+	control := make([]byte, unix.CmsgSpace(4))
+	_, size, _, _, err := unix.Recvmsg(b.inbox, make([]byte, 1), control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return 0, false
+	}
+	messages, _ := unix.ParseSocketControlMessage(control[:size])
+	if len(messages) == 0 {
+		return 0, false
+	}
+	fds, _ := unix.ParseUnixRights(&messages[0])
+	if len(fds) == 0 {
+		return 0, false
+	}
+	return fds[0], true
+}
+
+// attend serves the process whose script has just run, and its descendants.
+func (b *broker) attend() {
+	if queue, ok := b.collect(); ok {
+		_ = unix.SetNonblock(queue, true) // it is a valid descriptor
+		go serveNotifications(queue, b.answer)
+	}
+}
+
+func (b *broker) answer(n *notification) response {
+	switch n.call {
+	case unix.SYS_SOCKET:
+		return b.loopback.socket(n)
+	case unix.SYS_BIND:
+		return b.withAddress(n, b.loopback.bind)
+	case unix.SYS_CONNECT:
+		return b.withAddress(n, b.loopback.connect)
+	case unix.SYS_LISTEN:
+		return b.loopback.listen(n)
+	case unix.SYS_GETSOCKNAME:
+		return b.loopback.name(n)
+	case unix.SYS_KILL:
+		return judgeSignal(n.integer(0))
+	case unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO:
+		return judgeSignal(n.integer(0)) // these fail by themselves for what would be a group
+	case unix.SYS_FCNTL:
+		return judgeSignal(n.integer(2))
+	}
+	return result(unix.ENOSYS)
+}
+
+func notify() program { return action(unix.SECCOMP_RET_USER_NOTIF) }
+
+// brokerFilter adds to [seccompFilter], whose refusals come first.
+func brokerFilter(abi int) program {
+	// This flag connects without a call to connect.
+	noFastOpen := slices.Concat(when(bpf.JumpBitsSet, unix.MSG_FASTOPEN, refuse(unix.EOPNOTSUPP)), allow())
+	p := slices.Concat(
+		load(offsetCall),
+		is(unix.SYS_SOCKET, argument(0), is(unix.AF_UNIX, allow()), notify()),
+		among([]uint32{unix.SYS_BIND, unix.SYS_CONNECT, unix.SYS_LISTEN, unix.SYS_GETSOCKNAME}, notify()),
+		among([]uint32{unix.SYS_SENDTO, unix.SYS_SENDMMSG}, argument(3), noFastOpen),
+		is(unix.SYS_SENDMSG, argument(2), noFastOpen),
+		// A process that outlived the broker could otherwise answer its own calls.
+		is(unix.SYS_SECCOMP, argument(1), when(bpf.JumpBitsSet, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, refuse(unix.EBUSY)), allow()),
+		// The broker could not read a process that is not dumpable, so the call only seems to work.
+		is(unix.SYS_PRCTL, argument(0), is(unix.PR_SET_DUMPABLE, refuse(0)), allow()),
+	)
+	if abi < ABIScopes {
+		p = slices.Concat(p, signalFilter())
+	}
+	return slices.Concat(p, allow())
+}

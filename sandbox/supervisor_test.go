@@ -1,0 +1,215 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/belay/belay/internal/testing/testenv"
+)
+
+var localhost = [4]byte{127, 0, 0, 1}
+
+func probeSupervisor(name string, args []string) error {
+	if name == "signal" { // WAY PID
+		pid, _ := strconv.Atoi(args[1])
+		return signalBy(args[0], pid)
+	}
+	port, _ := strconv.Atoi(args[0])
+	switch name {
+	case "fastopen":
+		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+		if err != nil {
+			return err
+		}
+		return unix.Sendto(fd, []byte("x"), unix.MSG_FASTOPEN, &unix.SockaddrInet4{Port: port, Addr: localhost})
+	case "mapped":
+		fd, err := unix.Socket(unix.AF_INET6, unix.SOCK_STREAM, 0)
+		if err != nil {
+			return err
+		}
+		return unix.Connect(fd, &unix.SockaddrInet6{Port: port, Addr: [16]byte{10: 0xff, 11: 0xff, 12: 127, 15: 1}})
+	case "race":
+		return race(port)
+	}
+	return fmt.Errorf("unknown probe %s", name)
+}
+
+// signalBy sends SIGCONT, which does a running process no harm.
+func signalBy(way string, pid int) error {
+	switch way {
+	case "tgkill":
+		return unix.Tgkill(pid, pid, unix.SIGCONT)
+	case "queue":
+		const queued = -1 // SI_QUEUE
+		info := unix.Siginfo{Signo: int32(unix.SIGCONT), Code: queued}
+		if _, _, errno := unix.Syscall(unix.SYS_RT_SIGQUEUEINFO, uintptr(pid), uintptr(unix.SIGCONT), uintptr(unsafe.Pointer(&info))); errno != 0 {
+			return errno
+		}
+		return nil
+	case "owner":
+		_, err := unix.FcntlInt(0, unix.F_SETOWN, pid)
+		return err
+	}
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return err
+	}
+	return unix.PidfdSendSignal(fd, unix.SIGCONT, nil, 0)
+}
+
+// race connects while another thread changes the address: between a listener of its own,
+// a Unix socket and the test's port outside.
+func race(outside int) error {
+	own, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	go serveEcho(own)
+	address := &struct {
+		head atomic.Uint32 // the family and the port
+		host [4]byte
+		_    [8]byte
+	}{host: localhost}
+	head := func(family, port int) uint32 { return uint32(family | port>>8<<16 | port&0xff<<24) }
+	heads := []uint32{head(unix.AF_INET, own.Addr().(*net.TCPAddr).Port), head(unix.AF_INET, outside), head(unix.AF_UNIX, outside)}
+	go func() {
+		for i := 0; ; i++ {
+			address.head.Store(heads[i%len(heads)])
+		}
+	}()
+	// This goes on past the number of idle sockets that the supervisor keeps.
+	connected, refused := 0, 0
+	for connected < 100 || refused < 1200 {
+		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+		if err != nil {
+			return err
+		}
+		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(address)), unix.SizeofSockaddrInet4); errno == 0 {
+			connected++
+		} else {
+			refused++
+		}
+		unix.Close(fd)
+	}
+	return nil
+}
+
+func TestSupervisorAgainstAChangingAddress(t *testing.T) {
+	each(t, append([]variant{off}, supervised...), func(t *testing.T, v variant) {
+		l := must(net.Listen("tcp4", "127.0.0.1:0"))(t)
+		defer l.Close()
+		var hits atomic.Int64
+		go func() {
+			for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+				hits.Add(1)
+				conn.Close()
+			}
+		}()
+		v.open(t, Config{}).succeeds(fmt.Sprint("probe race ", l.Addr().(*net.TCPAddr).Port))
+		if reached := hits.Load() > 0; reached != (v == off) {
+			t.Errorf("%d connections reached the listener outside", hits.Load())
+		}
+	})
+}
+
+// The namespaces tier shows that these are what the kernel itself does.
+func TestSupervisorsLoopback(t *testing.T) {
+	testenv.Program(t, "python3")
+	host := must(net.Listen("tcp4", "127.0.0.1:0"))(t)
+	defer host.Close()
+	script := write(t, t.TempDir()+"/loopback.py", `
+import errno, sys
+from socket import *
+port = int(sys.argv[1]) # which the host uses too
+
+def fails(code, call, *args):
+    try:
+        call(*args)
+    except OSError as e:
+        assert e.errno == code, e
+    else:
+        assert False, args
+
+def talk(server, host):
+    client = create_connection((host, port), 30)
+    peer = server.accept()[0]
+    client.send(b"x")
+    client.close()
+    assert peer.recv(2) == b"x" and peer.recv(1) == b""
+    peer.close()
+
+early = socket()
+fails(errno.ECONNREFUSED, early.connect, ("127.0.0.1", port))
+with create_server(("127.0.0.1", port)) as server:
+    assert server.getsockname() == ("127.0.0.1", port)
+    fails(errno.EADDRINUSE, socket().bind, ("0.0.0.0", port))
+    fails(errno.ECONNREFUSED, socket(AF_INET6).connect, ("::1", port))
+    server.listen(5)
+    talk(server, "127.0.0.1")
+    early.connect(("127.0.0.1", port))
+    server.shutdown(SHUT_RDWR)
+    fails(errno.ECONNREFUSED, socket().connect, ("127.0.0.1", port))
+with create_server(("::", port), family=AF_INET6, dualstack_ipv6=True) as server:
+    talk(server, "::1")
+    talk(server, "127.0.0.1")
+with create_server(("::", port), family=AF_INET6) as six, create_server(("", port)) as four:
+    talk(six, "::1")
+    talk(four, "127.0.0.1")
+fails(errno.ECONNREFUSED, socket().connect, ("127.0.0.1", port))
+with socket() as server:
+    server.listen()
+    port = server.getsockname()[1]
+    talk(server, "127.0.0.1")
+`)
+	each(t, append([]variant{namespaces}, supervised...), func(t *testing.T, v variant) {
+		v.open(t, Config{Read: []string{script}}).succeeds(fmt.Sprint("python3 ", script, " ", host.Addr().(*net.TCPAddr).Port))
+	})
+}
+
+func TestSupervisorSharesPortsOnlyWithinASandbox(t *testing.T) {
+	each(t, supervised, func(t *testing.T, v variant) {
+		free := must(net.Listen("tcp4", "127.0.0.1:0"))(t)
+		defer free.Close()
+		address := free.Addr().String()
+		b := v.open(t, Config{})
+		must(b.Start(t.Context(), b.command("probe serve "+address+" > log")))(t)
+		eventually(t, "it listens", func() bool { log, _ := os.ReadFile(b.workspace + "/log"); return len(log) > 0 })
+		b.succeeds("probe echo tcp " + address)
+		contains(t, v.open(t, Config{}).fails("probe echo tcp "+address), "connection refused")
+	})
+}
+
+func TestSupervisorsSignals(t *testing.T) {
+	each(t, supervised[1:], func(t *testing.T, v variant) {
+		b := v.open(t, Config{})
+		b.succeeds(`sleep 600 & for way in tgkill queue owner; do probe signal $way $!; done; kill $!; wait $! || test $? = 143`)
+		b.succeeds(`kill $(sleep 600 > /dev/null & echo $!)`)                 // an orphan
+		b.succeeds(`set -m; (sleep 600 &) & wait $!; kill -- -$!; kill -0 0`) // a group whose leader has gone
+		for _, script := range []string{"kill -0 $PPID", "kill -0 -- -$PPID", "kill -0 -- -1", "probe signal owner $PPID"} {
+			contains(t, b.fails(script), "not permitted")
+		}
+		b.succeeds("for task in /proc/$PPID/task/*; do if kill -0 ${task##*/}; then exit 1; fi; done")
+	})
+}
+
+func TestSupervisorThatCannotStart(t *testing.T) {
+	landlock.require(t)
+	s := must(New(Config{Tier: Landlock, Workspace: t.TempDir(), Net: []string{"registry.test"}}))(t)
+	defer s.Close()
+	s.withholdBroker = true
+	_, err := s.Check(t.Context())
+	if !errors.Is(err, ErrUnavailable) {
+		t.Fatalf("got %v", err)
+	}
+	contains(t, err.Error(), "no host can be allowed", "packaging/apparmor")
+}
