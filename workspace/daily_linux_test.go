@@ -1,11 +1,14 @@
 package workspace_test
 
 import (
+	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/testing/testenv"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/workspace"
 )
@@ -70,4 +73,27 @@ func TestAFailedStageIsAFact(t *testing.T) {
 		}
 		r.sh("true | false").is(belay.CodeNonZeroExit)
 	})
+}
+
+// Root and other users take different paths through the kernel's checks.
+func TestDailyWorkAsOrdinaryUser(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("this run is already an ordinary user's")
+	}
+	const user = 54321
+	home, err := os.MkdirTemp("", "user")
+	must(t, err)
+	defer os.RemoveAll(home)
+	if err := os.Chown(home, user, user); err != nil {
+		testenv.Skip(t, "root cannot act as another user here: %v", err)
+	}
+	binary, err := os.ReadFile("/proc/self/exe")
+	must(t, err)
+	must(t, os.WriteFile(home+"/test", binary, 0o755))
+	cmd := exec.Command(home+"/test", "-test.v", "-test.run=^Test(FileToolsReach|FileToolsInASubfolder|AFailedStage)")
+	cmd.Dir, cmd.Env = home, []string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "CI=" + os.Getenv("CI")}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
+	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: TestAFailedStage") {
+		t.Fatalf("%v\n%s", err, out)
+	}
 }
