@@ -65,7 +65,7 @@ func ownFolders() []string {
 	for name, standard := range map[string]string{"XDG_CACHE_HOME": ".cache", "CARGO_HOME": ".cargo", "GRADLE_USER_HOME": ".gradle"} {
 		env = append(env, name+"="+filepath.Join(home, standard), name)
 	}
-	for _, name := range []string{"GOCACHE", "GOPATH", "GOFLAGS", "npm_config_cache", "MAVEN_OPTS"} {
+	for _, name := range []string{"GOCACHE", "GOPATH", "GOFLAGS", "npm_config_cache", "pnpm_config_store_dir", "MAVEN_OPTS"} {
 		env = append(env, name+"=", name)
 	}
 	return append(env, "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP")

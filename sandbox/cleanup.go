@@ -7,12 +7,18 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/belay/belay/sandbox/internal/confine"
 	"github.com/belay/belay/sandbox/internal/gitrepo"
 )
 
-const maxNotes = 8
+const (
+	maxNotes = 8
+	// jobLoan is how long node_modules names the sandbox's store for a job. Pnpm looks only as
+	// it starts, and a dev server must not shut out the user's own pnpm for hours.
+	jobLoan = 10 * time.Second
+)
 
 // A cleanup leaves the workspace fit for the user's own programs after each command.
 type cleanup struct {
@@ -21,13 +27,15 @@ type cleanup struct {
 	// evict has the files that the helper renames, and evicted their new names so far.
 	evict, evicted []string
 
-	mu      sync.Mutex
-	running int
+	mu sync.Mutex
+	// loans counts those of the running commands that may yet start pnpm.
+	running, loans int
 	// notes say what was undone since the last hints.
 	notes []string
 }
 
-func (c *cleanup) begin() {
+// begin is called before a command starts, and returns what to call at its end.
+func (c *cleanup) begin(isJob bool) (end func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.git.Begin()
@@ -35,7 +43,30 @@ func (c *cleanup) begin() {
 	if c.running == 1 {
 		c.evicted = c.findEvicted()
 	}
+	c.loans++
 	c.pnpm.lend(c.nodeModules())
+	repay := sync.OnceFunc(func() { c.restorePnpm(1) })
+	timer := time.AfterFunc(jobLoan, repay)
+	if !isJob {
+		timer.Stop()
+	}
+	return func() {
+		timer.Stop()
+		c.end()
+		repay()
+		if isJob {
+			c.restorePnpm(0) // it may have written the record since its loan ended
+		}
+	}
+}
+
+func (c *cleanup) restorePnpm(repaid int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.loans -= repaid
+	if c.loans == 0 {
+		c.pnpm.restore(c.nodeModules())
+	}
 }
 
 func (c *cleanup) end() {
@@ -52,9 +83,6 @@ func (c *cleanup) end() {
 		c.notes = append(c.notes, undoneNote(u))
 	}
 	c.running--
-	if c.running == 0 {
-		c.pnpm.restore(c.nodeModules())
-	}
 }
 
 // nodeModules returns the workspace's own, and those in it that pnpm has filled.

@@ -47,6 +47,16 @@ func TestDailyPnpm(t *testing.T) {
 	})
 }
 
+func TestAJobDoesNotShutOutTheUsersPnpm(t *testing.T) {
+	t.Parallel()
+	b := namespaces.open(t, Config{})
+	const users = "storeDir: /users/store/v10"
+	record := write(t, b.workspace+"/node_modules/.modules.yaml", users)
+	must(b.Start(t.Context(), b.command("sleep 600")))(t)
+	contains(t, b.succeeds("cat "+record), "belay-pnpm-store/v10")
+	eventually(t, "the record is the user's again", func() bool { return readSetting(record) == users })
+}
+
 func TestDailyPipUser(t *testing.T) {
 	each(t, bothTiers, func(t *testing.T, v variant) {
 		home, config := newUser(t, "/usr/bin/pip3")

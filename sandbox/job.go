@@ -27,6 +27,9 @@ type Command struct {
 	// command's end does not wait for a read of Stdin that blocks.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+
+	// awaited is set by Run.
+	awaited bool
 }
 
 func (c Command) request(workspace string) (*confine.Request, error) {
@@ -73,11 +76,11 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 	}
 	ctx, kill := context.WithCancel(ctx)
 	detach := context.AfterFunc(s.life, kill)
-	in.cleanup.begin()
+	cleanUp := in.cleanup.begin(!c.awaited)
 	began := time.Now()
 	process, err := in.helper.Start(ctx, request, streams.files)
 	if err != nil {
-		in.cleanup.end()
+		cleanUp()
 		streams.abandon()
 		detach()
 		kill()
@@ -104,7 +107,7 @@ func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.R
 		}
 		detach()
 		kill()
-		in.cleanup.end()
+		cleanUp()
 		streams.drain()
 		job.process = p
 		close(job.done)

@@ -19,7 +19,7 @@ func TestXcodeOfAnyName(t *testing.T) {
 
 func TestMktempWrapper(t *testing.T) {
 	s := must(newScratch())(t)
-	defer s.remove()
+	t.Cleanup(func() { _ = s.remove() })
 	t.Setenv("PATH", strings.TrimPrefix(must(macOSEnv(s))(t)[0], "PATH="))
 	t.Setenv("TMPDIR", s.temp())
 	for options, prefix := range map[string]string{"": "/tmp.", "-d": "/tmp.", "-dt name": "/name.", "$TMPDIR/ownXXXX": "/own"} {

@@ -101,6 +101,7 @@ func (s *Sandbox) instance(ctx context.Context) (_ *instance, err error) {
 // never started, and PreExecFailure then says why. A missing program or working folder
 // is [io/fs.ErrNotExist], and a sandbox that cannot start is [ErrUnavailable].
 func (s *Sandbox) Run(ctx context.Context, c Command) (belay.Process, error) {
+	c.awaited = true
 	job, err := s.Start(ctx, c)
 	if err != nil {
 		return belay.Process{PreExecFailure: err.Error(), TimedOut: errors.Is(err, context.DeadlineExceeded)}, err
