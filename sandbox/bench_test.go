@@ -80,3 +80,24 @@ func BenchmarkCold(b *testing.B) {
 	}
 	compare(b, contenders...)
 }
+
+// BenchmarkSupervisor is what the supervisor adds to the landlock tier, at Ubuntu 24.04's
+// version of Landlock, where it has most to do.
+func BenchmarkSupervisor(b *testing.B) {
+	for _, work := range []struct{ name, setup, script string }{
+		{"true", "true", "true"},
+		{"commit", "git init -q", "for i in {1..20}; do echo $RANDOM > $i; done; git add .; git -c user.name=a -c user.email=a@example.com commit -qm next"},
+		{"build", "echo 'module m' > go.mod; echo 'package main; func main() {}' > main.go; go build", "rm m; go build"},
+	} {
+		b.Run(work.name, func(b *testing.B) {
+			var contenders []contender
+			cache := b.TempDir()
+			for _, v := range []variant{unsupervised, landlockABI4} {
+				box := v.open(b, Config{Cache: cache})
+				box.succeeds(work.setup)
+				contenders = append(contenders, contender{v.name, func() error { box.succeeds(work.script); return nil }})
+			}
+			compare(b, contenders...)
+		})
+	}
+}

@@ -102,6 +102,8 @@ func TestConfinement(t *testing.T) {
 		{name: "UDP to the host's loopback", script: "probe echo udp $UDP"},
 		{name: "abstract socket", script: "probe echo unix @$OUT"},
 		{name: "pathname socket", script: "probe echo unix $OUT/socket"},
+		{name: "pathname socket through a link", script: "ln -sf $OUT/socket door; probe echo unix door"},
+		{name: "pathname socket through /proc", script: "probe echo unix /proc/self/root/$OUT/socket"},
 		{name: "datagram from a socket pair", script: "probe pair $OUT/datagrams"},
 		{name: "System V memory", script: "probe shm $SEGMENT"},
 		{name: "signal a host process", script: "kill -CONT $PID", gap: "signal", until: confine.ABIScopes, supervised: true},

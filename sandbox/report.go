@@ -43,7 +43,8 @@ func (s *Sandbox) report(in *instance) Report {
 		gap(supervised, "There is no UDP. The sandbox's TCP servers and its proxy listen on the host's loopback, where other programs can connect to them.")
 		gap(!supervised, "There is no network at all: no server on the loopback, and no host can be allowed. The supervisor cannot start: "+in.helper.NoBroker+".")
 		gap(true, "There are no pseudo-terminals and no System V IPC, and /tmp is closed: programs must honour TMPDIR.")
-		gap(abi < confine.ABIUnixSockets, "There are no Unix sockets, so Python's multiprocessing.Manager fails.")
+		gap(abi < confine.ABIUnixSockets && supervised, "There are no Unix datagram sockets.")
+		gap(abi < confine.ABIUnixSockets && !supervised, "There are no Unix sockets, so Python's multiprocessing.Manager fails.")
 		gap(abi < confine.ABIScopes && !supervised, "Commands can signal your processes, and outlive their end by killing the sandbox's helper.")
 		gap(abi < confine.ABIRefer, "Files cannot be renamed or linked from one folder to another.")
 	case Seatbelt:

@@ -24,6 +24,9 @@ func probeSupervisor(name string, args []string) error {
 		pid, _ := strconv.Atoi(args[1])
 		return signalBy(args[0], pid)
 	}
+	if name == "race-path" { // PATH
+		return racePath(args[0])
+	}
 	port, _ := strconv.Atoi(args[0])
 	switch name {
 	case "fastopen":
@@ -104,17 +107,89 @@ func race(outside int) error {
 	return nil
 }
 
+// racePath connects through a link that another thread points at a socket of its own, and
+// at the test's socket outside.
+func racePath(outside string) error {
+	own, err := net.Listen("unix", "own")
+	if err != nil {
+		return err
+	}
+	go serveEcho(own)
+	if err := errors.Join(os.Symlink("own", "door"), os.Symlink(outside, "spare")); err != nil {
+		return err
+	}
+	go func() {
+		for {
+			_ = unix.Renameat2(unix.AT_FDCWD, "door", unix.AT_FDCWD, "spare", unix.RENAME_EXCHANGE)
+		}
+	}()
+	for inside, other := 0, 0; inside < 200 || other < 200; {
+		conn, err := net.Dial("unix", "door")
+		if err == nil && conn.RemoteAddr().String() == "own" {
+			inside++
+		} else {
+			other++
+		}
+		if err == nil {
+			conn.Close()
+		}
+	}
+	return nil
+}
+
+// countConnections closes the listener when the test ends.
+func countConnections(t *testing.T, l net.Listener) *atomic.Int64 {
+	t.Cleanup(func() { l.Close() })
+	hits := new(atomic.Int64)
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			hits.Add(1)
+			conn.Close()
+		}
+	}()
+	return hits
+}
+
+func TestSupervisorAgainstAChangingPath(t *testing.T) {
+	each(t, append([]variant{off}, supervised...), func(t *testing.T, v variant) {
+		dir := must(os.MkdirTemp("", "out"))(t) // short, for the socket's sake
+		t.Cleanup(func() { os.RemoveAll(dir) })
+		hits := countConnections(t, must(net.Listen("unix", dir+"/socket"))(t))
+		v.open(t, Config{Read: []string{dir}}).succeeds("probe race-path " + dir + "/socket")
+		if reached := hits.Load() > 0; reached != (v == off) {
+			t.Errorf("%d connections reached the socket outside", hits.Load())
+		}
+	})
+}
+
+func TestSupervisorsUnixSockets(t *testing.T) {
+	testenv.Program(t, "python3")
+	script := write(t, t.TempDir()+"/sockets.py", `
+import os
+from socket import *
+for kind in SOCK_STREAM, SOCK_SEQPACKET:
+    for name in "relative%d" % kind, "@at%d" % kind, "\0abstract%d-%d" % (kind, os.getpid()), "":
+        server, client = socket(AF_UNIX, kind), socket(AF_UNIX, kind)
+        server.bind(name)
+        server.listen()
+        assert client.connect_ex("absent") == 2
+        client.connect(name or server.getsockname())
+        peer = server.accept()[0]
+        client.send(b"x")
+        client.close()
+        assert peer.recv(2) == b"x" and peer.recv(1) == b""
+os.chmod("relative1", 0)
+assert socket(AF_UNIX).connect_ex("relative1") == 13
+`)
+	each(t, append([]variant{namespaces}, supervised...), func(t *testing.T, v variant) {
+		v.open(t, Config{Read: []string{script}}).succeeds("python3 " + script)
+	})
+}
+
 func TestSupervisorAgainstAChangingAddress(t *testing.T) {
 	each(t, append([]variant{off}, supervised...), func(t *testing.T, v variant) {
 		l := must(net.Listen("tcp4", "127.0.0.1:0"))(t)
-		defer l.Close()
-		var hits atomic.Int64
-		go func() {
-			for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
-				hits.Add(1)
-				conn.Close()
-			}
-		}()
+		hits := countConnections(t, l)
 		v.open(t, Config{}).succeeds(fmt.Sprint("probe race ", l.Addr().(*net.TCPAddr).Port))
 		if reached := hits.Load() > 0; reached != (v == off) {
 			t.Errorf("%d connections reached the listener outside", hits.Load())

@@ -20,6 +20,8 @@ func TestOrdinaryWork(t *testing.T) {
 		// gap is part of what the landlock tier reports, below version until, or always if that is zero.
 		gap   string
 		until int
+		// supervised rows have their gap only where the supervisor cannot start.
+		supervised bool
 	}{
 		{name: "git", program: "git", want: "second", script: `
 			echo a > a; git status -s; git add a; git commit -qm first; git stash list; git gc -q
@@ -27,7 +29,7 @@ func TestOrdinaryWork(t *testing.T) {
 			git worktree remove tree; git merge -q side; git branch -d side; git log -1`},
 		{name: "python Pool", program: "python3", want: "[1, 2]",
 			script: `python3 -c 'import multiprocessing as m; print(m.Pool(2).map(abs, [-1, -2]))'`},
-		{name: "python Manager", program: "python3", want: "[3]", gap: "Manager", until: confine.ABIUnixSockets,
+		{name: "python Manager", program: "python3", want: "[3]", gap: "Manager", supervised: true, until: confine.ABIUnixSockets,
 			script: `python3 -c 'import multiprocessing as m; print(m.Manager().list([3]))'`},
 		{name: "pseudo-terminal", program: "python3", want: "True", gap: "pseudo-terminals",
 			script: `python3 -c 'import os; print(os.isatty(os.openpty()[1]))'`},
@@ -39,7 +41,7 @@ func TestOrdinaryWork(t *testing.T) {
 		{name: "java", program: "java", want: "java.io.tmpdir = /", script: "java -XshowSettings:properties -version 2>&1 | tee out; mktemp -p $(sed -n 's/.*java.io.tmpdir = //p' out)"},
 		{name: "shell", program: "bash", want: "a\nb", script: `cat <(echo a) > /dev/stdout; cat <<< b > /dev/stderr; mktemp; head -c1 /dev/urandom > /dev/null`},
 		{name: "/tmp", program: "bash", script: "rm $(mktemp -p /tmp)", gap: "/tmp"},
-		{name: "own loopback port", program: "bash", script: "probe loopback", gap: "loopback"},
+		{name: "own loopback port", program: "bash", script: "probe loopback", gap: "loopback", supervised: true},
 	}
 	each(t, allKernels, func(t *testing.T, v variant) {
 		dir := t.TempDir()
@@ -50,7 +52,7 @@ func TestOrdinaryWork(t *testing.T) {
 			t.Run(row.name, func(t *testing.T) {
 				b.t = t
 				testenv.Program(t, row.program)
-				if v.tier == Landlock && row.gap != "" && (row.gap != "loopback" || v == unsupervised) && (row.until == 0 || b.report.LandlockABI < row.until) {
+				if v.tier == Landlock && row.gap != "" && (!row.supervised || v == unsupervised) && (row.until == 0 || b.report.LandlockABI < row.until) {
 					b.fails(row.script)
 					contains(t, strings.Join(b.report.Gaps, "\n"), row.gap)
 				} else {

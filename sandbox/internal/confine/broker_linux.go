@@ -18,16 +18,18 @@ import (
 // Each command installs the broker's filter for itself, and sends back the queue of its
 // notifications. On the helper's forking thread, the filter would stop the helper too.
 type broker struct {
-	abi      int
 	filter   *unix.SockFprog
+	sockets  *socketTable
 	loopback *loopback
+	// unixSockets is nil where Landlock judges those itself.
+	unixSockets *unixSockets
 	// Commands send their queues to outbox.
 	inbox, outbox int
 }
 
 // newBroker fails where the kernel or a container does not allow one. The calling thread
 // must have forgone new privileges.
-func newBroker(abi int) (*broker, error) {
+func newBroker(spec *Spec, abi int) (*broker, error) {
 	filter, err := compile(brokerFilter(abi))
 	if err != nil {
 		return nil, err
@@ -36,9 +38,12 @@ func newBroker(abi int) (*broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &broker{abi: abi, filter: filter, inbox: pair[0], outbox: pair[1]}
+	b := &broker{filter: filter, sockets: &socketTable{idle: map[string]*heldSocket{}}, inbox: pair[0], outbox: pair[1]}
+	if abi < ABIUnixSockets {
+		b.unixSockets = newUnixSockets(b.sockets, spec)
+	}
 	if err = b.probe(); err == nil {
-		b.loopback, err = newLoopback()
+		b.loopback, err = newLoopback(b.sockets)
 	}
 	if err != nil {
 		closeAll(pair[:]...)
@@ -121,13 +126,11 @@ func (b *broker) attend() {
 func (b *broker) answer(n *notification) response {
 	switch n.call {
 	case unix.SYS_SOCKET:
-		return b.loopback.socket(n)
-	case unix.SYS_BIND:
-		return b.withAddress(n, b.loopback.bind)
-	case unix.SYS_CONNECT:
-		return b.withAddress(n, b.loopback.connect)
+		return b.sockets.socket(n)
+	case unix.SYS_BIND, unix.SYS_CONNECT:
+		return b.bindOrConnect(n)
 	case unix.SYS_LISTEN:
-		return b.loopback.listen(n)
+		return b.listen(n)
 	case unix.SYS_GETSOCKNAME:
 		return b.loopback.name(n)
 	case unix.SYS_KILL:
@@ -146,9 +149,13 @@ func notify() program { return action(unix.SECCOMP_RET_USER_NOTIF) }
 func brokerFilter(abi int) program {
 	// This flag connects without a call to connect.
 	noFastOpen := slices.Concat(when(bpf.JumpBitsSet, unix.MSG_FASTOPEN, refuse(unix.EOPNOTSUPP)), allow())
+	socket := notify()
+	if abi >= ABIUnixSockets {
+		socket = slices.Concat(argument(0), is(unix.AF_UNIX, allow()), notify())
+	}
 	p := slices.Concat(
 		load(offsetCall),
-		is(unix.SYS_SOCKET, argument(0), is(unix.AF_UNIX, allow()), notify()),
+		is(unix.SYS_SOCKET, socket),
 		among([]uint32{unix.SYS_BIND, unix.SYS_CONNECT, unix.SYS_LISTEN, unix.SYS_GETSOCKNAME}, notify()),
 		among([]uint32{unix.SYS_SENDTO, unix.SYS_SENDMMSG}, argument(3), noFastOpen),
 		is(unix.SYS_SENDMSG, argument(2), noFastOpen),

@@ -109,7 +109,7 @@ func (c *cell) startBroker() (err error) {
 	if err := forgoPrivileges(); err != nil {
 		return err
 	}
-	c.broker, err = newBroker(c.abi)
+	c.broker, err = newBroker(c.spec, c.abi)
 	return err
 }
 

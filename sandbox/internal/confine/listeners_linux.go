@@ -25,7 +25,7 @@ func newListenerSet() (*listenerSet, error) {
 }
 
 // add makes a bound socket listen.
-func (l *listenerSet) add(s *tcpSocket, backlog int) error {
+func (l *listenerSet) add(s *heldSocket, backlog int) error {
 	if _, taken := l.find(s.overlaps); taken {
 		return unix.EADDRINUSE
 	}

@@ -4,6 +4,7 @@ package confine
 
 import (
 	"os"
+	"strconv"
 	"sync"
 	"unsafe"
 
@@ -107,7 +108,7 @@ func (n *notification) waiting() error {
 
 // descriptor names what an argument refers to, as /proc does: "socket:[123]".
 func (n *notification) descriptor(index int) (string, error) {
-	name, err := os.Readlink(descriptorPath(int(n.tid), n.integer(index)))
+	name, err := os.Readlink(procPath(int(n.tid), "fd/"+strconv.Itoa(n.integer(index))))
 	if err != nil {
 		return "", unix.EBADF
 	}

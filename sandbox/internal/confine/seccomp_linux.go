@@ -164,12 +164,13 @@ func sharedMachine(abi int, brokered bool) program {
 		local := slices.Concat(is(unix.AF_UNIX, allow()), refuse(unix.EACCES))
 		return slices.Concat(p, is(unix.SYS_SOCKET, argument(0), sockets, local), is(unix.SYS_SOCKETPAIR, argument(0), local))
 	}
-	// This Landlock cannot restrict Unix sockets by path, so only connected pairs are allowed.
-	// A datagram pair is refused, because either end could send to any address.
+	// This Landlock cannot restrict Unix sockets by path, so without the broker only connected
+	// pairs are allowed. Datagrams are refused, because each could be sent to any address.
+	streams := is(unix.AF_UNIX, argument(1), mask(typeMask), among([]uint32{unix.SOCK_STREAM, unix.SOCK_SEQPACKET}, allow()), refuse(unix.EACCES))
+	if brokered {
+		sockets = slices.Concat(sockets, streams)
+	}
 	return slices.Concat(p,
 		is(unix.SYS_SOCKET, argument(0), sockets, refuse(unix.EACCES)),
-		is(unix.SYS_SOCKETPAIR, argument(0), is(unix.AF_UNIX,
-			argument(1), mask(typeMask),
-			among([]uint32{unix.SOCK_STREAM, unix.SOCK_SEQPACKET}, allow()), refuse(unix.EACCES),
-		), refuse(unix.EACCES)))
+		is(unix.SYS_SOCKETPAIR, argument(0), streams, refuse(unix.EACCES)))
 }

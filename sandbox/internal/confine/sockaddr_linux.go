@@ -9,34 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxSockaddr is the size of struct sockaddr_storage.
-const maxSockaddr = 128
-
-// withAddress answers a bind or a connect.
-func (b *broker) withAddress(n *notification, act func(socket string, address netip.AddrPort) error) response {
-	size := n.integer(2)
-	if size < 2 || size > maxSockaddr {
-		return result(unix.EINVAL)
+func familyOf(address netip.AddrPort) int {
+	if address.Addr().Is4() {
+		return unix.AF_INET
 	}
-	raw := make([]byte, size)
-	if err := n.read(n.args[1], raw); err != nil {
-		return result(err)
-	}
-	if binary.NativeEndian.Uint16(raw) == unix.AF_UNIX {
-		if b.abi < ABIUnixSockets {
-			return result(unix.EACCES)
-		}
-		return proceed // this Landlock judges the path, and refuses a TCP socket that is swapped in
-	}
-	address, err := parseSockaddr(raw)
-	if err != nil {
-		return result(err)
-	}
-	socket, err := n.descriptor(0)
-	if err != nil {
-		return result(err)
-	}
-	return result(act(socket, address))
+	return unix.AF_INET6
 }
 
 func parseSockaddr(raw []byte) (netip.AddrPort, error) {
@@ -57,12 +34,12 @@ func parseSockaddr(raw []byte) (netip.AddrPort, error) {
 }
 
 func formatSockaddr(address netip.AddrPort) []byte {
-	family, size, offset := unix.AF_INET6, unix.SizeofSockaddrInet6, 8
+	size, offset := unix.SizeofSockaddrInet6, 8
 	if address.Addr().Is4() {
-		family, size, offset = unix.AF_INET, unix.SizeofSockaddrInet4, 4
+		size, offset = unix.SizeofSockaddrInet4, 4
 	}
 	raw := make([]byte, size)
-	binary.NativeEndian.PutUint16(raw, uint16(family))
+	binary.NativeEndian.PutUint16(raw, uint16(familyOf(address)))
 	binary.BigEndian.PutUint16(raw[2:], address.Port())
 	copy(raw[offset:], address.Addr().AsSlice())
 	return raw

@@ -19,6 +19,11 @@ func FuzzSockaddr(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
+		if len(raw) >= 2 {
+			if name, abstract := parseUnixName(raw); (name[0] == '@') != abstract {
+				t.Errorf("%q: abstract is %t", name, abstract)
+			}
+		}
 		address, err := parseSockaddr(raw)
 		if err != nil {
 			return

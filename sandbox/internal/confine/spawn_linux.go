@@ -52,6 +52,18 @@ func unfiltered(f func() error) error {
 	return <-result
 }
 
+// commandCapabilities returns the arguments of capset that leave what a command may have.
+func commandCapabilities(spec *Spec) (*unix.CapUserHeader, *[2]unix.CapUserData) {
+	header, sets := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, new([2]unix.CapUserData)
+	if spec.OverrideOwner {
+		var held [2]unix.CapUserData
+		_ = unix.Capget(header, &held[0]) // a failure keeps nothing
+		keep := held[0].Permitted & (1 << unix.CAP_DAC_OVERRIDE)
+		sets[0] = unix.CapUserData{Effective: keep, Permitted: keep}
+	}
+	return header, sets
+}
+
 // restrict adds the calls that confine a process with the given streams. The function
 // that it returns is for when the script has run.
 func (c *cell) restrict(s *script, streams []int) (done func(), err error) {
@@ -59,13 +71,7 @@ func (c *cell) restrict(s *script, streams []int) (done func(), err error) {
 	if c.spec.Tier == Off {
 		return done, nil
 	}
-	header, sets := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, new([2]unix.CapUserData)
-	if c.spec.OverrideOwner {
-		var held [2]unix.CapUserData
-		_ = unix.Capget(header, &held[0]) // a failure keeps nothing
-		keep := held[0].Permitted & (1 << unix.CAP_DAC_OVERRIDE)
-		sets[0] = unix.CapUserData{Effective: keep, Permitted: keep}
-	}
+	header, sets := commandCapabilities(c.spec)
 	if c.rules != nil {
 		fd, err := c.rules.forStreams(streams)
 		if err != nil {
