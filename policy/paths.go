@@ -4,20 +4,20 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/safefs/fspath"
+	"github.com/belay/belay/internal/safefs/pathglob"
 	"github.com/belay/belay/internal/shellcmd"
 )
 
 type pathRules struct {
 	dir, home                      string
 	workdirs                       []string
-	protected                      []protection
+	protected                      []pathglob.Glob
 	zoned                          bool
 	read, write, askRead, askWrite []string
 }
@@ -47,11 +47,11 @@ func compilePaths(r Rules, bad *mistakes) (p pathRules) {
 	p.write, p.askWrite = resolved("write", r.Write), resolved("ask_write", r.AskWrite)
 	p.read, p.askRead = append(resolved("read", r.Read), p.write...), append(resolved("ask_read", r.AskRead), p.askWrite...)
 	for _, glob := range r.Protect {
-		protection, ok := parseProtection(glob)
-		if !ok {
-			bad.add("protect", glob, "give a path, with *, **, ? and closed [...] as its only wildcards")
+		parsed, err := pathglob.Parse(glob)
+		if err != nil {
+			bad.add("protect", glob, err.Error())
 		}
-		p.protected = append(p.protected, protection)
+		p.protected = append(p.protected, parsed)
 	}
 	return p
 }
@@ -111,31 +111,6 @@ func (p *pathRules) redirections(dir string, line shellcmd.Line) belay.Verdict {
 	return belay.Verdict{}
 }
 
-// A protection is a glob, split where its first wildcard is.
-type protection struct {
-	glob  string
-	base  string
-	names []string
-	// anywhere marks a glob that has no slash.
-	anywhere bool
-}
-
-func parseProtection(glob string) (p protection, ok bool) {
-	clean := path.Clean(filepath.ToSlash(glob))
-	names := strings.Split(clean, "/")
-	wild := slices.IndexFunc(names, func(name string) bool { return strings.ContainsAny(name, `*?[\`) })
-	if wild < 0 {
-		wild = len(names)
-	}
-	p = protection{glob: glob, base: strings.Join(names[:wild], "/"), names: names[wild:]}
-	if p.base == "" && path.IsAbs(clean) {
-		p.base = "/"
-	}
-	p.anywhere = !strings.Contains(strings.TrimSuffix(glob, "/"), "/")
-	_, err := path.Match(clean, "")
-	return p, err == nil && glob != "" && !strings.ContainsAny(glob, "{}") && !strings.HasPrefix(glob, "!")
-}
-
 func (p *pathRules) protects(dir, name string) belay.Verdict {
 	if p.protected == nil {
 		return belay.Verdict{}
@@ -144,46 +119,11 @@ func (p *pathRules) protects(dir, name string) belay.Verdict {
 	if err != nil {
 		return block(belay.CodePathBlocked, "The policy cannot tell where %s leads: %v.", name, err)
 	}
-	below := func(dir string) (names []string, ok bool) {
-		dir, file := strings.ToLower(dir), strings.ToLower(file)
-		if !fspath.Within(dir, file) {
-			return fspath.Names(file), false
-		}
-		return fspath.Names(file[len(dir):]), true
-	}
-	own, _ := below(p.dir) // not the names of the folders that hold the project
-	for _, rule := range p.protected {
-		hit := rule.anywhere && slices.ContainsFunc(own, func(name string) bool { return names(strings.TrimSuffix(rule.glob, "/"), name) })
-		// The base is resolved now, since it may be a link, or have become one.
-		if base, err := p.resolve(p.dir, rule.base); err == nil && !hit {
-			rest, within := below(base)
-			hit = within && leads(rule.names, rest)
-		}
-		if hit {
-			return block(belay.CodePathProtected, "The policy protects %s, by its rule %q.", file, rule.glob)
+	for _, glob := range p.protected {
+		// It is anchored now, since its base may be a link, or have become one.
+		if glob.In(p.dir, p.home).Covers(file) {
+			return block(belay.CodePathProtected, "The policy protects %s, by its rule %q.", file, glob.Text)
 		}
 	}
 	return belay.Verdict{}
-}
-
-// leads reports whether globs match a path's first names, where "**" matches any
-// number of them. It goes back only to the last "**", so it takes no long time.
-func leads(globs, path []string) bool {
-	deep, retry := -1, 0
-	for g, n := 0, 0; g < len(globs); {
-		switch {
-		case globs[g] == "**":
-			deep, retry = g, n
-			g++
-		case n < len(path) && names(globs[g], path[n]):
-			g++
-			n++
-		case deep >= 0 && retry < len(path):
-			retry++
-			g, n = deep+1, retry
-		default:
-			return false
-		}
-	}
-	return true
 }

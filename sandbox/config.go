@@ -52,6 +52,10 @@ type Config struct {
 	// ReadOnly paths are kept so inside writable ones, where the tier can. Git's
 	// hooks and config, and the workspace's belay.toml and .belay, always are.
 	ReadOnly []string
+	// Protect lists globs, such as "*_test.go" or "tests/**", of more paths to keep read-only.
+	// One without a slash matches in any folder. They are matched by [New], so a command can
+	// still make a new file outside a protected folder. A tier that cannot honour them refuses to start; Off ignores them.
+	Protect []string
 	// Hide paths cannot be read, even inside the workspace. A tier that cannot
 	// honour one refuses to start; Off ignores them.
 	Hide []string

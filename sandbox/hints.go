@@ -162,6 +162,8 @@ func (s *Sandbox) pathHint(in *instance, line string) string {
 		switch access := accessThroughLinks(in.rules, path); {
 		case access == confine.Write:
 			return ""
+		case access == confine.ReadOnly && denied && inAny(s.paths.protected, path):
+			return fmt.Sprintf("The user has protected %s, so it cannot be changed.", display(path))
 		case access == confine.ReadOnly && denied && mentions(line, "config file"):
 			return fmt.Sprintf("%s is kept read-only, so git saved no setting, remote or upstream. Name the remote and branch each time, or use git -c NAME=VALUE.", display(path))
 		case access == confine.ReadOnly && denied:

@@ -140,6 +140,10 @@ func (s *Sandbox) checkEnforceable(tier Tier, rules []confine.Rule) error {
 	if tier != Landlock {
 		return nil
 	}
+	if len(s.paths.protected) > 0 {
+		return fmt.Errorf("it cannot keep %s read-only inside a writable folder, so it cannot honour %s; drop that, or use the namespaces tier",
+			display(s.paths.protected[0].path), s.say("Config.Protect", "--protect"))
+	}
 	for _, hidden := range rules {
 		for _, open := range rules {
 			if hidden.Access == confine.Hide && open.Access == confine.Write && confine.Within(hidden.Path, open.Path) {

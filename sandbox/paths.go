@@ -60,7 +60,9 @@ type paths struct {
 	home, workspace, cache string
 	// write starts with the workspace.
 	read, write, readOnly, hide []place
-	guest                       bool
+	// protected are those of readOnly that Config.Protect matches.
+	protected []place
+	guest     bool
 }
 
 func checkPaths(config Config, tier Tier) (*paths, error) {
@@ -106,7 +108,7 @@ func checkPaths(config Config, tier Tier) (*paths, error) {
 	}
 	if slices.ContainsFunc(p.hide, func(h place) bool { return h.path == p.workspace }) && tier != Off {
 		return nil, fmt.Errorf("the workspace %s is itself to be hidden: choose another, or %s", display(p.workspace),
-			config.say("take it out of Config.Hide", "keep Belay's state elsewhere with BELAY_HOME"))
+			config.say("take it out of Config.Hide", "drop that --hide, or keep Belay's state elsewhere with BELAY_HOME"))
 	}
 
 	if config.Cache != "" {

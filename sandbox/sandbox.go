@@ -64,6 +64,9 @@ func New(config Config) (*Sandbox, error) {
 	if s.paths, err = checkPaths(config, s.tier); err != nil {
 		return nil, err
 	}
+	if err := s.paths.protect(config); err != nil {
+		return nil, err
+	}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
 }

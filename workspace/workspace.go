@@ -24,7 +24,7 @@ type Config struct {
 	// Dir is the workspace. The default is the sandbox's, or else the current folder.
 	Dir string
 	// Sandbox confines commands. Its Workspace is set from Dir, and its Read,
-	// Write, ReadOnly and Hide bind the file tools too, whatever the tier.
+	// Write, ReadOnly, Protect and Hide bind the file tools too, whatever the tier.
 	Sandbox sandbox.Config
 	// AskRead and AskWrite are the wider boundary: the file tools can reach these
 	// paths once a call is approved. They need no policy to ask. Commands cannot

@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/safefs/nofollow"
+	"github.com/belay/belay/internal/safefs/pathglob"
 )
 
 // maxPath is the length of the longest path that a model may name.
@@ -25,6 +26,7 @@ type zones struct {
 	readable, writable []string // each holds dir; what is writable is readable
 	askRead, askWrite  []string // likewise
 	readOnly, hidden   []string
+	protected          []pathglob.Glob
 	// checkout is the top of the repository that dir is a subfolder of, if any.
 	checkout string
 	// tmp, if set, stands for /tmp.
@@ -65,6 +67,10 @@ func newZones(config Config) (z zones, err error) {
 	z.askWrite = resolve(config.AskWrite...)
 	z.askRead = append(resolve(config.AskRead...), z.askWrite...)
 	z.readOnly, z.hidden = resolve(config.Sandbox.ReadOnly...), resolve(config.Sandbox.Hide...)
+	for _, text := range config.Sandbox.Protect {
+		glob, _ := pathglob.Parse(text) // the sandbox refuses a bad one
+		z.protected = append(z.protected, glob.In(z.dir, z.home))
+	}
 	z.hidden = append(z.hidden, hostState...)
 	return z, err
 }
@@ -105,6 +111,8 @@ func (z *zones) checkPath(path string, u use) (ask bool, err error) {
 		return false, belay.CodePathBlocked.Errorf("%s is outside the workspace (%s). The user can allow it with --allow-%s %s", path, z.dir, u, grantFor(path, u))
 	case u == reading:
 		return ask, nil
+	case slices.ContainsFunc(z.protected, func(g pathglob.Glob) bool { return g.Covers(path) }):
+		return false, belay.CodePathProtected.Errorf("The user has protected %s, so it cannot be changed.", z.show(path))
 	case overrides(z.readOnly, z.writable, path):
 		return false, belay.CodePathProtected.Errorf("%s is read-only.", z.show(path))
 	}

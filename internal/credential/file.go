@@ -23,6 +23,9 @@ func Source(file string) bool {
 		strings.HasPrefix(name, ".env-"), strings.HasPrefix(name, ".env_"),
 		ext == "" && (strings.HasPrefix(name, "id_") || strings.HasSuffix(name, "_key") || strings.HasSuffix(name, "_rsa")):
 		return true
+	case slices.Contains([]string{"", ".txt", ".json", ".yaml", ".yml", ".toml", ".ini", ".properties"}, ext) &&
+		(secretFile().MatchString(strings.TrimSuffix(name, ext)) || strings.TrimPrefix(path.Base(dir), ".") == "secrets" && (ext == "" || ext == ".txt")):
+		return true
 	case name == "config" || name == "config.json":
 		return slices.Contains([]string{".aws", ".kube", ".docker"}, path.Base(dir))
 	}
@@ -32,6 +35,7 @@ func Source(file string) bool {
 type setting struct{ name, value string }
 
 var (
+	secretFile = lazy(`(?:^|[._-])(?:secrets?|credentials)$|^secrets\.(?:local|dev|prod)|^client_secret|^service[_-]?account[_-]?key$|firebase-adminsdk`)
 	assignment = lazy(`^(?:[#;]\s*)?(?:export\s+|-\s+)?(?://\S*:)?["']?([\w.-]+)["']?[ \t]*[=:][ \t]*`)
 	quotedText = lazy("^(?:\"(?:[^\"\\\\]|\\\\(?s:.))*\"|'[^']*'|`[^`]*`)")
 	comment    = lazy(`\s+#.*`)

@@ -37,6 +37,7 @@ func TestWhatAFileKeepsSecret(t *testing.T) {
 		{"secrets.yml", "token: |\n  @\n"}, {"credentials.json", `{"a":[{"clientSecret":"@","project_id":"shop-123456"}]}`},
 		{"credentials", "[default]\naws_secret_access_key = @"}, {".npmrc", "//example.com/:_authToken=@"},
 		{".netrc", "machine example.com login me password @"}, {".pgpass", "db:5432:*:me:@\n"}, {"master.key", "@\n"},
+		{"secrets/db_password.txt", "@"}, {"gcp-credentials.json", `{"token":"@"}`}, {".env", "API_KEY_STAGING=@"},
 		{".git-credentials", "https://me:@@example.com"}, {"prod.tfvars", `db_password = "@"`},
 	} {
 		got := Values{}
@@ -65,6 +66,7 @@ POSTGRES_PASSWORD=webshop
 DATABASE_URL=postgres://postgres:postgres@localhost/app
 SESSION_SECRET=${OTHER}
 AUTH=off
+AUTH_STRATEGY=session
 EMPTY_KEY=
 `)
 	if len(got) > 0 {

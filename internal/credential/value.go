@@ -35,6 +35,10 @@ func FromEnv(env []string) Values {
 			value = os.Getenv(name)
 		}
 		v.AddSetting(name, value)
+		// What is passed by hand is more often secret than a file's setting, so a phrase counts too.
+		if kindOf(name) == otherName && phrase().MatchString(value) && len(value) >= 8 {
+			v.Add(name, value)
+		}
 	}
 	return v
 }
@@ -102,8 +106,11 @@ var (
 	pairs       = lazy(`([A-Za-z][\w.-]*)=([^\s;&=][^\s;&]*)`)
 	// plain matches numbers with units, versions, hosts, mail addresses, locales, flags and lists.
 	plain    = lazy(`^v?\d+(?:[.:-]\d+)*[a-zA-Z]{0,3}$|^(?:[\w.+-]+@)?[a-z\d-]+(?:(?:\.[a-z\d-]+)+(?::\d+)?|:\d+)$|^[a-z]{2}_[A-Z]{2}\b|^--?[a-z]|^[a-z\d_./:*-]*[,/][a-z\d_.,/:*-]*$|\s`)
+	phrase   = lazy(`^\pL[\pL\d]*(?:[ _!#@-]+[\pL\d]*)+$`)
 	nameWord = lazy(`[A-Z]+[a-z]*|[a-z]+`)
-	secret   = lazy(`(?:secrets?|token|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret)key)$|^(?:keys?|pass|pwd?|auth|authorization|salt|pepper|pin|cookie|sig|signature|pat)$`)
+	// secretAnywhere lacks the words that also start settings, such as AUTH_STRATEGY.
+	secretAnywhere = lazy(`(?:secret|passw(?:or)?d|passphrase|apikey)$`)
+	secret         = lazy(`(?:secrets?|token|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret)key)$|^(?:keys?|pass|pwd?|auth|authorization|salt|pepper|pin|cookie|sig|signature|pat)$`)
 )
 
 // opaque reports whether a value reads as no ordinary setting does.
@@ -122,7 +129,7 @@ const (
 var settingWords = strings.Fields(`name names user username email host hostname domain port region zone bucket db database schema table queue topic
 	env environment mode level type format version model engine driver provider method algorithm alg scope scopes issuer audience header prefix
 	path file dir folder home root url uri id project image tag branch tz timezone locale lang module class target toolchain term
-	ttl timeout expiry expires expiration lifetime seconds minutes hours days length size limit count rounds enabled required`)
+	ttl timeout expiry expires expiration lifetime ms seconds minutes hours days length size limit count rounds enabled required`)
 
 // kindOf goes by the last word first, so that TOKEN_TTL is a setting and DB_TOKEN a secret.
 func kindOf(name string) nameKind {
@@ -135,7 +142,7 @@ func kindOf(name string) nameKind {
 		return otherName
 	case slices.Contains(settingWords, words[len(words)-1]):
 		return settingName
-	case slices.ContainsFunc(words, secret().MatchString):
+	case secret().MatchString(words[len(words)-1]), slices.ContainsFunc(words, secretAnywhere().MatchString):
 		return secretName
 	}
 	return otherName

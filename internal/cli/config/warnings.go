@@ -29,7 +29,7 @@ func (s *Settings) warnOfMisspeltVariables() {
 	for _, variable := range s.env {
 		name, _, _ := strings.Cut(variable, "=")
 		rest, ours := strings.CutPrefix(name, "BELAY_")
-		if !ours || lookup(flagName(rest)) != nil {
+		if !ours || rest == "HOME" || lookup(flagName(rest)) != nil {
 			continue
 		}
 		var known []string

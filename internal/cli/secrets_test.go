@@ -1,0 +1,42 @@
+//go:build linux
+
+package cli
+
+import (
+	"crypto/rand"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestNoSecretIsPrintedOrStored(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	inFile, passed, token := "f1"+rand.Text(), "a made-up phrase", "gh"+"p_"+rand.Text()+rand.Text()
+	d.write(filepath.Join(d.dir, ".env"), "PORT=80\nAPI_KEY="+inFile+"\n")
+	d.script(`cat .env; echo "$GIVEN"; . ./.env; echo "$API_KEY $GIVEN" > used`)
+	cmd := d.command("run", "--json", "--no-snapshots", "--env", "GIVEN="+passed, "--attach", ".env", "Why?")
+	cmd.Stdin = strings.NewReader("it fails with " + token)
+	out, err := cmd.CombinedOutput()
+	all := string(out)
+	for _, want := range []string{`PORT=80\nAPI_KEY=[masked:API_KEY]\n[masked:GIVEN]`, "it fails with [masked:github-token:"} {
+		if err != nil || !strings.Contains(all, want) {
+			t.Fatalf("%v, and no %q in %s", err, want, all)
+		}
+	}
+	if got := d.read("used"); got != inFile+" "+passed+"\n" {
+		t.Errorf("the command got %q", got)
+	}
+	_ = filepath.WalkDir(d.home, func(path string, _ fs.DirEntry, _ error) error {
+		data, _ := os.ReadFile(path)
+		all += string(data)
+		return nil
+	})
+	for _, secret := range []string{inFile, passed, token} {
+		if strings.Contains(all, secret) {
+			t.Errorf("%s was printed or stored", secret)
+		}
+	}
+}
