@@ -82,6 +82,12 @@ func (s *secrets) masker(ctx context.Context) *credential.Masker {
 	return s.latest
 }
 
+// Mask returns text without the secrets that the agent's tools know. It is for what
+// the agent stores as given, such as the arguments of [Session.CallTool].
+func (a *Agent) Mask(ctx context.Context, text string) string {
+	return a.revision.Load().secrets.masker(ctx).Mask(text)
+}
+
 func (s *Session) masker(ctx context.Context) *credential.Masker {
 	return s.agent.revision.Load().secrets.masker(ctx)
 }

@@ -94,12 +94,13 @@ func Serve(ctx context.Context, s ServeConfig, in io.Reader, out io.Writer) erro
 	return nil
 }
 
+type taskArgs struct {
+	Prompt string `json:"prompt" jsonschema:"the whole task, since the agent sees nothing of this conversation"`
+}
+
 func taskTool(agent *belay.Agent) *belay.Tool {
-	type args struct {
-		Prompt string `json:"prompt" jsonschema:"the whole task, since the agent sees nothing of this conversation"`
-	}
 	t := belay.NewTool(agentTool, "Hand a task to an agent that has its own model and tools, and get its answer.",
-		func(ctx context.Context, in args) (belay.Result, error) {
+		func(ctx context.Context, in taskArgs) (belay.Result, error) {
 			outcome, err := agent.Child(ctx, agentTool).Run(ctx, belay.Text(in.Prompt))
 			return belay.Result{Code: belay.CodeOK, Text: outcome.Text}, err
 		})
@@ -148,6 +149,10 @@ func (h *host) call(ctx context.Context, agent *belay.Agent, request *sdk.CallTo
 	tool, args := request.Params.Name, request.Params.Arguments
 	if len(args) == 0 || string(args) == "null" {
 		args = json.RawMessage("{}")
+	}
+	var task taskArgs
+	if agent != h.Agent && json.Unmarshal(args, &task) == nil && task.Prompt != "" { // the call is stored, and not only the child's prompt
+		args, _ = jsonx.Marshal(taskArgs{agent.Mask(ctx, task.Prompt)}) // a string always encodes
 	}
 	lease := h.sessions.take(tool, args)
 	defer h.sessions.giveBack(lease)

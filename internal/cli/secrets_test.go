@@ -29,6 +29,20 @@ func TestNoSecretIsPrintedOrStored(t *testing.T) {
 	if got := d.read("used"); got != inFile+" "+passed+"\n" {
 		t.Errorf("the command got %q", got)
 	}
+
+	d.write(filepath.Join(d.dir, "a.star"), "print(len(args[0]))")
+	if printed, _ := d.exits(0, "script", "--no-snapshots", "a.star", token); printed != "56\n" {
+		t.Errorf("the script printed %q", printed)
+	}
+	serve := d.command("mcp", "serve", "--no-snapshots")
+	serve.Stdin = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}
+{"jsonrpc":"2.0","method":"notifications/initialized"}
+{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run_agent","arguments":{"prompt":"try ` + token + `"}}}
+`)
+	if out, err := serve.CombinedOutput(); err != nil || !strings.Contains(string(out), `"done"`) {
+		t.Errorf("mcp serve: %v: %s", err, out)
+	}
+
 	_ = filepath.WalkDir(d.home, func(path string, _ fs.DirEntry, _ error) error {
 		data, _ := os.ReadFile(path)
 		all += string(data)

@@ -128,18 +128,27 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 	if turn.Call != nil && turn.Call.Name == toolName {
 		_ = json.Unmarshal(turn.Call.Args, &last) // other arguments are no script's
 	}
-	args, err := jsonx.Marshal(invocation{cmp.Or(r.Path, r.name), append([]string{}, r.Args...)})
+	args, err := jsonx.Marshal(invocation{cmp.Or(r.Path, r.name), r.masked(ctx, r.Args)})
 	var now invocation // as the log would give it back
 	if err = errors.Join(err, json.Unmarshal(args, &now)); err != nil {
 		return nil, err
 	}
 	switch {
-	case last != nil && !slices.Equal(last.Args, now.Args):
+	case last != nil && !slices.Equal(r.masked(ctx, last.Args), now.Args):
 		return nil, step.Mismatch(clip.Line(fmt.Sprintf("the script was run with the arguments %q", last.Args), 500))
 	case last != nil && turn.Result == nil:
 		return session.Resume(ctx), nil
 	}
 	return session.CallTool(ctx, toolName, args), nil
+}
+
+// masked returns arguments as they are stored. The script itself gets them from its Config.
+func (r *run) masked(ctx context.Context, args []string) []string {
+	stored := make([]string, len(args))
+	for i, arg := range args {
+		stored[i] = r.agent.Mask(ctx, arg)
+	}
+	return stored
 }
 
 // handle is the tool's handler. A failure ends the run with the call still open, so
