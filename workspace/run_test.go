@@ -63,6 +63,10 @@ func tool(t testing.TB, config workspace.Config, name string) *belay.Tool {
 	return nil
 }
 
+func makes(command string, outputs ...string) args {
+	return args{"command": command, "outputs": outputs}
+}
+
 func encode(a args) json.RawMessage {
 	data, _ := json.Marshal(a)
 	return data

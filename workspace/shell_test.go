@@ -196,10 +196,6 @@ func TestJobOutlivesTheDeadlineOfItsCall(t *testing.T) {
 	r.call("job", args{"id": 1, "wait_sec": 60}).ok().says("alive\n").exited(0)
 }
 
-func makes(command string, outputs ...string) args {
-	return args{"command": command, "outputs": outputs}
-}
-
 func TestOutputs(t *testing.T) {
 	r := open(t, files{"sub/f": "", "../outside": "SECRET"})
 	got := r.call("shell", args{"command": "printf report >r.txt", "workdir": "sub", "outputs": []string{"r.txt", "./r.txt"}}).ok()
