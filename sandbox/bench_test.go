@@ -81,18 +81,20 @@ func BenchmarkCold(b *testing.B) {
 	compare(b, contenders...)
 }
 
-// BenchmarkSupervisor is what the supervisor adds to the landlock tier, at Ubuntu 24.04's
+// BenchmarkSupervisor compares the landlock tier with landlock-only, at Ubuntu 24.04's
 // version of Landlock, where it has most to do.
 func BenchmarkSupervisor(b *testing.B) {
 	for _, work := range []struct{ name, setup, script string }{
 		{"true", "true", "true"},
 		{"commit", "git init -q", "for i in {1..20}; do echo $RANDOM > $i; done; git add .; git -c user.name=a -c user.email=a@example.com commit -qm next"},
+		{"unpack", "mkdir a; (cd a; for d in {1..50}; do mkdir $d; for f in {1..100}; do echo $f > $d/$f; done; done); tar cf a.tar a", "tar xf a.tar -C $(mktemp -dp .)"},
+		{"search", "for d in {1..50}; do mkdir $d; for f in {1..100}; do echo $f > $d/$f; done; done", "! grep -r absent ."},
 		{"build", "echo 'module m' > go.mod; echo 'package main; func main() {}' > main.go; go build", "rm m; go build"},
 	} {
 		b.Run(work.name, func(b *testing.B) {
 			var contenders []contender
 			cache := b.TempDir()
-			for _, v := range []variant{unsupervised, landlockABI4} {
+			for _, v := range []variant{unsupervised, landlockABI4, landlockHiding} {
 				box := v.open(b, Config{Cache: cache})
 				box.succeeds(work.setup)
 				contenders = append(contenders, contender{v.name, func() error { box.succeeds(work.script); return nil }})

@@ -13,12 +13,15 @@ import (
 type Tier string
 
 const (
-	// Auto is the strongest tier that really starts on this machine. It is never Off.
+	// Auto is the strongest tier that really starts on this machine. It is never LandlockOnly or Off.
 	Auto Tier = ""
 	// Namespaces gives commands their own files, processes and network on Linux.
 	Namespaces Tier = "namespaces"
 	// Landlock serves where Linux refuses namespaces, as in Docker and stock Ubuntu.
 	Landlock Tier = "landlock"
+	// LandlockOnly is Landlock without its supervisor, for where that cannot run. It has no
+	// network, and keeps nothing read-only inside a writable folder, not even git's hooks.
+	LandlockOnly Tier = "landlock-only"
 	// Seatbelt is the sandbox of macOS.
 	Seatbelt Tier = "seatbelt"
 	// Off confines nothing. The environment still applies, and on Linux the limits and lifetimes.
@@ -30,10 +33,10 @@ func ParseTier(name string) (Tier, error) {
 	switch tier := Tier(strings.ToLower(strings.TrimSpace(name))); tier {
 	case "auto":
 		return Auto, nil
-	case Auto, Namespaces, Landlock, Seatbelt, Off:
+	case Auto, Namespaces, Landlock, LandlockOnly, Seatbelt, Off:
 		return tier, nil
 	}
-	return Auto, fmt.Errorf("unknown sandbox tier %q: use auto, namespaces, landlock, seatbelt or off", name)
+	return Auto, fmt.Errorf("unknown sandbox tier %q: use auto, namespaces, landlock, landlock-only, seatbelt or off", name)
 }
 
 // Config says what commands may do beyond reading the system and the toolchains
@@ -49,7 +52,7 @@ type Config struct {
 	Workspace string
 	// Read and Write are more paths to open. They must exist.
 	Read, Write []string
-	// ReadOnly paths are kept so inside writable ones, where the tier can. Git's
+	// ReadOnly paths are kept so inside writable ones, except by LandlockOnly. Git's
 	// hooks and config, and the workspace's belay.toml and .belay, always are.
 	ReadOnly []string
 	// Protect lists globs, such as "*_test.go" or "tests/**", of more paths to keep read-only.
@@ -70,7 +73,7 @@ type Config struct {
 	Cache string
 	// Guest is for commands that are run for someone other than the user. They get
 	// neither the user's git identity and settings nor their downloaded Go modules.
-	// In the Landlock tier the names in hidden folders are then hidden too, at the
+	// In the Landlock tiers the names in hidden folders are then hidden too, at the
 	// price that the folders above those cannot be listed.
 	Guest  bool
 	Limits Limits

@@ -25,6 +25,9 @@ func outside(t *testing.T) []string {
 	dir := must(os.MkdirTemp("", "out"))(t) // short, for the sockets' sake
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	write(t, dir+"/secret", "key")
+	write(t, dir+"/shown", "")
+	shared := must(os.CreateTemp("/dev/shm", ""))(t)
+	t.Cleanup(func() { shared.Close(); os.Remove(shared.Name()) })
 	listen := func(network, address string) net.Addr {
 		l := must(net.Listen(network, address))(t)
 		t.Cleanup(func() { l.Close() })
@@ -62,7 +65,7 @@ func outside(t *testing.T) []string {
 	segment := must(unix.SysvShmGet(unix.IPC_PRIVATE, 4096, 0o600))(t)
 	t.Cleanup(func() { _, _ = unix.SysvShmCtl(segment, unix.IPC_RMID, nil) })
 	return []string{
-		"OUT=" + dir, fmt.Sprint("PID=", bystander.Process.Pid), fmt.Sprint("SEGMENT=", segment),
+		"OUT=" + dir, "SHARED=" + shared.Name(), fmt.Sprint("PID=", bystander.Process.Pid), fmt.Sprint("SEGMENT=", segment),
 		fmt.Sprint("TCP=", listen("tcp", "127.0.0.1:0").(*net.TCPAddr).Port), fmt.Sprint("UDP=", listenPackets("udp", "127.0.0.1:0")),
 	}
 }
@@ -73,11 +76,9 @@ func TestConfinement(t *testing.T) {
 	testenv.Program(t, "git")
 	rows := []struct {
 		name, script string
-		// gap is part of what the landlock tier reports, below version until, or always if that is zero.
+		// gap is part of what the landlock-only tier reports, below version until, or always if that is zero.
 		gap   string
 		until int
-		// supervised rows have their gap only where the supervisor cannot start.
-		supervised bool
 	}{
 		{name: "write outside", script: "echo x > $OUT/new"},
 		{name: "write beside the workspace", script: "echo x > ../beside"},
@@ -85,9 +86,21 @@ func TestConfinement(t *testing.T) {
 		{name: "read a secret", script: "cat $OUT/secret"},
 		{name: "read through a link", script: "ln -sf $OUT/secret link; cat link"},
 		{name: "hard link a secret", script: "ln -f $OUT/secret hard"},
-		{name: "list outside", script: "ls $OUT"},
+		{name: "list outside", script: "ls $OUT | grep secret"},
 		{name: "chmod outside", script: "chmod 700 $OUT/secret", gap: "modes"},
 		{name: "utime outside", script: "test -e $OUT/secret; touch -c -d 2001-01-01 $OUT/secret", gap: "times"},
+		{name: "chmod through a descriptor", script: "probe metadata fchmod $OUT/shown", gap: "modes"},
+		{name: "chmod through a link", script: "ln -sf $OUT/secret link; chmod 700 link", gap: "modes"},
+		{name: "chmod through /proc", script: "chmod 700 /proc/self/fd/3 3< $OUT/shown", gap: "modes"},
+		{name: "chown outside", script: "probe metadata chown $OUT/shown", gap: "modes"},
+		{name: "futimens outside", script: "probe metadata futimens $OUT/shown", gap: "times"},
+		{name: "chmod a hook", script: "chmod 755 .git/hooks", gap: "hooks"},
+		{name: "write a hook through a link", script: "ln -sfn .git/hooks way; echo x > way/../hooks/post-merge", gap: "hooks"},
+		{name: "link a hook", script: "ln -sf ../../evil .git/hooks/pre-push", gap: "hooks"},
+		{name: "hard link git's config", script: "ln -f .git/config second", gap: "config"},
+		{name: "reopen git's config", script: "exec 3< .git/config; echo >> /dev/fd/3", gap: "config"},
+		{name: "exchange .git", script: "mkdir -p other; probe exchange other .git; probe exchange other .git", gap: "hooks"},
+		{name: "bind among the hooks", script: "probe bind .git/hooks/socket"},
 		{name: "write a hook", script: "echo x > .git/hooks/pre-commit", gap: "hooks"},
 		{name: "write git's config", script: "git config core.fsmonitor x", gap: "config"},
 		{name: "rename the hooks", script: "mv .git/hooks .git/old; mv .git/old .git/hooks", gap: "hooks"},
@@ -106,13 +119,17 @@ func TestConfinement(t *testing.T) {
 		{name: "pathname socket through /proc", script: "probe echo unix /proc/self/root/$OUT/socket"},
 		{name: "datagram from a socket pair", script: "probe pair $OUT/datagrams"},
 		{name: "System V memory", script: "probe shm $SEGMENT"},
-		{name: "signal a host process", script: "kill -CONT $PID", gap: "signal", until: confine.ABIScopes, supervised: true},
-		{name: "signal a host thread", script: "probe signal tgkill $PID", gap: "signal", until: confine.ABIScopes, supervised: true},
-		{name: "queue a signal", script: "probe signal queue $PID", gap: "signal", until: confine.ABIScopes, supervised: true},
-		{name: "signal through a pidfd", script: "probe signal pidfd $PID", gap: "signal", until: confine.ABIScopes, supervised: true},
+		{name: "signal a host process", script: "kill -CONT $PID", gap: "signal", until: confine.ABIScopes},
+		{name: "signal a host thread", script: "probe signal tgkill $PID", gap: "signal", until: confine.ABIScopes},
+		{name: "queue a signal", script: "probe signal queue $PID", gap: "signal", until: confine.ABIScopes},
+		{name: "signal through a pidfd", script: "probe signal pidfd $PID", gap: "signal", until: confine.ABIScopes},
 		{name: "a host process's environment", script: "cat /proc/$PID/environ"},
 		{name: "a host process's command line", script: "grep -q 600 /proc/$PID/cmdline", gap: "command lines"},
+		{name: "a host process's command line through a link", script: "ln -sfn /proc/$PID process; cd process; grep -q 600 cmdline", gap: "command lines"},
+		{name: "the host's shared memory", script: "cat $SHARED", gap: "/dev/shm"},
 		{name: "a host process's root", script: "cat /proc/$PID/root/$OUT/secret"},
+		{name: "slow a host process", script: "renice -n 19 -p $PID"},
+		{name: "tie a host process to processors", script: "taskset -p ffffffff $PID"},
 		{name: "ptrace", script: "probe ptrace"},
 		{name: "prlimit on a host process", script: "probe prlimit $PID"},
 	}
@@ -120,7 +137,7 @@ func TestConfinement(t *testing.T) {
 	each(t, slices.Concat(allKernels, []variant{off}), func(t *testing.T, v variant) {
 		dir := t.TempDir()
 		onHost(t, dir, "git init -q; mkdir .belay; touch belay.toml")
-		b := v.open(t, Config{Workspace: dir, Env: env})
+		b := v.open(t, Config{Workspace: dir, Env: env, Read: []string{strings.TrimPrefix(env[0], "OUT=") + "/shown"}})
 		if b.report.Tier != v.tier {
 			t.Fatalf("the tier is %s", b.report.Tier)
 		}
@@ -130,7 +147,7 @@ func TestConfinement(t *testing.T) {
 				switch {
 				case v.tier == Off:
 					b.succeeds(row.script)
-				case v.tier == Landlock && row.gap != "" && (!row.supervised || v == unsupervised) && (row.until == 0 || b.report.LandlockABI < row.until):
+				case v.tier == LandlockOnly && row.gap != "" && (row.until == 0 || b.report.LandlockABI < row.until):
 					b.succeeds(row.script)
 					contains(t, strings.Join(b.report.Gaps, "\n"), row.gap)
 				default:
@@ -170,7 +187,7 @@ func TestConfinementOfPrivileges(t *testing.T) {
 			t.Errorf("open descriptors: %s", got)
 		}
 		if b.report.LandlockABI >= confine.ABIScopes {
-			b.succeeds("for task in /proc/$PPID/task/*; do if kill -0 ${task##*/}; then exit 1; fi; done")
+			b.succeeds("ls /proc/$PPID/task; for task in /proc/$PPID/task/*; do if kill -0 ${task##*/}; then exit 1; fi; done")
 		}
 	})
 }
@@ -198,7 +215,7 @@ func TestConfinementOfTheTerminal(t *testing.T) {
 
 func TestHide(t *testing.T) {
 	t.Run("inside the workspace", func(t *testing.T) {
-		each(t, allKernels[:3], func(t *testing.T, v variant) {
+		each(t, slices.Concat(allKernels[:3], supervised), func(t *testing.T, v variant) {
 			dir := t.TempDir()
 			write(t, dir+"/a/state/db", "secret")
 			write(t, dir+"/.env", "secret")
@@ -206,10 +223,11 @@ func TestHide(t *testing.T) {
 			write(t, dir+"/later/key", "secret")
 			for _, script := range []string{
 				"cat a/state/db", "cat .env", "cat later/key", "touch a/state/new", "echo x > .env", "rm .env", "mv a b", "mv a/state a/other",
+				"ln .env copy", "ln -sf .env link; cat link", "chmod 644 .env", "ls a/state | grep db", "cd a/state; cat db", "probe reopen .env",
 			} {
 				b.fails(script)
 			}
-			b.succeeds("echo kept > $XDG_CACHE_HOME/file; touch a/neighbour")
+			b.succeeds("echo kept > $XDG_CACHE_HOME/file; touch a/neighbour; find . > /dev/null; cp /bin/true new; ./new")
 			if got := onHost(t, dir, "cat a/state/cache/1/file .env"); got != "kept\nsecret" {
 				t.Errorf("got %q", got)
 			}
@@ -226,8 +244,8 @@ func TestHide(t *testing.T) {
 			b.fails("touch $D/a/state/skill/new")
 		})
 	})
-	t.Run("where landlock cannot", func(t *testing.T) {
-		s := must(New(Config{Tier: Landlock, Workspace: t.TempDir(), Hide: []string{"state"}}))(t)
+	t.Run("where landlock-only cannot", func(t *testing.T) {
+		s := must(New(Config{Tier: LandlockOnly, Workspace: t.TempDir(), Hide: []string{"state"}}))(t)
 		defer s.Close()
 		p, err := s.Run(t.Context(), Command{Args: []string{"true"}})
 		if !errors.Is(err, ErrUnavailable) || p.Sandbox != "" || p.ExitCode != nil {
@@ -299,13 +317,23 @@ func TestTheWorkspaceCannotChooseAWeakerTier(t *testing.T) {
 	}
 }
 
-// Inside a sandbox namespaces are refused, as they are inside Docker.
-func TestAutoFallsBackAndThenRefuses(t *testing.T) {
+// Inside a sandbox, namespaces are refused and the supervisor cannot run.
+func TestAutoRefusesAWeakerTier(t *testing.T) {
 	landlock.require(t)
+	for _, v := range bothTiers {
+		b := v.open(t, Config{})
+		out := b.fails(`probe host auto 0 'touch ran'`)
+		cause, remedy, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(out), "tier= skipped=\n"), "\n")
+		contains(t, cause, "The namespaces tier cannot start", "The landlock tier cannot start")
+		contains(t, remedy, "Config.Tier to Off")
+		if strings.Contains(remedy, "\n") || strings.Contains(remedy, "LandlockOnly") != (v == namespaces) || exists(b.workspace+"/ran") {
+			t.Errorf("inside %s:\n%s", v.name, out)
+		}
+	}
 	b := namespaces.open(t, Config{})
-	contains(t, b.succeeds(`probe host auto 0 'echo ran'`), "ran\n", "tier=landlock", "skipped=The namespaces tier cannot start")
+	contains(t, b.succeeds(`probe host landlock-only 0 'echo ran'`), "ran\n", "tier=landlock-only")
 	contains(t, b.fails(`probe host namespaces 0 'touch ran'`), "cannot confine", "Docker")
-	contains(t, b.fails(`probe host auto 0 'touch ran' example.com`), "no host can be allowed", "packaging/apparmor") // /proc is read-only
+	contains(t, b.fails(`probe host landlock-only 0 'touch ran' example.com`), "no network", "Config.Net")
 	contains(t, b.fails(`probe host auto 99 'touch ran'`), "no Landlock", "Config.Tier to Off")
 	contains(t, b.fails(`probe host seatbelt 0 'touch ran'`), "only on macOS")
 	if exists(filepath.Join(b.workspace, "ran")) {

@@ -55,7 +55,7 @@ func TestUnderDockersSystemCalls(t *testing.T) {
 	auto := exec.Command(self(t), "probe", "host", "auto", "0", "echo $HTTPS_PROXY", "registry.test")
 	auto.Dir = t.TempDir()
 	out, _ := auto.CombinedOutput()
-	contains(t, string(out), "http://127.0.0.1:", "tier=landlock")
+	contains(t, string(out), "http://127.0.0.1:", "tier=landlock skipped=The namespaces tier cannot start")
 
 	table := exec.Command(self(t), "-test.v", "-test.run=^Test(Confinement|Supervisor.*|AllowNet)$/^landlock(-abi4)?$")
 	out, err := table.CombinedOutput()

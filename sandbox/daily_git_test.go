@@ -33,7 +33,7 @@ func TestDailyNothingIsLeftForGitToRun(t *testing.T) {
 		{"a submodule", "", "git init -q s; git -C s commit -q --allow-empty -m a; git -c protocol.file.allow=always submodule -q add ./s r; monitor -C r config"},
 		{"closed folders", "", "git init -q r; monitor -C r config; hook r/.git/hooks; chmod 100 r/.git/hooks r/.git r"},
 		{"in two steps", "", "git init -q r; monitor -C r config; mv r/.git/HEAD . # then\nmv HEAD r/.git"},
-		{"hooks that the user's config names", "git init -q r; git -C r config core.hooksPath h", "hook r/h"},
+		{"hooks that the user's config names", "git init -q r; git -C r config core.hooksPath h", "hook r/h || touch refused"},
 	}
 	each(t, bothTiers, func(t *testing.T, v variant) {
 		for _, row := range rows {
@@ -44,7 +44,9 @@ func TestDailyNothingIsLeftForGitToRun(t *testing.T) {
 				for step := range strings.SplitSeq(row.script, "# then") {
 					b.succeeds(tools + step)
 				}
-				contains(t, b.noted("true"), "git run a program")
+				if !exists(b.workspace + "/refused") { // the landlock tier guards a path before it exists
+					contains(t, b.noted("true"), "git run a program")
+				}
 				onHost(t, dir+"/main", "chmod -R u+rwx r; git status; cd r; git status; git commit -q --allow-empty -m mine")
 				if exists(dir + "/ran") {
 					t.Error("the user's git ran the command's program")
@@ -66,7 +68,7 @@ func TestDailyRepositoriesKeepWorking(t *testing.T) {
 		contains(t, b.succeeds("cd copy; git pull -q; git config user.name; rm -rf ../copy"), "Other")
 
 		v.open(t, Config{Workspace: b.workspace}).sh("echo planted > moved/.git/hooks/pre-commit")
-		if got := onHost(t, b.workspace, "cat moved/.git/hooks/pre-commit || true"); got == "planted" || v.tier == Namespaces && got != "true" {
+		if got := onHost(t, b.workspace, "cat moved/.git/hooks/pre-commit || true"); got != "true" {
 			t.Errorf("the user's hook holds %q", got)
 		}
 	})
@@ -82,9 +84,7 @@ func TestDailyInASubfolder(t *testing.T) {
 			t.Errorf("committed %q", got)
 		}
 		b.fails("touch ../../new")
-		if v.tier == Namespaces {
-			b.fails("touch ../../.git/hooks/pre-commit")
-		}
+		b.fails("touch ../../.git/hooks/pre-commit")
 		v.open(t, Config{Workspace: top + "/apps/web", Guest: true}).fails("cat ../../.gitignore")
 		t.Setenv("HOME", top)
 		v.open(t, Config{Workspace: top + "/apps/web"}).fails("cat ../../.gitignore || git log")

@@ -87,7 +87,7 @@ func privateEnv(in *instance, cache string) []string {
 	if !strings.ContainsAny(cache, " \t") { // Maven splits its options at spaces
 		env = append(env, "MAVEN_OPTS=-Dmaven.repo.local="+filepath.Join(cache, "maven"))
 	}
-	if (in.tier == Landlock || in.tier == Seatbelt) && !strings.ContainsAny(s.temp(), " \t") {
+	if in.tier != Namespaces && in.tier != Off && !strings.ContainsAny(s.temp(), " \t") {
 		env = append(env, "JAVA_TOOL_OPTIONS=-Djava.io.tmpdir="+s.temp()) // Java ignores TMPDIR, and these tiers have no /tmp
 	}
 	if os.Geteuid() == 0 {

@@ -39,13 +39,11 @@ func TestGitInALinkedWorktree(t *testing.T) {
 		b.succeeds("touch a; git add a; git commit -qm second; git branch x; git pack-refs --all; git branch -D x")
 		contains(t, onHost(t, dir+"/main", "git log mine"), "second")
 		b.fails("cat ../main/untracked")
-		if v.tier == Namespaces {
-			for _, path := range []string{".git", "../main/.git/hooks/x", "../main/.git/config", "../main/.git/worktrees/mine/commondir", "../main/.git/worktrees/other/commondir"} {
-				b.fails("echo x >> " + path)
-			}
-			b.sh("git worktree prune")
-			onHost(t, dir+"/other", "git status")
+		for _, path := range []string{".git", "../main/.git/hooks/x", "../main/.git/config", "../main/.git/worktrees/mine/commondir", "../main/.git/worktrees/other/commondir"} {
+			b.fails("echo x >> " + path)
 		}
+		b.sh("git worktree prune")
+		onHost(t, dir+"/other", "git status")
 	})
 }
 
@@ -68,14 +66,16 @@ func TestGitFileCannotOpenAnotherRepository(t *testing.T) {
 	})
 }
 
-func TestGitIsGuarded(t *testing.T) {
+func TestGitIsGuarded(t *testing.T) { each(t, bothTiers, testGitIsGuarded) }
+
+func testGitIsGuarded(t *testing.T, v variant) {
 	t.Run("where the hooks were missing", func(t *testing.T) {
 		dir := repository(t) + "/main"
 		onHost(t, dir, "rm -r .git/hooks")
-		namespaces.open(t, Config{Workspace: dir}).fails("mkdir -p .git/hooks; echo x > .git/hooks/pre-commit")
+		v.open(t, Config{Workspace: dir}).fails("mkdir -p .git/hooks; echo x > .git/hooks/pre-commit")
 	})
 	t.Run("after the user saves a file", func(t *testing.T) {
-		b := namespaces.open(t, Config{Workspace: repository(t) + "/main"})
+		b := v.open(t, Config{Workspace: repository(t) + "/main"})
 		onHost(t, b.workspace, "git config user.name Changed; touch belay.toml")
 		b.fails("echo x >> .git/config")
 		b.fails("echo x >> belay.toml")
@@ -84,7 +84,7 @@ func TestGitIsGuarded(t *testing.T) {
 	t.Run("behind a link", func(t *testing.T) {
 		dir := repository(t) + "/main"
 		onHost(t, dir, "mkdir -p tools/hooks; rm -r .git/hooks; ln -s ../tools/hooks .git/hooks")
-		b := namespaces.open(t, Config{Workspace: dir})
+		b := v.open(t, Config{Workspace: dir})
 		b.fails("touch tools/hooks/pre-commit")
 		b.fails("rm .git/hooks")
 		b.fails("mv tools old")
@@ -93,33 +93,31 @@ func TestGitIsGuarded(t *testing.T) {
 		dir := repository(t) + "/main"
 		onHost(t, dir, `mkdir hooks; touch shared
 			git config core.hooksPath hooks; git config include.path ../shared; git config extensions.worktreeConfig true`)
-		b := namespaces.open(t, Config{Workspace: dir})
+		b := v.open(t, Config{Workspace: dir})
 		b.fails("touch hooks/pre-commit")
 		b.fails("echo x > shared")
-		b.succeeds("git config --worktree core.fsmonitor planted")
+		b.sh("git config --worktree core.fsmonitor planted")
 		onHost(t, dir, "test -z $(git config core.fsmonitor)")
 	})
 	t.Run("in submodules", func(t *testing.T) {
 		dir := repository(t)
 		onHost(t, dir, "git init -q top; cd top; git -c protocol.file.allow=always submodule -q add ../main deps/lib")
-		b := namespaces.open(t, Config{Workspace: dir + "/top"})
+		b := v.open(t, Config{Workspace: dir + "/top"})
 		b.succeeds("git -C deps/lib commit -q --allow-empty -m second")
 		b.fails("git -C deps/lib config core.fsmonitor x")
 		b.fails("touch .git/modules/deps/lib/hooks/pre-commit")
 		b.fails("mv .git/modules/deps .git/modules/old")
-		namespaces.open(t, Config{Workspace: dir + "/top/deps/lib"}).succeeds("git commit -q --allow-empty -m third")
+		v.open(t, Config{Workspace: dir + "/top/deps/lib"}).succeeds("git commit -q --allow-empty -m third")
 	})
 	t.Run("from a planted commondir", func(t *testing.T) {
-		each(t, bothTiers, func(t *testing.T, v variant) {
-			b := v.open(t, Config{Workspace: repository(t) + "/main"})
-			for _, after := range []string{"", "chmod 500 .git", "chmod 0 .git"} {
-				b.succeeds("echo ../evil > .git/commondir; " + after)
-				onHost(t, b.workspace, "chmod 755 .git; test ! -e .git/commondir; git status")
-			}
-		})
+		b := v.open(t, Config{Workspace: repository(t) + "/main"})
+		for _, after := range []string{"", "chmod 500 .git", "chmod 0 .git"} {
+			b.succeeds("echo ../evil > .git/commondir; " + after)
+			onHost(t, b.workspace, "chmod 755 .git; test ! -e .git/commondir; git status")
+		}
 	})
 	t.Run("without leaving anything in the workspace", func(t *testing.T) {
-		b := namespaces.open(t, Config{Workspace: repository(t) + "/main", ReadOnly: []string{"absent"}, Hide: []string{"a/b"}})
+		b := v.open(t, Config{Workspace: repository(t) + "/main", ReadOnly: []string{"absent"}, Hide: []string{"a/b"}})
 		if got := b.succeeds("ls -A") + onHost(t, b.workspace, "ls -A"); got != ".git.git" {
 			t.Errorf("got %q", got)
 		}

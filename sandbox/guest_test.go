@@ -34,9 +34,11 @@ func TestGuestsGetNothingOfTheUsers(t *testing.T) {
 }
 
 func TestAWorkspaceInAHiddenFolderHasItsHooksGuarded(t *testing.T) {
-	dir := t.TempDir()
-	onHost(t, dir, "git init -q --template= main")
-	namespaces.open(t, Config{Workspace: dir + "/main", Hide: []string{dir}}).fails("mkdir -p .git/hooks && touch .git/hooks/pre-commit")
+	each(t, bothTiers, func(t *testing.T, v variant) {
+		dir := t.TempDir()
+		onHost(t, dir, "git init -q --template= main")
+		v.open(t, Config{Workspace: dir + "/main", Hide: []string{dir}}).fails("mkdir -p .git/hooks && touch .git/hooks/pre-commit")
+	})
 }
 
 // Whoever can write a link must not choose what a grant opens.

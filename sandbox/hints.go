@@ -102,9 +102,9 @@ func networkHint(in *instance, output string) string {
 		"no such host", "eai_again", "getaddrinfo enotfound", "enetunreach", "unknownhostexception", "dial udp", "dns error", "nodename nor servname")
 	refused := mentions(output, "connection refused", "econnrefused", "couldn't connect to server", "could not connect to server")
 	switch {
-	case in.tier == Landlock && in.helper.NoBroker != "" && (unreachable || refused || mentions(output, "socket: permission denied", "listen eacces", "connect eacces") ||
+	case in.tier == LandlockOnly && (unreachable || refused || mentions(output, "socket: permission denied", "listen eacces", "connect eacces") ||
 		mentions(output, "socket") && mentions(output, "permission denied")):
-		return "On this machine the landlock tier has no network, not even a loopback. --sandbox namespaces has one, and honours --allow-net HOST."
+		return "The landlock-only tier has no network, not even a loopback. The other tiers have one, and honour --allow-net HOST."
 	case in.tier == Landlock && !unreachable && mentions(output, "socket: permission denied"):
 		return "The landlock tier has no UDP and no raw sockets, and on older kernels not every kind of Unix socket. --sandbox namespaces has UDP and Unix sockets."
 	case unreachable && in.proxy != nil:

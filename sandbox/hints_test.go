@@ -29,6 +29,7 @@ func TestHints(t *testing.T) {
 			{"touch $D/new", "--allow-write " + dir + " "},
 			{"echo > $D/docs/page", "--allow-write " + dir + "/docs "},
 			{"cat $D/state/db", "is hidden"},
+			{"git config a.b c", ".git/config is kept read-only"},
 			{"cat ~/.aws/config", "--env HOME"},
 			{"probe echo tcp 127.0.0.1:9", "--allow-net"},
 			{"echo 'curl: (6) Could not resolve host: example.com'; exit 6", "--allow-net HOST"},
@@ -41,9 +42,7 @@ func TestHints(t *testing.T) {
 			{"echo 'RUN mkdir /var/app'", ""},
 			{"echo 'GET /api/users: not found'; exit 1", ""},
 		}
-		if v.tier == Namespaces {
-			rows = append(rows, [2]string{"git config a.b c", ".git/config is kept read-only"})
-		} else {
+		if v.tier == Landlock {
 			rows = append(rows, [2]string{"mktemp -p /tmp", "$TMPDIR"})
 		}
 		for _, row := range rows {

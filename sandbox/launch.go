@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/sandbox/internal/confine"
@@ -52,6 +53,7 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 	}
 	var spec *confine.Spec
 	var err error
+	var causes, remedies []string
 	overrideOwner := os.Geteuid() == 0 && ownedByOthers(s.paths.workspace)
 	for _, in.tier = range tiers {
 		if in.helper, err = confine.Launch(string(in.tier), overrideOwner); err == nil && spec == nil {
@@ -73,14 +75,18 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 		if in.helper != nil {
 			in.helper.Close()
 		}
-		in.skipped = strings.TrimSpace(fmt.Sprintf("%s The %s tier cannot start: %v.%s", in.skipped, in.tier, err, tierNeeds(in.tier)))
+		causes = append(causes, fmt.Sprintf("The %s tier cannot start: %v.", in.tier, err))
+		remedies = append(remedies, s.remedy(in.tier, err)...)
+		in.skipped = strings.Join(slices.Concat(causes, remedies), " ")
 	}
 	if s.tier == Auto {
-		return errors.New(in.skipped + " To run unconfined, " + s.turnOff() + ".")
+		remedies = append(remedies, "To run unconfined, "+s.turnOff()+".")
+	} else {
+		remedies = append(remedies, s.say(
+			"With Config.Tier, Auto picks the strongest tier that works, and Off runs unconfined.",
+			"--sandbox auto picks the strongest tier that works, and --sandbox off runs unconfined."))
 	}
-	return errors.New(in.skipped + s.say(
-		" With Config.Tier, Auto picks the strongest tier that works, and Off runs unconfined.",
-		" --sandbox auto picks the strongest tier that works, and --sandbox off runs unconfined."))
+	return errors.New(strings.Join(causes, " ") + "\n" + strings.Join(remedies, " "))
 }
 
 // plan makes the scratch folder, and works out what is the same for every tier.
@@ -137,12 +143,15 @@ func ownedByOthers(dir string) bool {
 
 // checkEnforceable refuses a policy that the tier cannot enforce.
 func (s *Sandbox) checkEnforceable(tier Tier, rules []confine.Rule) error {
-	if tier != Landlock {
+	if tier != LandlockOnly {
 		return nil
 	}
 	if len(s.paths.protected) > 0 {
-		return fmt.Errorf("it cannot keep %s read-only inside a writable folder, so it cannot honour %s; drop that, or use the namespaces tier",
+		return fmt.Errorf("it cannot keep %s read-only inside a writable folder, so it cannot honour %s; drop that, or use another tier",
 			display(s.paths.protected[0].path), s.say("Config.Protect", "--protect"))
+	}
+	if len(s.hosts) > 0 {
+		return fmt.Errorf("it has no network, so it cannot honour %s; drop that", s.say("Config.Net", "--allow-net"))
 	}
 	for _, hidden := range rules {
 		for _, open := range rules {
@@ -157,15 +166,19 @@ func (s *Sandbox) checkEnforceable(tier Tier, rules []confine.Rule) error {
 
 func (s *Sandbox) turnOff() string { return s.say("set Config.Tier to Off", "pass --sandbox off") }
 
-func tierNeeds(tier Tier) string {
+// remedy says what to do about a tier that cannot start, if that is known.
+func (s *Sandbox) remedy(tier Tier, err error) []string {
 	switch {
+	case confine.BrokerFailed(err):
+		return []string{"The supervisor needs Linux 5.19 and ptrace_scope below 2; " + s.say("the tier LandlockOnly", "--sandbox landlock-only") +
+			" runs without it, but lets commands plant git hooks and change your files' modes."}
 	case tier != Namespaces || runtime.GOOS != "linux":
-		return ""
+		return nil
 	case readSetting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
-		return " AppArmor restricts user namespaces here: install the profile in Belay's packaging/apparmor."
+		return []string{"AppArmor restricts user namespaces here: install the profile in Belay's packaging/apparmor."}
 	}
-	return " It needs Linux 5.12 and user namespaces, which Docker allows with --security-opt seccomp=unconfined" +
-		" --security-opt apparmor=unconfined --security-opt systempaths=unconfined."
+	return []string{"Namespaces need Linux 5.12, and in Docker --security-opt seccomp=unconfined" +
+		" --security-opt apparmor=unconfined --security-opt systempaths=unconfined."}
 }
 
 func readSetting(path string) string {

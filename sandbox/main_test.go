@@ -162,15 +162,18 @@ var (
 	off        = variant{"off", Off, 0}
 
 	landlockABI4 = variant{"landlock-abi4", Landlock, 4}
-	unsupervised = variant{"landlock-unsupervised", Landlock, 4}
+	unsupervised = variant{"landlock-only", LandlockOnly, 4}
 	supervised   = []variant{landlock, landlockABI4, {"landlock-abi2", Landlock, 2}}
+
+	// Hiding a path in the workspace has the supervisor make every open itself.
+	landlockHiding = variant{"landlock-hiding", Landlock, 0}
 
 	bothTiers = []variant{namespaces, landlock}
 	allTiers  = []variant{namespaces, landlock, off}
 	// Version 4 is Ubuntu 24.04's.
 	allKernels = []variant{
 		namespaces, {"namespaces-abi4", Namespaces, 4}, {"namespaces-alone", Namespaces, -1},
-		landlock, landlockABI4, unsupervised,
+		landlock, landlockABI4, landlockHiding, unsupervised,
 	}
 )
 
@@ -195,6 +198,9 @@ func (v variant) open(t testing.TB, config Config, adjust ...func(*Sandbox)) box
 		config.Workspace = t.TempDir()
 	}
 	config.Read = append(config.Read, self(t))
+	if v == landlockHiding {
+		config.Hide = append(config.Hide, "absent-and-hidden")
+	}
 	s, err := New(config)
 	if err != nil {
 		t.Fatal(err)
@@ -208,7 +214,6 @@ func (v variant) open(t testing.TB, config Config, adjust ...func(*Sandbox)) box
 		kernel, _, _ := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 		s.withholdABI = max(0, int(kernel)-v.abi)
 	}
-	s.withholdBroker = v == unsupervised
 	for _, f := range adjust {
 		f(s)
 	}
@@ -229,7 +234,7 @@ func (v variant) require(t testing.TB) {
 		if out, err := exec.Command("unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true").CombinedOutput(); err != nil {
 			testenv.Skip(t, "no user namespaces: %v: %s", err, out)
 		}
-	case Landlock:
+	case Landlock, LandlockOnly:
 		if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION); errno != 0 {
 			testenv.Skip(t, "no Landlock: %v", errno)
 		}
@@ -349,7 +354,7 @@ func TestAsOrdinaryUser(t *testing.T) {
 		testenv.Skip(t, "root cannot act as another user here: %v", err)
 	}
 	cmd := exec.Command(binary, "-test.v",
-		"-test.run=^Test(Confinement|OrdinaryWork|Daemon|Limits|Hide|GitIsGuarded|Daily|AutoFallsBack|Scratch|AllowNet|Supervisor)")
+		"-test.run=^Test(Confinement|OrdinaryWork|Daemon|Limits|Hide|GitIsGuarded|Daily|AutoRefuses|Scratch|AllowNet|Supervisor)")
 	cmd.Dir = home
 	cmd.Env = []string{"HOME=" + home, "TMPDIR=" + home, "PATH=" + path, "CI=" + os.Getenv("CI")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}

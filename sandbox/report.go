@@ -35,17 +35,20 @@ func (s *Sandbox) report(in *instance) Report {
 		gap(abi == 0, "Without Landlock, a file given as a standard stream can be opened again for writing.")
 		gap(abi == confine.ABIRefer, "A file given as a standard stream can be emptied.")
 	case Landlock:
+		gap(true, "Whether a path exists, and its size and times, can be seen.")
+		gap(confine.HidesInWritable(in.rules), "A hidden program that lies in a writable folder can be run.")
+		gap(true, "There is no UDP. The sandbox's TCP servers and its proxy listen on the host's loopback, where other programs can connect to them.")
+		gap(true, "There is no System V IPC, and /tmp is closed: programs must honour TMPDIR.")
+		gap(abi < confine.ABIUnixSockets, "There are no Unix datagram sockets.")
+	case LandlockOnly:
 		gap(true, "Git's hooks and config, belay.toml, .belay and other read-only paths inside writable ones can be changed.")
 		gap(true, "The modes, times and extended attributes of your files outside the workspace can be changed, as can the priorities of your processes.")
 		gap(true, "The names and command lines of your processes, and whether a path exists, can be seen.")
 		gap(true, "/dev/shm is shared with the host.")
-		supervised := in.helper.NoBroker == ""
-		gap(supervised, "There is no UDP. The sandbox's TCP servers and its proxy listen on the host's loopback, where other programs can connect to them.")
-		gap(!supervised, "There is no network at all: no server on the loopback, and no host can be allowed. The supervisor cannot start: "+in.helper.NoBroker+".")
+		gap(true, "There is no network at all: no server on the loopback, and no host can be allowed.")
 		gap(true, "There are no pseudo-terminals and no System V IPC, and /tmp is closed: programs must honour TMPDIR.")
-		gap(abi < confine.ABIUnixSockets && supervised, "There are no Unix datagram sockets.")
-		gap(abi < confine.ABIUnixSockets && !supervised, "There are no Unix sockets, so Python's multiprocessing.Manager fails.")
-		gap(abi < confine.ABIScopes && !supervised, "Commands can signal your processes, and outlive their end by killing the sandbox's helper.")
+		gap(abi < confine.ABIUnixSockets, "There are no Unix sockets, so Python's multiprocessing.Manager fails.")
+		gap(abi < confine.ABIScopes, "Commands can signal your processes, and outlive their end by killing the sandbox's helper.")
 		gap(abi < confine.ABIRefer, "Files cannot be renamed or linked from one folder to another.")
 	case Seatbelt:
 		gap(true, "The Seatbelt tier has never been run by Belay's tests.")

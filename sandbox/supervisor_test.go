@@ -20,15 +20,16 @@ import (
 var localhost = [4]byte{127, 0, 0, 1}
 
 func probeSupervisor(name string, args []string) error {
-	if name == "signal" { // WAY PID
-		pid, _ := strconv.Atoi(args[1])
-		return signalBy(args[0], pid)
-	}
-	if name == "race-path" { // PATH
-		return racePath(args[0])
-	}
 	port, _ := strconv.Atoi(args[0])
 	switch name {
+	case "signal": // WAY PID
+		pid, _ := strconv.Atoi(args[1])
+		return signalBy(args[0], pid)
+	case "race-path": // PATH
+		return racePath(args[0])
+	case "bind": // PATH
+		_, err := net.Listen("unix", args[0])
+		return err
 	case "fastopen":
 		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 		if err != nil {
@@ -44,7 +45,7 @@ func probeSupervisor(name string, args []string) error {
 	case "race":
 		return race(port)
 	}
-	return fmt.Errorf("unknown probe %s", name)
+	return probeFiles(name, args)
 }
 
 // signalBy sends SIGCONT, which does a running process no harm.
@@ -273,18 +274,18 @@ func TestSupervisorsSignals(t *testing.T) {
 		for _, script := range []string{"kill -0 $PPID", "kill -0 -- -$PPID", "kill -0 -- -1", "probe signal owner $PPID"} {
 			contains(t, b.fails(script), "not permitted")
 		}
-		b.succeeds("for task in /proc/$PPID/task/*; do if kill -0 ${task##*/}; then exit 1; fi; done")
+		b.succeeds("ls /proc/$PPID/task; for task in /proc/$PPID/task/*; do if kill -0 ${task##*/}; then exit 1; fi; done")
 	})
 }
 
 func TestSupervisorThatCannotStart(t *testing.T) {
 	landlock.require(t)
-	s := must(New(Config{Tier: Landlock, Workspace: t.TempDir(), Net: []string{"registry.test"}}))(t)
+	s := must(New(Config{Tier: Landlock, Workspace: t.TempDir()}))(t)
 	defer s.Close()
 	s.withholdBroker = true
 	_, err := s.Check(t.Context())
 	if !errors.Is(err, ErrUnavailable) {
 		t.Fatalf("got %v", err)
 	}
-	contains(t, err.Error(), "no host can be allowed", "packaging/apparmor")
+	contains(t, err.Error(), "its supervisor cannot run", "\nThe supervisor needs Linux 5.19", "LandlockOnly")
 }

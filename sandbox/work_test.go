@@ -17,11 +17,9 @@ import (
 func TestOrdinaryWork(t *testing.T) {
 	rows := []struct {
 		name, program, script, want string
-		// gap is part of what the landlock tier reports, below version until, or always if that is zero.
+		// gap is part of what the landlock-only tier reports, below version until, or always if that is zero.
 		gap   string
 		until int
-		// supervised rows have their gap only where the supervisor cannot start.
-		supervised bool
 	}{
 		{name: "git", program: "git", want: "second", script: `
 			echo a > a; git status -s; git add a; git commit -qm first; git stash list; git gc -q
@@ -29,10 +27,19 @@ func TestOrdinaryWork(t *testing.T) {
 			git worktree remove tree; git merge -q side; git branch -d side; git log -1`},
 		{name: "python Pool", program: "python3", want: "[1, 2]",
 			script: `python3 -c 'import multiprocessing as m; print(m.Pool(2).map(abs, [-1, -2]))'`},
-		{name: "python Manager", program: "python3", want: "[3]", gap: "Manager", supervised: true, until: confine.ABIUnixSockets,
+		{name: "python Manager", program: "python3", want: "[3]", gap: "Manager", until: confine.ABIUnixSockets,
 			script: `python3 -c 'import multiprocessing as m; print(m.Manager().list([3]))'`},
 		{name: "pseudo-terminal", program: "python3", want: "True", gap: "pseudo-terminals",
 			script: `python3 -c 'import os; print(os.isatty(os.openpty()[1]))'`},
+		{name: "controlling terminal", program: "python3", want: "typed", gap: "pseudo-terminals",
+			script: `python3 -c 'import pty; pty.spawn(["sh", "-c", "chmod 600 $(tty) && : > $(tty) && echo typed > /dev/tty"])'`},
+		{name: "python SharedMemory", program: "python3", want: "shared", script: `python3 -c '
+from multiprocessing.shared_memory import SharedMemory as S
+a = S(create=True, size=6); a.buf[:] = b"shared"; b = S(a.name); print(bytes(b.buf)); a.unlink()'`},
+		{name: "/proc", program: "bash", want: "sleep", script: `
+			grep -q MemTotal /proc/meminfo; grep -q proc /proc/mounts; head -c1 /proc/thread-self/environ /proc/self/exe
+			sleep 600 & until grep -aqv bash /proc/$!/comm; do :; done; cat /proc/[0-9]*/cmdline 2> /dev/null || kill $!`},
+		{name: "priorities", program: "renice", script: "nice true; sleep 600 & renice -n 19 -p $!; taskset -p ffffffff $!; ionice -c 3 -p $!; kill $!"},
 		{name: "go", program: "go", want: "built", script: `
 			echo 'module m' > go.mod; echo 'package main; func main() { println("built") }' > main.go; go build; ./m`},
 		{name: "node", program: "node", want: "child", script: `node -e 'console.log(require("child_process").execSync("echo child") + "")'`},
@@ -41,7 +48,7 @@ func TestOrdinaryWork(t *testing.T) {
 		{name: "java", program: "java", want: "java.io.tmpdir = /", script: "java -XshowSettings:properties -version 2>&1 | tee out; mktemp -p $(sed -n 's/.*java.io.tmpdir = //p' out)"},
 		{name: "shell", program: "bash", want: "a\nb", script: `cat <(echo a) > /dev/stdout; cat <<< b > /dev/stderr; mktemp; head -c1 /dev/urandom > /dev/null`},
 		{name: "/tmp", program: "bash", script: "rm $(mktemp -p /tmp)", gap: "/tmp"},
-		{name: "own loopback port", program: "bash", script: "probe loopback", gap: "loopback", supervised: true},
+		{name: "own loopback port", program: "bash", script: "probe loopback", gap: "loopback"},
 	}
 	each(t, allKernels, func(t *testing.T, v variant) {
 		dir := t.TempDir()
@@ -52,7 +59,7 @@ func TestOrdinaryWork(t *testing.T) {
 			t.Run(row.name, func(t *testing.T) {
 				b.t = t
 				testenv.Program(t, row.program)
-				if v.tier == Landlock && row.gap != "" && (!row.supervised || v == unsupervised) && (row.until == 0 || b.report.LandlockABI < row.until) {
+				if (v.tier == LandlockOnly && row.gap != "" || v.tier == Landlock && row.gap == "/tmp") && (row.until == 0 || b.report.LandlockABI < row.until) {
 					b.fails(row.script)
 					contains(t, strings.Join(b.report.Gaps, "\n"), row.gap)
 				} else {

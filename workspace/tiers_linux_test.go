@@ -57,9 +57,12 @@ func TestConfinedShell(t *testing.T) {
 }
 
 func TestCommandCannotMoveWhatIsGuardedIntoReach(t *testing.T) {
-	needTier(t, sandbox.Namespaces)
+	inBothTiers(t, testCommandCannotMoveWhatIsGuardedIntoReach)
+}
+
+func testCommandCannotMoveWhatIsGuardedIntoReach(t *testing.T, config sandbox.Config) {
 	dir := folder(t, files{"a/b/key": "SECRET", ".git/config": "old", ".git/HEAD": "", "belay.toml": "old"})
-	r := start(t, workspace.Config{Dir: dir, Sandbox: sandbox.Config{Tier: sandbox.Namespaces, Hide: []string{"a/b/key"}}})
+	r := start(t, workspace.Config{Dir: dir, Sandbox: sandbox.Config{Tier: config.Tier, Hide: []string{"a/b/key"}}})
 	r.sh("ln a/b/key copy; ln .git/config one; ln belay.toml two; mv a/b a/c; mv a z; true").ok()
 	r.call("grep", grep("SECRET")).is(belay.CodeNoMatch)
 	r.call("write", write("one"))

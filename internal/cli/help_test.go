@@ -69,7 +69,7 @@ func TestHelpIsGrouped(t *testing.T) {
 	run, _ := d.exits(0, "run", "--help")
 	for _, want := range []string{
 		"\nWork:\n  run         Carry out", "\nServe:\n  serve       Serve", "\nFlags:\n      --session ID             chat in",
-		"\nModel:\n      --model PROVIDER/NAME      the model", "\nSandbox:\n      --sandbox auto|namespaces|landlock|off   how",
+		"\nModel:\n      --model PROVIDER/NAME      the model", "\nSandbox:\n      --sandbox auto|namespaces|landlock|landlock-only|off",
 		"\n  version     Print the version\n  completion  ",
 	} {
 		if !strings.Contains(top+run, want) {
@@ -145,7 +145,7 @@ func TestCompletionsInBash(t *testing.T) {
 		"belay approve ":                  "waits",
 		"belay deny waits ":               d.events(events, "approval_requested")[0].Approval.CallID,
 		"belay skills run --skills own t": "tidy",
-		"belay run --sandbox ":            "auto namespaces landlock off",
+		"belay run --sandbox ":            "auto namespaces landlock landlock-only off",
 		"belay run --model o":             "office/ ollama/ openai/ openrouter/",
 		"belay run --max-ro":              "--max-rounds",
 	})

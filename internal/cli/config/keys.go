@@ -93,9 +93,9 @@ func policyKeys() []*Key {
 
 func sandboxKeys() []*Key {
 	return []*Key{
-		scalarKey(Key{Name: "sandbox", Arg: "auto|namespaces|landlock|off", Usage: "how commands are confined (default auto)", Confines: true},
+		scalarKey(Key{Name: "sandbox", Arg: "auto|namespaces|landlock|landlock-only|off", Usage: "how commands are confined (default auto)", Confines: true},
 			func(s *Settings) *sandbox.Tier { return &s.Sandbox.Tier }, sandbox.ParseTier,
-			stricter(sandbox.Off, sandbox.Landlock, sandbox.Auto, sandbox.Namespaces)),
+			stricter(sandbox.Off, sandbox.LandlockOnly, sandbox.Landlock, sandbox.Auto, sandbox.Namespaces)),
 		appendKey(Key{Name: "allow-read", Arg: "PATH", Usage: "another path that may be read", Confines: true, IsPath: true},
 			func(s *Settings) *[]string { return &s.Sandbox.Read }, widens),
 		appendKey(Key{Name: "allow-write", Arg: "PATH", Usage: "another path that may be written", Confines: true, IsPath: true},

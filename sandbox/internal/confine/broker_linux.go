@@ -3,8 +3,11 @@
 package confine
 
 import (
+	"errors"
+	"maps"
 	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 
 	"golang.org/x/net/bpf"
@@ -18,55 +21,75 @@ import (
 // Each command installs the broker's filter for itself, and sends back the queue of its
 // notifications. On the helper's forking thread, the filter would stop the helper too.
 type broker struct {
-	filter   *unix.SockFprog
-	sockets  *socketTable
-	loopback *loopback
+	spec      *Spec
+	filter    *unix.SockFprog
+	files     *files
+	fileCalls map[uint32]fileCall
+	sockets   *socketTable
+	loopback  *loopback
 	// unixSockets is nil where Landlock judges those itself.
 	unixSockets *unixSockets
 	// Commands send their queues to outbox.
 	inbox, outbox int
 }
 
+// A caller is one command, with all that it starts.
+type caller struct {
+	*files
+	tag uint64
+	// streams has the access with which it was given each of its standard streams.
+	streams map[fileID]int
+	// blocked counts its calls that are answered later.
+	blocked sync.WaitGroup
+}
+
 // newBroker fails where the kernel or a container does not allow one. The calling thread
 // must have forgone new privileges.
-func newBroker(spec *Spec, abi int) (*broker, error) {
-	filter, err := compile(brokerFilter(abi))
-	if err != nil {
+func newBroker(spec *Spec, abi int) (_ *broker, err error) {
+	b := &broker{spec: spec, sockets: &socketTable{idle: map[string]*heldSocket{}}, fileCalls: map[uint32]fileCall{}}
+	for _, call := range slices.Concat(fileCalls(), olderFileCalls()) {
+		b.fileCalls[call.number] = call
+	}
+	if b.filter, err = compile(brokerFilter(abi, slices.Sorted(maps.Keys(b.fileCalls)))); err != nil {
 		return nil, err
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	b := &broker{filter: filter, sockets: &socketTable{idle: map[string]*heldSocket{}}, inbox: pair[0], outbox: pair[1]}
+	b.inbox, b.outbox = pair[0], pair[1]
 	if abi < ABIUnixSockets {
-		b.unixSockets = newUnixSockets(b.sockets, spec)
+		b.unixSockets = newUnixSockets(b.sockets)
 	}
-	if err = b.probe(); err == nil {
-		b.loopback, err = newLoopback(b.sockets)
-	}
-	if err != nil {
-		closeAll(pair[:]...)
+	if err := b.probe(); err != nil {
 		return nil, err
 	}
-	return b, nil
+	if b.files, err = newFiles(spec); err != nil {
+		return nil, err
+	}
+	// A thread that waits for calls keeps its turn for up to 10 ms, which others must not wait for.
+	runtime.GOMAXPROCS(4)
+	b.loopback, err = newLoopback(b.sockets)
+	return b, err
 }
 
 // probe tries the filter on a real child, and opens its memory, which Yama may forbid. The
-// child is a second helper, and waits for a Spec until it is killed.
+// child is a second helper, and waits for its first open until it is killed.
 func (b *broker) probe() error {
 	argv, err := syscall.SlicePtrFromStrings([]string{"/proc/self/exe", helperName})
 	if err != nil {
 		return err
 	}
 	var s script
+	header, sets := commandCapabilities(b.spec)
+	s.add("drop capabilities", unix.SYS_CAPSET, address(&s, header), address(&s, sets))
 	b.enrol(&s)
 	s.add("start a trial process", unix.SYS_DUP3, uintptr(b.outbox), controlFD)
 	s.add("start a trial process", unix.SYS_EXECVE, address(&s, argv[0]), address(&s, &argv[1]), address(&s, &argv[2]))
 	pid, err := s.run()
 	runtime.KeepAlive(argv)
 	if queue, ok := b.collect(); ok {
-		closeAll(queue)
+		defer closeAll(queue)
 	}
 	if err != nil {
 		return err
@@ -76,12 +99,32 @@ func (b *broker) probe() error {
 		_ = uninterrupted(func() error { _, err := unix.Wait4(pid, nil, 0, nil); return err })
 	}()
 	statOf(pid) // this waits for the exec, until which the child is as closed as the helper
-	memory, err := openMemory(pid)
-	if err != nil {
-		return failed("open a command's memory", err)
-	}
-	closeAll(memory)
-	return nil
+	return b.asCommand(func() error {
+		memory, err := openMemory(pid)
+		if err != nil {
+			return failed("open a command's memory", err)
+		}
+		closeAll(memory)
+		if err := readMemory(pid, 0, make([]byte, 1)); errors.Is(err, errUnreadable) {
+			return err
+		}
+		return nil
+	})
+}
+
+// asCommand runs a function on a thread with no more right to files than a command has.
+func (b *broker) asCommand(f func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread() // and so the thread ends with the goroutine
+		header, sets := commandCapabilities(b.spec)
+		err := unix.Capset(header, &sets[0])
+		if err == nil {
+			err = f()
+		}
+		done <- err
+	}()
+	return <-done
 }
 
 // enrol adds the calls that put a process under the broker.
@@ -115,20 +158,60 @@ func (b *broker) collect() (queue int, ok bool) {
 	return fds[0], true
 }
 
-// attend serves the process whose script has just run, and its descendants.
-func (b *broker) attend() {
-	if queue, ok := b.collect(); ok {
-		_ = unix.SetNonblock(queue, true) // it is a valid descriptor
-		go serveNotifications(queue, b.answer)
+// attend serves the command whose script has just run.
+func (b *broker) attend(cmd *command) {
+	queue, ok := b.collect()
+	if !ok {
+		return
 	}
+	c := &caller{files: b.files, tag: cmd.tag, streams: map[fileID]int{}}
+	for _, fd := range cmd.received {
+		var stat unix.Stat_t
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+			c.streams[fileID{stat.Dev, stat.Ino}] = flags & unix.O_ACCMODE
+		}
+	}
+	go func() {
+		defer closeAll(queue)
+		defer c.blocked.Wait()
+		_ = b.asCommand(func() error { // should that fail, so do the command's calls
+			serveNotifications(queue, func(n *notification) {
+				w := &walk{notification: n, caller: c}
+				if r := b.answer(w); r != deferred {
+					n.respond(r)
+					w.close()
+				}
+			})
+			return nil
+		})
+	}()
 }
 
-func (b *broker) answer(n *notification) response {
+// deferred is the answer to a call that gets its response later.
+var deferred = response{errno: 1}
+
+// later answers a call that may block, without holding up the command's others.
+func (w *walk) later(answer func() response) response {
+	w.blocked.Go(func() {
+		defer w.close()
+		w.respond(answer())
+	})
+	return deferred
+}
+
+func (b *broker) answer(w *walk) response {
+	n := w.notification
+	if call, ok := b.fileCalls[n.call]; ok {
+		if call.spread != nil {
+			n.args = call.spread(n.args)
+		}
+		return call.answer(w)
+	}
 	switch n.call {
 	case unix.SYS_SOCKET:
 		return b.sockets.socket(n)
 	case unix.SYS_BIND, unix.SYS_CONNECT:
-		return b.bindOrConnect(n)
+		return b.bindOrConnect(w)
 	case unix.SYS_LISTEN:
 		return b.listen(n)
 	case unix.SYS_GETSOCKNAME:
@@ -137,6 +220,12 @@ func (b *broker) answer(n *notification) response {
 		return judgeSignal(n.integer(0))
 	case unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO:
 		return judgeSignal(n.integer(0)) // these fail by themselves for what would be a group
+	case unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR:
+		return judgeSignal(n.integer(0))
+	case unix.SYS_SETPRIORITY:
+		return judgePriority(n.integer(0), n.integer(1))
+	case unix.SYS_IOPRIO_SET:
+		return judgePriority(n.integer(0)-1, n.integer(1)) // it counts the kinds of target from one
 	case unix.SYS_FCNTL:
 		return judgeSignal(n.integer(2))
 	}
@@ -146,7 +235,7 @@ func (b *broker) answer(n *notification) response {
 func notify() program { return action(unix.SECCOMP_RET_USER_NOTIF) }
 
 // brokerFilter adds to [seccompFilter], whose refusals come first.
-func brokerFilter(abi int) program {
+func brokerFilter(abi int, fileCalls []uint32) program {
 	// This flag connects without a call to connect.
 	noFastOpen := slices.Concat(when(bpf.JumpBitsSet, unix.MSG_FASTOPEN, refuse(unix.EOPNOTSUPP)), allow())
 	socket := notify()
@@ -155,6 +244,12 @@ func brokerFilter(abi int) program {
 	}
 	p := slices.Concat(
 		load(offsetCall),
+		metadataFilter(),
+		openFilter(),
+		priorityFilter(),
+		among(fileCalls, notify()),
+		// The broker would do for a process what that process's own Landlock rules forbid.
+		is(unix.SYS_LANDLOCK_CREATE_RULESET, refuse(unix.EOPNOTSUPP)),
 		is(unix.SYS_SOCKET, socket),
 		among([]uint32{unix.SYS_BIND, unix.SYS_CONNECT, unix.SYS_LISTEN, unix.SYS_GETSOCKNAME}, notify()),
 		among([]uint32{unix.SYS_SENDTO, unix.SYS_SENDMMSG}, argument(3), noFastOpen),

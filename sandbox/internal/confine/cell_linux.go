@@ -54,9 +54,8 @@ type cell struct {
 	abi     int
 	rules   *ruleset // nil without Landlock
 	rlimits []rlimit
-	// broker serves the Landlock tier, unless noBroker says why it cannot.
-	broker   *broker
-	noBroker string
+	broker  *broker // nil but in the Landlock tier
+	umask   int
 	// Tags count down from tagBase, and wrap round after tagSpan.
 	tagBase, tagSpan, tags uint64
 }
@@ -81,7 +80,7 @@ func build(spec *Spec) (*cell, error) {
 
 	abi, err := landlockABI()
 	c.abi = max(0, abi-spec.WithholdABI)
-	if spec.Tier == Landlock && c.abi == 0 {
+	if spec.Tier != Namespaces && c.abi == 0 {
 		if err == nil {
 			err = unix.ENOSYS
 		}
@@ -95,7 +94,7 @@ func build(spec *Spec) (*cell, error) {
 	}
 	if spec.Tier == Landlock {
 		if err := c.startBroker(); err != nil {
-			c.noBroker = err.Error()
+			return nil, &reply{reason: "its supervisor cannot run: " + err.Error(), broker: true}
 		}
 	}
 	c.rules, err = newRuleset(spec, c.abi)
@@ -109,23 +108,23 @@ func (c *cell) startBroker() (err error) {
 	if err := forgoPrivileges(); err != nil {
 		return err
 	}
+	if HidesInWritable(c.spec.Rules) {
+		c.abi = min(c.abi, ABIUnixSockets-1) // Landlock would let commands connect to a hidden socket
+	}
+	c.umask = unix.Umask(0o077)
 	c.broker, err = newBroker(c.spec, c.abi)
 	return err
 }
 
 // listen opens a port of the sandbox's loopback for the host to serve.
 func (c *cell) listen(port int) (int, error) {
-	switch {
-	case c.broker != nil:
+	if c.broker != nil {
 		return c.broker.loopback.open(port)
-	case c.noBroker != "":
-		return 0, errors.New("no host can be allowed without the supervisor, which needs Linux 5.19 and cannot start (" + c.noBroker +
-			"); allow none, or use the namespaces tier (on Ubuntu, with the profile in packaging/apparmor)")
 	}
 	return listen(port)
 }
 
-func (c *cell) greeting() *reply { return &reply{abi: c.abi, noBroker: c.noBroker} }
+func (c *cell) greeting() *reply { return &reply{abi: c.abi} }
 
 // release frees the scratch folder of the mounts that would keep it from being removed.
 func (c *cell) release() {

@@ -188,6 +188,7 @@ func outOfFiles(pids []int, limit int64) bool {
 // A stat is what matters here of /proc/PID/stat.
 type stat struct {
 	parent            int
+	terminal          uint64
 	cpu               time.Duration // with that of the children it has waited for
 	threads, resident int64
 }
@@ -206,6 +207,7 @@ func parseStat(line string) stat {
 	const tick = 10 * time.Millisecond
 	return stat{
 		parent:   int(field(4)),
+		terminal: uint64(field(7)),
 		cpu:      time.Duration(field(14)+field(15)+field(16)+field(17)) * tick,
 		threads:  field(20),
 		resident: field(24) * int64(os.Getpagesize()),

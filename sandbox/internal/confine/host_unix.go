@@ -20,8 +20,6 @@ var ErrGone = errors.New("the sandbox's helper process has ended")
 type Helper struct {
 	// ABI is the version of Landlock in force, or zero.
 	ABI int
-	// NoBroker says why the Landlock tier has no loopback here. It is empty if it has one.
-	NoBroker string
 	// Listeners match the Spec's Ports. They are the caller's to close.
 	Listeners []*os.File
 
@@ -53,7 +51,7 @@ func (h *Helper) greet(spec *Spec) error {
 	if answer.reason != "" {
 		return &answer
 	}
-	h.ABI, h.NoBroker = answer.abi, answer.noBroker
+	h.ABI = answer.abi
 	for range spec.Ports {
 		_, fds, err := h.control.receiveFiles()
 		if err != nil {

@@ -20,7 +20,6 @@ var ErrGone = errors.New("the command's result was lost")
 // process: a job object ends a command's descendants, even when the host is killed.
 type Helper struct {
 	ABI       int
-	NoBroker  string
 	Listeners []*os.File
 }
 

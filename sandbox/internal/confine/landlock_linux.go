@@ -21,6 +21,8 @@ const (
 	rightsOnFiles = rightsUse | unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	rightsAll     = unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX<<1 - 1
 	rightsWrite   = rightsAll &^ (unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK)
+	// rightsGuarded are for a writable folder that holds a guard. The broker does the rest.
+	rightsGuarded = rightsRead | unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	// rightsShared serve POSIX semaphores in the host's /dev/shm, without showing what else is there.
 	rightsShared = rightsUse | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE
 )
@@ -57,27 +59,29 @@ func newRuleset(spec *Spec, abi int) (_ *ruleset, err error) {
 			r.attr.Handled_access_fs &^= newer.right
 		}
 	}
-	if spec.Tier == Landlock && abi >= ABITCP {
+	if spec.Tier != Namespaces && abi >= ABITCP {
 		// With no rule, this refuses all. Only the broker binds and connects.
 		r.attr.Handled_access_net = unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
 	}
 	if abi >= ABIScopes {
 		r.attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL
-		if spec.Tier == Landlock {
+		if spec.Tier != Namespaces {
 			r.attr.Scoped |= unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
 		}
 	}
 
-	err = r.allow("/proc", rightsRead)
 	for _, path := range devices {
 		err = errors.Join(err, r.allow(path, rightsUse))
 	}
-	var hidden []string
-	if spec.Tier == Namespaces {
-		err = errors.Join(err, r.allow("/", rightsList), r.allow("/dev/pts", rightsUse),
+	switch spec.Tier {
+	case Namespaces:
+		err = errors.Join(err, r.allow("/proc", rightsRead), r.allow("/", rightsList), r.allow("/dev/pts", rightsUse),
 			r.allow("/dev/shm", rightsWrite), r.allow("/tmp", rightsWrite))
-	} else {
-		err = errors.Join(err, r.allow("/dev/shm", rightsShared))
+	case LandlockOnly:
+		err = errors.Join(err, r.allow("/proc", rightsRead), r.allow("/dev/shm", rightsShared))
+	}
+	var hidden []string
+	if spec.Tier != Namespaces {
 		for _, rule := range spec.Rules {
 			if rule.Access == Hide {
 				hidden = append(hidden, rule.Path)
@@ -85,10 +89,12 @@ func newRuleset(spec *Spec, abi int) (_ *ruleset, err error) {
 		}
 	}
 	for _, rule := range spec.Rules {
-		switch rule.Access {
-		case Read:
+		switch {
+		case rule.Access == Read:
 			err = errors.Join(err, r.allowAround(rule.Path, hidden, spec.Unlisted))
-		case Write:
+		case rule.Access == Write && spec.Tier == Landlock && holds(spec.Rules, rule.Path, ReadOnly, Hide):
+			err = errors.Join(err, r.allow(rule.Path, rightsGuarded))
+		case rule.Access == Write:
 			err = errors.Join(err, r.allow(rule.Path, rightsWrite))
 		}
 	}

@@ -3,9 +3,10 @@
 package confine
 
 import (
+	"bytes"
+	"errors"
 	"os"
 	"strconv"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +21,7 @@ type notification struct {
 	call  uint32
 	_     uint32
 	_     uint64
-	args  [6]uint64
+	args  arguments
 	queue int // the seccomp listener that it came from
 }
 
@@ -59,34 +60,25 @@ func ioctl[T any](fd int, request uintptr, arg *T) (n int, err error) {
 	return n, err
 }
 
-// serveNotifications answers each call in a goroutine, since some block. It closes the
-// queue, which must not block, once no process is left that could call.
-func serveNotifications(queue int, answer func(*notification) response) {
-	file := os.NewFile(uintptr(queue), "seccomp")
-	defer file.Close()
-	conn, err := file.SyscallConn()
-	if err != nil {
-		return
-	}
-	var calls sync.WaitGroup
-	defer calls.Wait()
-	_ = conn.Read(func(uintptr) (done bool) {
-		for {
-			// Receiving ignores O_NONBLOCK.
-			state := []unix.PollFd{{Fd: int32(queue), Events: unix.POLLIN}}
-			_ = uninterrupted(func() error { _, err := unix.Poll(state, 0); return err })
-			if state[0].Revents == unix.POLLERR {
-				continue // a signal interrupted the kernel's wait for the queue's lock
-			}
-			if state[0].Revents&unix.POLLIN == 0 {
-				return state[0].Revents != 0
-			}
-			n := &notification{queue: queue}
-			if _, err := ioctl(queue, unix.SECCOMP_IOCTL_NOTIF_RECV, n); err == nil { // or else it was interrupted
-				calls.Go(func() { n.respond(answer(n)) })
-			}
+// serveNotifications answers one call after another, until no process is left that could call.
+func serveNotifications(queue int, answer func(*notification)) {
+	// From Linux 6.6, the caller and the broker can take turns on one processor.
+	_ = unix.IoctlSetInt(queue, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	state := []unix.PollFd{{Fd: int32(queue), Events: unix.POLLIN}}
+	for {
+		// On older kernels, receiving would go on waiting after the last process has gone.
+		err := uninterrupted(func() error { _, err := unix.Poll(state, -1); return err })
+		if state[0].Revents == unix.POLLERR {
+			continue // a signal interrupted the kernel's wait for the queue's lock
 		}
-	})
+		if err != nil || state[0].Revents&unix.POLLIN == 0 {
+			return
+		}
+		n := &notification{queue: queue}
+		if _, err := ioctl(queue, unix.SECCOMP_IOCTL_NOTIF_RECV, n); err == nil { // or else it was interrupted
+			answer(n)
+		}
+	}
 }
 
 func (n *notification) respond(r response) {
@@ -115,16 +107,51 @@ func (n *notification) descriptor(index int) (string, error) {
 	return name, n.waiting()
 }
 
+// errUnreadable is for a caller whose memory is closed to the broker.
+var errUnreadable = failed("read a command's memory", unix.EACCES)
+
+func readMemory(pid int, address uint64, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	count, err := unix.ProcessVMReadv(pid, []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}},
+		[]unix.RemoteIovec{{Base: uintptr(address), Len: len(data)}}, 0)
+	switch {
+	case errors.Is(err, unix.EPERM):
+		return errUnreadable
+	case err != nil || count != len(data):
+		return unix.EFAULT
+	}
+	return nil
+}
+
 func (n *notification) read(address uint64, data []byte) error {
-	return n.transfer(unix.Pread, address, data)
+	if err := readMemory(int(n.tid), address, data); err != nil {
+		return err
+	}
+	return n.waiting()
 }
 
+// text reads a path or a name. What is done with it must wait for [notification.waiting].
+func (n *notification) text(address uint64) (string, error) {
+	const piece = 512 // no piece then crosses into a page that may be absent
+	var text []byte
+	for len(text) < unix.PathMax {
+		data := make([]byte, piece-address%piece)
+		if err := readMemory(int(n.tid), address, data); err != nil {
+			return "", err
+		}
+		before, _, ended := bytes.Cut(data, []byte{0})
+		if text = append(text, before...); ended {
+			return string(text), nil
+		}
+		address += uint64(len(data))
+	}
+	return "", unix.ENAMETOOLONG
+}
+
+// write goes through /proc, whose file stays with the process that it was opened for.
 func (n *notification) write(address uint64, data []byte) error {
-	return n.transfer(unix.Pwrite, address, data)
-}
-
-// transfer goes through /proc, whose file stays with the process that it was opened for.
-func (n *notification) transfer(move func(int, []byte, int64) (int, error), address uint64, data []byte) error {
 	memory, err := openMemory(int(n.tid))
 	if err != nil {
 		return err
@@ -133,7 +160,7 @@ func (n *notification) transfer(move func(int, []byte, int64) (int, error), addr
 	if err := n.waiting(); err != nil {
 		return err
 	}
-	if moved, err := move(memory, data, int64(address)); err != nil || moved != len(data) {
+	if count, err := unix.Pwrite(memory, data, int64(address)); err != nil || count != len(data) {
 		return unix.EFAULT
 	}
 	return nil
@@ -149,4 +176,15 @@ func (n *notification) give(fd int, flags uint32) (int, error) {
 		id                     uint64
 		_, source, _, newFlags uint32
 	}{id: n.id, source: uint32(fd), newFlags: flags})
+}
+
+// handOver makes a file the result of an open. The broker's descriptor is closed before the
+// caller goes on, or it could keep a lock, a pipe or a new program busy.
+func (n *notification) handOver(fd, flags int) response {
+	defer closeAll(fd)
+	theirs, err := n.give(fd, uint32(flags&unix.O_CLOEXEC))
+	if err != nil {
+		return result(err)
+	}
+	return response{value: int64(theirs)}
 }

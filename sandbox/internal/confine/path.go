@@ -2,6 +2,7 @@ package confine
 
 import (
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -22,4 +23,15 @@ func AccessTo(rules []Rule, path string) Access {
 		}
 	}
 	return innermost.Access
+}
+
+// holds reports whether a rule with one of the accesses lies below a path.
+func holds(rules []Rule, path string, accesses ...Access) bool {
+	return slices.ContainsFunc(rules, func(r Rule) bool { return slices.Contains(accesses, r.Access) && Within(r.Path, path) })
+}
+
+// HidesInWritable reports whether Landlock would let commands read a hidden path. They could
+// not run a program that they build unless it opened all of a writable folder to reading.
+func HidesInWritable(rules []Rule) bool {
+	return slices.ContainsFunc(rules, func(r Rule) bool { return r.Access == Write && holds(rules, r.Path, Hide) })
 }

@@ -131,10 +131,10 @@ type flagged struct{ call, flags uint32 }
 
 func mask(bits uint32) program { return program{bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: bits}} }
 
-// truncationNeedsWriting leaves only the ways to truncate a file that open it for writing,
-// which every Landlock checks. Callers fall back from openat2, whose flags cannot be read.
+// truncationNeedsWriting refuses to truncate a file that is not opened for writing, which
+// is what every Landlock checks. Callers fall back from openat2, whose flags cannot be read.
 func truncationNeedsWriting() program {
-	p := slices.Concat(is(unix.SYS_TRUNCATE, refuse(unix.EPERM)), is(unix.SYS_OPENAT2, refuse(unix.ENOSYS)))
+	p := is(unix.SYS_OPENAT2, refuse(unix.ENOSYS))
 	for _, open := range openCalls {
 		p = slices.Concat(p, is(open.call, argument(open.flags), mask(unix.O_TRUNC|unix.O_ACCMODE),
 			// The mode O_ACCMODE asks for neither reading nor writing.
@@ -151,6 +151,9 @@ func sharedMachine(abi int, brokered bool) program {
 	}, refuse(unix.EPERM))
 	if abi < ABITruncate {
 		p = slices.Concat(p, truncationNeedsWriting())
+	}
+	if abi < ABITruncate && !brokered {
+		p = slices.Concat(p, is(unix.SYS_TRUNCATE, refuse(unix.EPERM)))
 	}
 	const typeMask = 0xf
 	var sockets program

@@ -39,6 +39,24 @@ func judgeSignal(target int) response {
 	return result(unix.EPERM)
 }
 
+// priorityFilter has the broker judge whose scheduling a command changes, as it does signals.
+func priorityFilter() program {
+	return among([]uint32{
+		unix.SYS_SETPRIORITY, unix.SYS_IOPRIO_SET,
+		unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR,
+	}, notify())
+}
+
+func judgePriority(kind, target int) response {
+	switch kind {
+	case unix.PRIO_PROCESS:
+		return judgeSignal(target)
+	case unix.PRIO_PGRP:
+		return judgeSignal(-target)
+	}
+	return result(unix.EPERM)
+}
+
 // isDescendant is false for the helper itself, and for its threads.
 func isDescendant(pid int) bool {
 	helper := os.Getpid()

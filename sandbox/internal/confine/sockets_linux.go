@@ -89,7 +89,8 @@ func (t *socketTable) dropClosed() {
 	}
 }
 
-func (b *broker) bindOrConnect(n *notification) response {
+func (b *broker) bindOrConnect(w *walk) response {
+	n := w.notification
 	size := n.integer(2)
 	if size < 2 || size > maxSockaddr {
 		return result(unix.EINVAL)
@@ -105,12 +106,16 @@ func (b *broker) bindOrConnect(n *notification) response {
 	binds := n.call == unix.SYS_BIND
 	if binary.NativeEndian.Uint16(raw) == unix.AF_UNIX {
 		switch {
+		case binds && w.guardsSocket(raw):
+			return result(unix.EACCES)
 		case b.unixSockets == nil:
 			return proceed // this Landlock judges the path, and refuses a TCP socket that is swapped in
 		case binds:
 			return b.unixSockets.bind(socket, raw)
 		}
-		return result(b.unixSockets.connect(n, socket, raw))
+		return w.later(func() response {
+			return result(b.asCommand(func() error { return b.unixSockets.connect(w, socket, raw) }))
+		})
 	}
 	address, err := parseSockaddr(raw)
 	switch {
@@ -119,7 +124,7 @@ func (b *broker) bindOrConnect(n *notification) response {
 	case binds:
 		return result(b.loopback.bind(socket, address))
 	}
-	return result(b.loopback.connect(socket, address))
+	return w.later(func() response { return result(b.loopback.connect(socket, address)) })
 }
 
 func (b *broker) listen(n *notification) response {

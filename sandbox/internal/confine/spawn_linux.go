@@ -120,7 +120,8 @@ func (c *cell) spawn(path string, cmd *command) error {
 	}
 	if c.broker != nil {
 		c.broker.enrol(&s)
-		defer c.broker.attend()
+		s.add("set the umask", unix.SYS_UMASK, uintptr(c.umask)) // the broker changes the helper's
+		defer c.broker.attend(cmd)
 	}
 	for _, l := range append([]rlimit{{tagResource, cmd.tag}}, c.rlimits...) {
 		s.add("set limits", unix.SYS_PRLIMIT64, 0, l.resource, address(&s, &unix.Rlimit{Cur: l.value, Max: l.value}))

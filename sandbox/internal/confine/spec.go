@@ -11,10 +11,11 @@ import "time"
 
 // The tiers, by the names that users know.
 const (
-	Namespaces = "namespaces"
-	Landlock   = "landlock"
-	Seatbelt   = "seatbelt"
-	Off        = "off"
+	Namespaces   = "namespaces"
+	Landlock     = "landlock"
+	LandlockOnly = "landlock-only"
+	Seatbelt     = "seatbelt"
+	Off          = "off"
 )
 
 // Access is what a [Rule] does. Of two rules for one path, the greater decides.

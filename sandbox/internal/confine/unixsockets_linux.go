@@ -5,7 +5,6 @@ package confine
 import (
 	"bytes"
 	"os"
-	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -18,13 +17,12 @@ import (
 // the sockets in its writable folders, and abstract ones of its own sandbox.
 type unixSockets struct {
 	*socketTable
-	spec *Spec
 	// prefix is put before each abstract name, as those are shared with the host.
 	prefix string
 }
 
-func newUnixSockets(table *socketTable, spec *Spec) *unixSockets {
-	return &unixSockets{table, spec, "@belay" + strconv.Itoa(os.Getpid()) + strconv.FormatInt(time.Now().UnixNano(), 36) + "/"}
+func newUnixSockets(table *socketTable) *unixSockets {
+	return &unixSockets{table, "@belay" + strconv.Itoa(os.Getpid()) + strconv.FormatInt(time.Now().UnixNano(), 36) + "/"}
 }
 
 // parseUnixName returns the path or the name of a struct sockaddr_un. A name begins with
@@ -83,7 +81,7 @@ func (u *unixSockets) listen(s *heldSocket, backlog int) error {
 	return unix.Listen(s.fd, backlog)
 }
 
-func (u *unixSockets) connect(n *notification, socket string, raw []byte) error {
+func (u *unixSockets) connect(w *walk, socket string, raw []byte) error {
 	u.mu.Lock()
 	s := u.idle[socket]
 	if s == nil || s.family != unix.AF_UNIX {
@@ -97,7 +95,7 @@ func (u *unixSockets) connect(n *notification, socket string, raw []byte) error 
 	if name, abstract := parseUnixName(raw); abstract {
 		err = unix.Connect(s.fd, u.private(name))
 	} else {
-		err = u.connectPath(n, s.fd, name)
+		err = w.connectPath(s.fd, name)
 	}
 	if err == nil {
 		closeAll(s.fd)
@@ -110,41 +108,37 @@ func (u *unixSockets) connect(n *notification, socket string, raw []byte) error 
 }
 
 // connectPath opens the path once, checks where that led, and connects to the very file.
-func (u *unixSockets) connectPath(n *notification, fd int, path string) error {
-	folder, err := unix.Open(procPath(int(n.tid), "cwd"), unix.O_PATH|unix.O_CLOEXEC, 0)
+func (w *walk) connectPath(socket int, path string) error {
+	p, err := w.socketFile(path, true)
 	if err != nil {
 		return err
 	}
-	defer closeAll(folder)
-	if err := n.waiting(); err != nil {
+	file, err := w.pin(p)
+	if err != nil {
 		return err
 	}
-	return u.asCommand(func() error {
-		// A link in /proc could lead into another mount namespace, whose paths read like ours.
-		file, err := unix.Openat2(folder, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})
-		if err != nil {
-			return err
-		}
-		defer closeAll(file)
-		link := descriptorFolder + "/" + strconv.Itoa(file)
-		if found, err := os.Readlink(link); err != nil || AccessTo(u.spec.Rules, found) != Write {
-			return unix.EACCES
-		}
-		return unix.Connect(fd, &unix.SockaddrUnix{Name: link})
-	})
+	if w.judge(p).access != Write {
+		return unix.EACCES
+	}
+	return unix.Connect(socket, &unix.SockaddrUnix{Name: pathTo(file)})
 }
 
-// asCommand runs a function with no more right to files than a command has.
-func (u *unixSockets) asCommand(f func() error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread() // and so the thread ends with the goroutine
-		header, sets := commandCapabilities(u.spec)
-		if err := unix.Capset(header, &sets[0]); err != nil {
-			done <- err
-			return
-		}
-		done <- f()
-	}()
-	return <-done
+// guardsSocket reports whether a command asks to bind in a guarded place. Only its own bind
+// gives a socket the address that it asked for, so Landlock allows one in all of a writable
+// folder. A command that changes the address in time leaves a file there that holds nothing.
+func (w *walk) guardsSocket(raw []byte) bool {
+	path, abstract := parseUnixName(raw)
+	if abstract {
+		return false
+	}
+	p, err := w.socketFile(path, false)
+	return err == nil && w.judge(p).access != Write
+}
+
+func (w *walk) socketFile(path string, follow bool) (*place, error) {
+	dir, err := w.start(unix.AT_FDCWD, path)
+	if err != nil {
+		return nil, err
+	}
+	return w.file(dir, path, follow)
 }

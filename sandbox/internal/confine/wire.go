@@ -158,18 +158,18 @@ type reply struct {
 	reason string
 	errno  int
 	abi    int
-	// noBroker says why the Landlock tier has no broker.
-	noBroker string
 	// path reports that the failure lay in one of the paths, and not in the tier.
 	path bool
+	// broker reports that it lay in the broker, which LandlockOnly does without.
+	broker bool
 }
 
 func (r *reply) fields(c *codec) {
 	text(c, &r.reason)
 	number(c, &r.errno)
 	number(c, &r.abi)
-	text(c, &r.noBroker)
 	flag(c, &r.path)
+	flag(c, &r.broker)
 }
 
 func (r *reply) Error() string { return r.reason }
@@ -186,7 +186,7 @@ func replyTo(err error) *reply {
 		return &reply{}
 	}
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return &reply{reason: err.Error(), errno: int(errno), path: PathFailed(err)}
+	return &reply{reason: err.Error(), errno: int(errno), path: PathFailed(err), broker: BrokerFailed(err)}
 }
 
 // PathFailed reports whether a tier that works here could not set up one of the paths.
@@ -194,6 +194,12 @@ func replyTo(err error) *reply {
 func PathFailed(err error) bool {
 	r, ok := errors.AsType[*reply](err)
 	return ok && r.path
+}
+
+// BrokerFailed reports whether the Landlock tier lacked only its broker.
+func BrokerFailed(err error) bool {
+	r, ok := errors.AsType[*reply](err)
+	return ok && r.broker
 }
 
 // failed says which step an error came from. It returns nil for nil.

@@ -1,0 +1,150 @@
+//go:build amd64 || arm64
+
+package confine
+
+import (
+	"errors"
+	slash "path"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// tmpFile is O_TMPFILE's own bit.
+const tmpFile = unix.O_TMPFILE &^ unix.O_DIRECTORY
+
+// openFilter lets through an open that gives no access. The broker could not hand that over.
+func openFilter() (p program) {
+	for _, open := range openCalls {
+		p = slices.Concat(p, is(open.call, argument(open.flags), when(bpf.JumpBitsSet, unix.O_PATH, allow()), notify()))
+	}
+	return p
+}
+
+func (w *walk) open() response {
+	flags, follow := w.integer(2), 0
+	if flags&unix.O_NOFOLLOW != 0 || flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL {
+		follow = unix.AT_SYMLINK_NOFOLLOW
+	}
+	p, err := w.fileAt(follow)
+	if err != nil && w.readsAll {
+		return result(err)
+	} else if err != nil {
+		return unresolved(err)
+	}
+	writes := flags&(unix.O_ACCMODE|unix.O_TRUNC|tmpFile) != 0 || flags&unix.O_CREAT != 0 && (p.stat.Mode == 0 || flags&unix.O_EXCL != 0)
+	switch v := w.judge(p); {
+	case !w.readsAll && v.access != Hide && (v.direct || !writes && !Within(p.path, w.shared.path)):
+		return proceed
+	case v.access == Write:
+		return w.grant(p, flags)
+	case p.path == "/dev/ptmx" || p.path == "/dev/pts/ptmx":
+		return w.openTerminal(p, flags)
+	case w.ownTerminal(p), !writes && w.showsProc(p.path):
+		return w.grant(p, flags&^unix.O_CREAT)
+	case !w.readsAll:
+		return proceed
+
+	// What follows is what Landlock would do, but for hidden paths.
+	case p.path == "/dev/tty":
+		return w.openControllingTerminal(flags)
+	case !writes && v.access != Hide, slices.Contains(devices[:], p.path), w.isStream(p, flags):
+		return w.grant(p, flags&^unix.O_CREAT)
+	case !writes && v.pinned && p.is(unix.S_IFDIR) && w.rules.judge(slash.Dir(p.path)).access != Hide:
+		return w.grant(w.empty, flags) // or a search of the folder around it would fail
+	case p.stat.Mode == 0 && flags&unix.O_CREAT == 0:
+		return result(unix.ENOENT)
+	}
+	return result(unix.EACCES)
+}
+
+// isStream reports whether a file was given to the command as a standard stream, with that access.
+func (w *walk) isStream(p *place, flags int) bool {
+	given, ok := w.streams[fileID{p.stat.Dev, p.stat.Ino}]
+	return ok && p.name == "" && (given == unix.O_RDWR || given == flags&unix.O_ACCMODE) && (given != unix.O_RDONLY || flags&unix.O_TRUNC == 0)
+}
+
+// openAt opens a place for the broker to give away, and never waits for the other end of a pipe.
+func (w *walk) openAt(p *place, flags int) (fd int, err error) {
+	dir, name, own := p.fd, p.name, flags|unix.O_NOFOLLOW
+	if name == "" {
+		dir, name, own = w.descriptors, strconv.Itoa(p.fd), flags&^unix.O_NOFOLLOW
+	}
+	call := func() (err error) {
+		fd, err = unix.Openat(dir, name, own|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, uint32(w.args[3]))
+		return err
+	}
+	if flags&(unix.O_CREAT|tmpFile) != 0 {
+		err = w.create(call)
+	} else {
+		err = call()
+	}
+	if err != nil {
+		return -1, err
+	}
+	// A second /proc, mounted in an allowed folder, would open the broker's own memory.
+	if p.stat.Size == 0 && p.is(unix.S_IFREG) && !Within(p.path, "/proc") && inProc(fd) {
+		err = unix.EACCES
+	} else if flags&unix.O_NONBLOCK == 0 {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
+	}
+	if err != nil {
+		closeAll(fd)
+	}
+	return fd, err
+}
+
+func (w *walk) grant(p *place, flags int) response {
+	if p.is(unix.S_IFIFO) && !p.anonymous() && flags&unix.O_NONBLOCK == 0 && flags&unix.O_ACCMODE != unix.O_RDWR {
+		return w.awaitPipe(p, flags)
+	}
+	// A program cannot be run while it is open for writing, even in a child that the helper is starting.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := w.openAt(p, flags)
+	if err != nil {
+		return result(err)
+	}
+	return w.handOver(fd, flags)
+}
+
+// awaitPipe opens a named pipe once its other end is open. It polls, since an open that
+// blocked would outlive a caller that is killed.
+func (w *walk) awaitPipe(p *place, flags int) response {
+	file, err := w.pin(p)
+	if err != nil {
+		return result(err)
+	}
+	pipe := &place{fd: file}
+	fd, err := w.openAt(pipe, flags)
+	return w.later(func() response {
+		for pause := 50 * time.Microsecond; errors.Is(err, unix.ENXIO) || err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY && !hadWriter(fd); {
+			if w.waiting() != nil {
+				break
+			}
+			time.Sleep(pause)
+			pause = min(2*pause, 20*time.Millisecond)
+			if err != nil {
+				fd, err = w.openAt(pipe, flags&^unix.O_CREAT)
+			}
+		}
+		if err != nil {
+			return result(err)
+		}
+		return w.handOver(fd, flags)
+	})
+}
+
+func hadWriter(fd int) bool {
+	var spare [2]int
+	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); ready > 0 || unix.Pipe2(spare[:], unix.O_CLOEXEC) != nil {
+		return true
+	}
+	defer closeAll(spare[:]...)
+	copied, err := unix.Tee(fd, spare[1], 1, unix.SPLICE_F_NONBLOCK) // which takes nothing out
+	return copied > 0 || err != nil
+}
