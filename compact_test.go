@@ -41,6 +41,9 @@ func (m *cramped) Generate(_ context.Context, req *belay.Request, _ func(belay.D
 	}
 	text := retell(req)
 	reply := &belay.Reply{Usage: belay.Usage{InputTokens: (len(req.Instructions) + len(text)) / m.bytesPerToken, OutputTokens: 10}}
+	if req.Probe && reply.Usage.InputTokens <= m.window {
+		return &belay.Reply{Usage: belay.Usage{InputTokens: reply.Usage.InputTokens}}, nil
+	}
 	if reply.Usage.InputTokens > m.window {
 		m.overflows++
 		return nil, &belay.Error{Code: belay.ContextOverflow, Reason: "too long", ContextWindow: m.stated}

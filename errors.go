@@ -80,6 +80,8 @@ type Error struct {
 	Usage Usage
 
 	byHook bool
+	// notOfSize marks an overflow that a summary cures, though it says nothing of the window.
+	notOfSize bool
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Reason }

@@ -145,6 +145,18 @@ func TestARefusalOfTheSizeLeadsToASummary(t *testing.T) {
 	}
 }
 
+func TestARefusedAnswerSaysNothingOfTheWindow(t *testing.T) {
+	m := &picky{T: t, turns: []replay.Turn{{Text: "POISON"}}}
+	m.refuses = func(req *belay.Request) bool {
+		return slices.ContainsFunc(req.Messages, func(m *belay.Message) bool { return m.Text == "POISON" })
+	}
+	r := newRig(t, belay.Config{Model: m})
+	r.succeeds(r.send("Go"), "POISON")
+	for _, e := range r.succeeds(r.send("Again"), "done").of(belay.EventAttemptFailed) {
+		equal(t, "remembered size", e.Attempt.RefusedTokens, 0)
+	}
+}
+
 func TestARefusalThatNothingMendsChangesNothing(t *testing.T) {
 	down := true
 	m := &picky{T: t, refuses: func(*belay.Request) bool { return down }}
@@ -199,6 +211,26 @@ func TestInputThatAServerDropsNeverEndsInSuccess(t *testing.T) {
 
 	r = newRig(t, belay.Config{Model: counting(capped, &whole), Tools: read})
 	r.fails(r.send(strings.Repeat("word ", 6000)), belay.ContextOverflow, "read only 4096 tokens")
+
+	// Text with few spaces has fewer words than the server counts tokens.
+	for task, limit := range map[string]int{strings.Repeat("请完成这个任务", 3000): 5000, strings.Repeat("internationally ", 2000): 4095} {
+		byBytes := func(req *belay.Request, _ int) int { return min(len(req.Instructions+retell(req))/4, limit) }
+		r = newRig(t, belay.Config{Model: counting(byBytes, &whole), Tools: read})
+		r.fails(r.send(task), belay.ContextOverflow, fmt.Sprint("read only ", limit))
+	}
+
+	r = newRig(t, belay.Config{Model: counting(func(*belay.Request, int) int { return 2048 }, &whole), Tools: read})
+	equal(t, "failed attempts with a fixed count", len(r.succeeds(r.send("THE TASK"), "done").of(belay.EventAttemptFailed)), 0)
+
+	// A true count that is a usual length by chance says nothing of a limit soon after it.
+	first := 0
+	byChance := func(_ *belay.Request, tokens int) int {
+		first = cmp.Or(first, tokens)
+		return min(tokens-first+2048, 3000)
+	}
+	r = newRig(t, belay.Config{Model: counting(byChance, &whole), Tools: read})
+	failed := r.send(strings.Repeat("word ", 1900)).of(belay.EventAttemptFailed)
+	equal(t, "the first fault", failed[0].Attempt.ContextWindow, 3000)
 
 	// Some servers count only what they had not cached.
 	uncached := func(req *belay.Request, tokens int) int {

@@ -169,7 +169,8 @@ func (r *run) failAttempt(ctx context.Context, call modelCall, model *candidate,
 	}
 
 	// A new file can be refused for its bytes, which says nothing of the window.
-	if failure.Code == ContextOverflow && failure.ContextWindow == 0 && call.canMend && len(r.suspects(attempt.Model).files) == 0 {
+	unstated := failure.Code == ContextOverflow && failure.ContextWindow == 0 && !failure.notOfSize
+	if unstated && call.canMend && len(r.suspects(attempt.Model).files) == 0 {
 		attempt.RefusedTokens = r.window().estimate()
 	}
 	attempt.ErrorCode, attempt.Reason, attempt.ContextWindow = failure.Code, failure.Reason, failure.ContextWindow

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/bits"
 	"slices"
 	"strings"
 	"unicode"
@@ -186,6 +187,29 @@ func (s *search) takes(entries []entry, without partSet) bool {
 	return false
 }
 
+// takesPadded reports whether the server takes the entries with filler in place of all the others.
+func (s *search) takesPadded(entries []entry) bool {
+	w, kept := s.window(), s.overhead
+	for _, e := range entries {
+		kept += e.size
+	}
+	// With a quarter more, since filler makes fewer tokens than most text does.
+	missing := max(0, w.estimate()-int(w.tokensPerByte()*float64(kept))) * 5 / 4
+	filler := entry{message: &Message{Role: RoleUser, Text: padding(missing + 1)}}
+	return s.takes(append([]entry{filler}, entries...), s.state.history.omitted)
+}
+
+// padding returns text that every tokenizer makes at least so many tokens of.
+func padding(tokens int) string { return strings.Repeat("the ", tokens) }
+
+// takesFlattened reports whether the server takes the history as a repair would leave it.
+func (s *search) takesFlattened() bool {
+	flat := s.state.history
+	flat.omitted = maps.Clone(flat.omitted)
+	flat.flatten()
+	return s.takes(flat.entries, flat.omitted)
+}
+
 // putBack returns without, less as many of the parts as the server takes, and reports
 // whether that is all of them. refused says that it is already known not to be.
 func (s *search) putBack(without partSet, parts []part, refused bool) (partSet, bool) {
@@ -226,14 +250,21 @@ func (r *run) mend(ctx context.Context, model Model, req *Request, failure *Erro
 		return nil, errorf(ProviderTemporary, "the provider refused the request, and then took it: %s", failure.Reason)
 	}
 
-	// Files and tools first. Then the size, since a summary loses less than a result that is left out.
+	// Files and tools first. Then the size and the form, since those cures lose less than a result that is left out.
 	parts := slices.Concat(suspected.tools, suspected.files)
 	taken := len(parts) > 0 && s.takes(h.entries, h.omitted.with(parts, true))
+	olderAtFault := !taken && maybeSize && s.takes(newest, h.omitted)
 	switch {
 	case taken:
 		suspected.texts = nil
-	case maybeSize && s.takes(newest, h.omitted):
-		return nil, errorf(ContextOverflow, "the provider takes the request only without its older messages: %s", failure.Reason)
+	case olderAtFault && !s.takesPadded(newest):
+		return nil, errorf(ContextOverflow, "the provider takes no request of this size: %s", failure.Reason)
+	case failure.Code == InputInvalid && h.hasRounds() && s.takesFlattened():
+		return nil, errorf(ToolReplayMismatch, "the provider takes the earlier calls only as text, and without their reasoning: %s", failure.Reason)
+	case olderAtFault:
+		cause := errorf(ContextOverflow, "the provider takes the request only without its older messages: %s", failure.Reason)
+		cause.notOfSize = true
+		return nil, cause
 	default:
 		parts = append(parts, suspected.texts...)
 		taken = len(suspected.texts) > 0 && s.takes(h.entries, h.omitted.with(parts, true))
@@ -320,18 +351,24 @@ func (r *run) checkTruncation(ctx context.Context, model Model, req *Request, co
 		return nil
 	}
 	missing := r.leastTokens(info.Name, req, counted) - counted.InputTokens
-	if missing < tolerance {
+	tooLow := missing >= tolerance
+	if !tooLow && !looksCapped(counted.InputTokens, req) {
 		return nil
 	}
+	missing = max(missing, 1)
 	added := 2 * (missing + tolerance)
 	padded := *req
-	padded.Instructions = strings.Repeat("the ", added) + req.Instructions
+	padded.Instructions = padding(added) + req.Instructions
 	padded.Messages = nil
 	for _, m := range req.Messages {
 		padded.Messages = append(padded.Messages, unsigned(m))
 	}
 	probed, err := r.probe(ctx, model, padded)
-	if err != nil || probed.Estimated || probed.InputTokens >= counted.InputTokens+added*9/10 {
+	grown := probed.InputTokens - counted.InputTokens
+	if !tooLow && grown > tolerance/2 { // the count was that length by chance
+		return nil
+	}
+	if err != nil || probed.Estimated || grown >= added*9/10 || !r.countsInput(ctx, model, counted) {
 		r.readWhole = r.state.history.bytes
 		return nil
 	}
@@ -339,6 +376,19 @@ func (r *run) checkTruncation(ctx context.Context, model Model, req *Request, co
 	return &Error{Code: ContextOverflow, ContextWindow: window, Reason: fmt.Sprintf(
 		"the server read only %d tokens of at least %d, and dropped the rest without an error: raise its context length",
 		counted.InputTokens, counted.InputTokens+missing)}
+}
+
+// countsInput reports whether a short request is counted as less. Some gateways report a fixed number.
+func (r *run) countsInput(ctx context.Context, model Model, counted Usage) bool {
+	short, err := r.probe(ctx, model, Request{Session: r.conversation(), Messages: []*Message{{Role: RoleUser, Text: "Hi"}}})
+	return err != nil || short.InputTokens < counted.InputTokens
+}
+
+// looksCapped reports whether a count is a usual context length, of a request that can have more tokens.
+func looksCapped(tokens int, req *Request) bool {
+	const least, slack = 2048, 8
+	length := 1 << (bits.Len(uint(tokens+slack)) - 1)
+	return length >= least && tokens <= length+slack && req.size() > tokens
 }
 
 // leastTokens returns what a request has at the least, since no token spans two words.
@@ -354,10 +404,12 @@ func (r *run) leastTokens(model string, req *Request, counted Usage) (least int)
 	return least
 }
 
+// countWords counts a long run of letters as several words, since some scripts have no spaces.
 func countWords(messages ...*Message) (n int) {
+	const longestToken = 8 // in bytes, on average
 	count := func(text string) {
-		for range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
-			n++
+		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+			n += max(1, len(word)/longestToken)
 		}
 	}
 	for _, m := range messages {

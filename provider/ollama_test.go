@@ -47,6 +47,12 @@ func TestOllamaServer(t *testing.T) {
 		})
 	}
 
+	t.Run("a long task through Chat Completions, which drops input", func(t *testing.T) {
+		m := open(t, provider.Config{Wire: provider.ChatCompletions, MaxOutputTokens: 4})
+		got := play(t, newAgent(t, belay.Config{Model: m}).Scratch(), strings.Repeat("Do I need a coat? ", 300))
+		contain(t, failure(t, got.err, belay.ContextOverflow).Reason, "read only 4096 tokens")
+	})
+
 	t.Run("overflow", func(t *testing.T) {
 		req := ask(strings.Repeat("x", 3000))
 		req.Messages = append(req.Messages, &belay.Message{Role: belay.RoleAssistant, Text: "Yes?"}, ask("Go on.").Messages[0])

@@ -127,6 +127,23 @@ func TestASizeThatWasRefusedInUnknownWordsIsRemembered(t *testing.T) {
 	})
 }
 
+func TestARefusedCallInTheHistoryIsRetoldAsText(t *testing.T) {
+	onAllWires(t, "", func(t *testing.T, w mockllm.Wire) {
+		look := belay.NewTool("look", "", func(context.Context, struct{}) (string, error) { return "THE RESULT", nil })
+		s := mockllm.New(t, mockllm.Reply{Reasoning: "See.", Calls: list(mockllm.Call{Name: "look", Args: "{}"})})
+		s.Respond = func(r *mockllm.Request) mockllm.Reply {
+			if slices.ContainsFunc(r.Messages, func(m mockllm.Message) bool { return len(m.Calls) > 0 }) {
+				return mockllm.Reply{Status: 400, Text: "no"}
+			}
+			return mockllm.Say("done")
+		}
+		got := play(t, newAgent(t, belay.Config{Model: connect(t, s, w, provider.Config{}), Tools: list(look)}).Scratch(), "Look.")
+		check(t, got.err)
+		equal(t, "failures", got.failures, list(belay.ToolReplayMismatch))
+		contain(t, last(s).Last().Text, "THE RESULT")
+	})
+}
+
 func TestAFilteredPromptFailsOnlyItsOwnTurn(t *testing.T) {
 	onAllWires(t, "", func(t *testing.T, w mockllm.Wire) {
 		s := mockllm.New(t)
