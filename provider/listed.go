@@ -18,9 +18,7 @@ import (
 // consultCatalog fills in what the user left out, and fits the effort to the model.
 func (m *model) consultCatalog(c Config) {
 	traits := &m.known.traits
-	if modelname.TakesBudget(m.id) {
-		traits.quirks |= wire.BudgetThinking
-	}
+	traits.quirks |= wire.BudgetThinking.If(modelname.TakesBudget(m.id)) | wire.ThinksUnasked.If(modelname.ThinksUnasked(m.id))
 	listed, ok := listing.Lookup(m.info.Name)
 	if !ok {
 		return

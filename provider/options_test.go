@@ -60,6 +60,14 @@ func TestRefusedOptionIsFound(t *testing.T) {
 	}
 }
 
+func TestAGatewayMayRefuseTheSummaryThatNobodyAskedFor(t *testing.T) {
+	for w, name := range map[mockllm.Wire]string{mockllm.Anthropic: "anthropic/claude-sonnet-5", mockllm.Bedrock: "bedrock/us.anthropic.claude-sonnet-5"} {
+		s := refusing(t, "Bad request", "thinking")
+		equal(t, "warnings", newTalk(t).round(connectAs(t, s, w, provider.Config{}, name)).Warnings, nil)
+		contain(t, string(s.Requests()[0].Body), "summarized")
+	}
+}
+
 func TestTwoRefusedOptions(t *testing.T) {
 	eachWire(t, func(t *testing.T, w mockllm.Wire) {
 		s := refusing(t, "Bad request", "temperature", "high", "HIGH")

@@ -159,7 +159,7 @@ func (Format) Settings(s wire.Settings) any {
 	switch {
 	case s.ForbidCalls:
 		body.ToolChoice.Type = "none"
-	case s.RequireCall && body.Thinking.Type == "": // a forced call leaves no room to think
+	case ForcesCall(s):
 		body.ToolChoice.Type = "any"
 	}
 	return &body
@@ -172,11 +172,12 @@ type Thinking struct {
 	Display string `json:"display,omitzero"`
 }
 
-// NewThinking returns the zero value if the settings ask for no reasoning.
+// NewThinking returns the zero value if the settings leave reasoning to the model's default.
 func NewThinking(s wire.Settings) Thinking {
 	budget := s.ThinkingBudget()
 	switch {
-	case s.Effort == "" || s.Quirks.Has(wire.BudgetThinking) && (budget == 0 || budget >= s.OutputLimit):
+	case s.Effort == "" && (!s.Quirks.Has(wire.ThinksUnasked) || s.Quirks.Has(wire.OmitSummary)),
+		s.Quirks.Has(wire.BudgetThinking) && (budget == 0 || budget >= s.OutputLimit):
 		return Thinking{}
 	case s.Quirks.Has(wire.BudgetThinking):
 		return Thinking{Type: "enabled", Budget: budget}
@@ -184,6 +185,11 @@ func NewThinking(s wire.Settings) Thinking {
 		return Thinking{Type: "adaptive"}
 	}
 	return Thinking{Type: "adaptive", Display: "summarized"}
+}
+
+// ForcesCall reports whether to require a call. That leaves no room to think, so an effort wins over it.
+func ForcesCall(s wire.Settings) bool {
+	return s.RequireCall && (s.Effort == "" || NewThinking(s).Type == "")
 }
 
 // Diagnose implements [wire.Format].

@@ -199,7 +199,7 @@ func (f Format) Settings(s wire.Settings) any {
 		body.OutputConfig.Effort = s.Effort
 	}
 	if len(s.Tools) > 0 {
-		body.ToolConfig = toolConfig(s.Tools, s.RequireCall && thinking.Type == "") // a forced call leaves no room to think
+		body.ToolConfig = toolConfig(s.Tools, s.RequireCall && !f.claude || anthropic.ForcesCall(s))
 	}
 	if s.Schema != nil && (wire.Subset{Keywords: []string{"default"}}).Has(s.Schema) {
 		body.OutputConfig.TextFormat = new(rawjson.Writer).

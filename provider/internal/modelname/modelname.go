@@ -14,6 +14,7 @@ var (
 	budgeted = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(claude-3-7-sonnet|claude-(haiku|sonnet|opus)-4(-[15])?|gemini-2\.5-.*)$`)
 	})
+	thinking = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^claude-[a-z]+-([5-9]|\d\d)\b`) })
 )
 
 // Base strips a name of its path, region, date and revision: both
@@ -29,3 +30,7 @@ func Base(id string) string {
 // TakesBudget reports whether the model wants a number of thinking tokens in place of an effort.
 // The set is closed: Claude from 4.6 on and Gemini from 3 on take an effort.
 func TakesBudget(id string) bool { return budgeted().MatchString(Base(id)) }
+
+// ThinksUnasked reports whether the model is Claude from 5 on, which reasons by default, but
+// shows that only on request.
+func ThinksUnasked(id string) bool { return thinking().MatchString(Base(id)) }

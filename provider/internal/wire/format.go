@@ -121,6 +121,7 @@ const (
 	EagerTools                          // holds a call's arguments back until they are whole, unless the tool says otherwise
 	FilesInResults                      // takes a tool's files inside its result
 	BudgetThinking                      // wants a number of thinking tokens in place of an effort
+	ThinksUnasked                       // reasons with no effort set
 	SchemaWithTools                     // still calls tools when the answer has a schema
 	SearchOption                        // searches the web if web_search_options asks
 	SearchPlugin                        // searches the web if plugins asks
