@@ -95,6 +95,9 @@ type Usage struct {
 	// OutputTokens includes ReasoningTokens.
 	OutputTokens    int `json:"output_tokens"`
 	ReasoningTokens int `json:"reasoning_tokens"`
+	// Searches counts the web searches that the provider reports. It runs the model again
+	// after each, so InputTokens can then be several times the size of the request.
+	Searches int `json:"searches,omitempty"`
 	// Cost is in US dollars. It is zero unless the model has [Prices] or the
 	// provider states a cost.
 	Cost float64 `json:"cost,omitempty"`
@@ -117,6 +120,7 @@ func (u *Usage) Add(v Usage) {
 	u.CacheWriteTokens += v.CacheWriteTokens
 	u.OutputTokens += v.OutputTokens
 	u.ReasoningTokens += v.ReasoningTokens
+	u.Searches += v.Searches
 	u.Cost += v.Cost
 	u.Estimated = u.Estimated || v.Estimated
 }

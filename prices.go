@@ -61,6 +61,9 @@ func (p Prices) Apply(u Usage) Usage {
 	}
 	if long := p.Long; long.Above > 0 && u.InputTokens > long.Above {
 		p.Input, p.Output, p.Cached, p.CacheWrite = long.Input, long.Output, long.Cached, long.CacheWrite
+		if u.Searches > 0 { // no single step may have been that long
+			p.Bound = p.Bound.and(AtMost)
+		}
 	}
 	fresh := max(0, u.InputTokens-u.CachedTokens-u.CacheWriteTokens)
 	u.Cost = (float64(fresh)*p.Input +

@@ -563,7 +563,7 @@ func (s *state) addMessage(e Event) error {
 	default:
 		sent := s.history.bytes
 		s.history.add(m, plainEntry)
-		if e.Usage != nil && !e.Usage.Estimated {
+		if e.Usage != nil && !e.Usage.Estimated && e.Usage.Searches == 0 {
 			s.count = tokenCount{
 				usage: *e.Usage, sent: sent, counted: s.history.bytes, model: m.Model, messages: len(s.history.entries) - 1,
 				reasoned: s.count.reasoned || m.Reasoning != "" || m.Opaque != nil,

@@ -88,7 +88,7 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 		return nil, f
 	}
 
-	if b.Usage.InputTokens > 0 && !x.searches() { // a search counts the prompt once for each of its steps
+	if b.Usage.InputTokens > 0 && b.Usage.Searches == 0 {
 		x.conversation.counted.Store(&tokenCount{prompt.Weight, b.Usage.InputTokens})
 	}
 	reply := b.Reply(x.origin, x.toolset)

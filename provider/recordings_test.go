@@ -98,6 +98,9 @@ func TestRecordings(t *testing.T) {
 					equal(t, "cited", cited, want.Cited)
 				}
 				u := reply.Usage
+				if len(want.Cited) > 0 && want.wire != provider.Gemini && u.Searches == 0 { // Gemini's fetched a page
+					t.Error("no search was counted")
+				}
 				if bytes.Contains(want.stream, []byte(`_tokens"`)) || want.wire == provider.Gemini {
 					if u.InputTokens == 0 || u.OutputTokens == 0 || u.CachedTokens > u.InputTokens || u.ReasoningTokens > u.OutputTokens {
 						t.Errorf("usage %+v", u)

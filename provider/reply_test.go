@@ -128,7 +128,7 @@ func TestPausedTurnIsContinued(t *testing.T) {
 	k := newTalk(t)
 	reply := k.round(m)
 	equal(t, "text", reply.Message.Text, "I search. Found.")
-	equal(t, "usage", reply.Usage, belay.Usage{InputTokens: 20, OutputTokens: 4, CostBound: belay.AtLeast})
+	equal(t, "usage", reply.Usage, belay.Usage{InputTokens: 20, OutputTokens: 4, Searches: 1, CostBound: belay.AtLeast})
 	contain(t, (*sent)[1], `{"role":"assistant","content":[`+before+`]}],`)
 	k.user("More").round(m)
 	contain(t, (*sent)[2], before+","+after)
@@ -136,4 +136,25 @@ func TestPausedTurnIsContinued(t *testing.T) {
 	m, sent = answering(t, mockllm.Anthropic, provider.Config{}, response(before, "pause_turn"))
 	_, err := m.Generate(t.Context(), ask("Hi"), nil)
 	equal(t, "requests and their input", list(len(*sent), failure(t, err, belay.ProviderTemporary).Usage.InputTokens), list(11, 110))
+}
+
+// The input of a reply with searches is the sum over the server's own steps.
+func TestSearchesDoNotFillTheWindow(t *testing.T) {
+	for w, response := range map[mockllm.Wire]string{
+		mockllm.Anthropic: `{"type":"message","content":[{"type":"server_tool_use","id":"s","name":"web_search","input":{}},{"type":"text","text":"Found."}],` +
+			`"stop_reason":"end_turn","usage":{"input_tokens":300000,"output_tokens":2}}`,
+		mockllm.Responses: `{"output":[{"type":"web_search_call"},{"type":"message","content":[{"text":"Found."}]}],"usage":{"input_tokens":300000,"output_tokens":2}}`,
+		mockllm.Gemini: `{"candidates":[{"content":{"parts":[{"text":"Found."}]},"groundingMetadata":{"webSearchQueries":["q"]},"finishReason":"STOP"}],` +
+			`"usageMetadata":{"promptTokenCount":9,"toolUsePromptTokenCount":300000,"candidatesTokenCount":2}}`,
+	} {
+		prices := belay.Prices{Input: 1, Output: 1, Long: belay.LongPrices{Above: 200_000, Input: 2, Output: 2}}
+		m, sent := answering(t, w, provider.Config{WebSearch: true, Prices: prices}, response)
+		session := newAgent(t, belay.Config{Model: m}).Scratch()
+		for range 3 {
+			out, err := belay.Finish(session.Send(t.Context(), belay.Input{Text: strings.Repeat("What is new? ", 50)}))
+			check(t, err)
+			equal(t, "searches and bound", fmt.Sprint(out.Usage.Searches, " ", out.Usage.CostBound), "1 about")
+		}
+		equal(t, fmt.Sprint("requests on ", w), len(*sent), 3)
+	}
 }

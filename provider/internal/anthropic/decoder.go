@@ -187,8 +187,11 @@ func (d *decoder) readUsage(s *rawjson.Scanner) {
 
 func (d *decoder) begin(index int, p *piece) {
 	d.b.Advance(wire.Started)
-	if string(p.kind) == "tool_use" {
+	switch string(p.kind) {
+	case "tool_use":
 		d.b.CountCall()
+	case "server_tool_use":
+		d.b.Usage.Searches++
 	}
 	if !d.b.CheckArgs(len(p.input)) || !d.b.HoldPart(len(p.kind)+len(p.id)+len(p.name)+len(p.data)+len(p.input)+len(p.whole)) {
 		return

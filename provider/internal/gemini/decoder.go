@@ -16,6 +16,7 @@ type decoder struct {
 	b               *wire.Builder
 	finish, message string
 	blocked         string // why the prompt was blocked
+	searches        int
 }
 
 // Decoder implements [wire.Format].
@@ -77,7 +78,9 @@ func (d *decoder) candidate(s *rawjson.Scanner) {
 				}
 			}
 		case "groundingMetadata":
-			d.cite(rawjson.Get(s.Raw(), "groundingChunks"))
+			grounding := s.Raw()
+			d.cite(rawjson.Get(grounding, "groundingChunks"))
+			d.searches = max(d.searches, len(rawjson.ParseArray(rawjson.Get(grounding, "webSearchQueries"))))
 		case "finishReason":
 			finish = s.Str()
 		case "finishMessage":
@@ -189,6 +192,7 @@ func (d *decoder) Finish() *fault.Failure {
 	if d.blocked != "" {
 		return fault.Filtered("the prompt was blocked: " + d.blocked)
 	}
+	d.b.Usage.Searches = d.searches
 	why := strings.TrimSuffix("finish reason "+d.finish+": "+d.message, ": ")
 	switch d.finish {
 	case "", "STOP":

@@ -271,6 +271,7 @@ func (d *decoder) Finish() *fault.Failure {
 			text, allDone = append(text, it.text...), allDone && it.done
 			d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.TextPart, Size: len(text) - before, Data: it.marks(linked)})
 		case "web_search_call":
+			d.b.Usage.Searches++
 			if linked && it.done { // the reasoning before it is refused without it
 				d.b.Parts = append(d.b.Parts, wire.Part{Kind: wire.DataPart, Data: it.search})
 			}
