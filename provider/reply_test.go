@@ -158,3 +158,20 @@ func TestSearchesDoNotFillTheWindow(t *testing.T) {
 		equal(t, fmt.Sprint("requests on ", w), len(*sent), 3)
 	}
 }
+
+// None of these may lead to the same request again.
+func TestGeminiFinishReasons(t *testing.T) {
+	for reason, want := range map[string]string{
+		"CONTINUATION": "cut", "MALFORMED_RESPONSE": "advice", "MALFORMED_FUNCTION_CALL": "advice", "ESCALATION": "filtered", "PUP_LIMITED_DISABLED": "filtered",
+	} {
+		m, _ := answering(t, mockllm.Gemini, provider.Config{}, `{"candidates":[{"content":{"parts":[{"text":"So"}]},"finishReason":"`+reason+`"}]}`)
+		switch reply, err := m.Generate(t.Context(), ask("Hi"), nil); want {
+		case "cut":
+			equal(t, reason, err == nil && reply.Cut, true)
+		case "advice":
+			contain(t, failure(t, err, belay.ProviderTemporary).Advice, "discarded")
+		default:
+			failure(t, err, belay.ContentFiltered)
+		}
+	}
+}

@@ -196,12 +196,12 @@ func (d *decoder) Finish() *fault.Failure {
 	why := strings.TrimSuffix("finish reason "+d.finish+": "+d.message, ": ")
 	switch d.finish {
 	case "", "STOP":
-	case "MAX_TOKENS":
+	case "MAX_TOKENS", "CONTINUATION":
 		d.b.Cut = true
 	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR",
-		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION":
+		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "ESCALATION", "PUP_LIMITED_DISABLED":
 		return fault.Filtered(why)
-	case "MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS":
+	case "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS":
 		return fault.BadCall(why)
 	default: // only STOP means success
 		return fault.Unfinished(why)
