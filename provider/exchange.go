@@ -66,7 +66,7 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 	used := 0
 	defer func() { x.limiter.Release(ticket, used) }()
 
-	b := &wire.Builder{Emit: x.emit, OutputLimit: x.sentLimit}
+	b := &wire.Builder{Emit: x.emit, OutputLimit: x.sentLimit, Unopened: x.unopened.Load()}
 	f := x.send(ctx, prompt.Pieces, tail, b)
 	if f == nil && b.Paused && !x.req.Probe {
 		f = x.resume(ctx, prompt, tail, b)
@@ -92,6 +92,7 @@ func (x *exchange) attempt(ctx context.Context) (*belay.Reply, *fault.Failure) {
 		x.conversation.counted.Store(&tokenCount{prompt.Weight, b.Usage.InputTokens})
 	}
 	reply := b.Reply(x.origin, x.toolset)
+	x.unopened.Store(b.Unopened)
 	if b.UnknownStop != "" {
 		if reply.Message.Text == "" && len(reply.Message.ToolCalls) == 0 {
 			return nil, fault.Unfinished("for the unknown reason " + b.UnknownStop)

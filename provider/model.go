@@ -38,6 +38,8 @@ type model struct {
 	effortWarning  string // says how the effort was fitted to the model
 	warnedOfEffort atomic.Bool
 
+	unopened atomic.Bool // see [wire.Builder.Unopened]
+
 	known knowledge
 	tools atomic.Pointer[wire.Toolset] // the latest, which the next run probably has too
 }

@@ -175,3 +175,19 @@ func TestGeminiFinishReasons(t *testing.T) {
 		}
 	}
 }
+
+func TestUnopenedReasoningStreamsAsReasoningOnceItIsExpected(t *testing.T) {
+	lone := chatStream(`{"content":"Hm.\n</th"}`, `{"content":"ink>\n"}`, `{"content":"\nHi"}`, `{"content":"!"}`)
+	plain := chatStream(`{"content":"Hi"}`, `{"content":"!"}`)
+	parsed := chatStream(`{"reasoning_content":"So."}`, `{"content":"Hi!"}`)
+	m, _ := answering(t, mockllm.Chat, provider.Config{}, lone, lone, plain, plain, lone, parsed)
+	first := belay.Delta{Text: "Hm.\n</think>\n\nHi!"}
+	for i, want := range list(first, belay.Delta{Reasoning: "Hm.\n", Text: "Hi!"}, belay.Delta{Reasoning: "Hi!", Text: "Hi!"},
+		belay.Delta{Text: "Hi!"}, first, belay.Delta{Reasoning: "So.", Text: "Hi!"}) {
+		var got belay.Delta
+		reply, err := m.Generate(t.Context(), ask("Hi"), func(d belay.Delta) { got.Text, got.Reasoning = got.Text+d.Text, got.Reasoning+d.Reasoning })
+		check(t, err)
+		equal(t, fmt.Sprint("deltas ", i), got, want)
+		equal(t, fmt.Sprint("text ", i), reply.Message.Text, "Hi!")
+	}
+}

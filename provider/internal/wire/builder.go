@@ -26,6 +26,9 @@ type Builder struct {
 	Emit func(belay.Delta)
 	// OutputLimit is the one that the request had, if any.
 	OutputLimit int
+	// Unopened expects reasoning that only a closing tag marks, so that its deltas are not passed
+	// on as text. [Builder.Reply] sets it to what the next reply can be expected to have.
+	Unopened bool
 
 	// A decoder sets these.
 
@@ -39,7 +42,7 @@ type Builder struct {
 
 	progress        Progress
 	text, reasoning strings.Builder
-	think           thinkFilter
+	think, preview  thinkFilter // of the reply, and of the deltas while Unopened is set
 	calls           []belay.ToolCall
 	citations       []belay.Citation
 }
@@ -90,8 +93,22 @@ func (b *Builder) Text(text []byte) {
 }
 
 func (b *Builder) addText(text []byte) {
-	if len(text) > 0 {
-		b.Emit(belay.Delta{Text: grow(&b.text, text)})
+	if len(text) == 0 {
+		return
+	}
+	if b.Unopened && b.text.Len()+b.reasoning.Len() == 0 {
+		b.preview.state = thinking
+	}
+	delta := grow(&b.text, text)
+	if b.preview.state == thinking || b.preview.state == thought {
+		reasoning, rest := b.preview.split(text)
+		if len(reasoning) > 0 {
+			b.Emit(belay.Delta{Reasoning: string(reasoning)})
+		}
+		delta = string(rest)
+	}
+	if delta != "" {
+		b.Emit(belay.Delta{Text: delta})
 	}
 }
 
@@ -176,9 +193,15 @@ func (b *Builder) flush() {
 func (b *Builder) Reply(origin string, tools *Toolset) *belay.Reply {
 	b.flush()
 	text, reasoning := b.text.String(), b.reasoning.String()
-	if thought, answer, ok := cutLoneClose(text); ok && (reasoning == "" || strings.TrimSpace(thought) == "") {
+	if b.preview.state == thinking { // no tag came, so it was the answer after all
+		b.preview.state = answering
+		b.Emit(belay.Delta{Text: text})
+	}
+	thought, answer, lone := cutLoneClose(text)
+	if lone = lone && (reasoning == "" || strings.TrimSpace(thought) == ""); lone {
 		text, reasoning = answer, reasoning+strings.TrimSpace(thought)
 	}
+	b.Unopened = lone || b.Unopened && (b.Cut || text == "")
 	for i := range b.calls {
 		call := &b.calls[i]
 		call.Name = tools.original(call.Name)
