@@ -17,7 +17,7 @@ func TestTheCorrectionsAreForThisReleaseOfCatwalk(t *testing.T) {
 		t.Fatal(err)
 	}
 	if !strings.Contains(string(mod), "charm.land/catwalk v0.52.1\n") {
-		t.Error("catwalk has changed: set Date, check correct.go against the vendors' prices, and update this test")
+		t.Error("catwalk has changed: set Date, check correct.go and newer.go against the vendors' prices, and update this test")
 	}
 }
 
@@ -27,6 +27,8 @@ func TestPrices(t *testing.T) {
 		"anthropic/claude-sonnet-5":    {Input: 2, Output: 10, Cached: 0.2, CacheWrite: 2.5},
 		"anthropic/claude-sonnet-4-5":  {Input: 3, Output: 15, Cached: 0.3, CacheWrite: 3.75, Long: long{Above: 200_000, Input: 6, Output: 22.5, Cached: 0.6, CacheWrite: 7.5}},
 		"openai/gpt-5.5":               {Input: 5, Output: 30, Cached: 0.5, Long: long{Above: 272_000, Input: 10, Output: 45, Cached: 1}},
+		"openai/gpt-6-sol":             {Input: 2, Output: 10, Cached: 0.2, CacheWrite: 2.5, Long: long{Above: 272_000, Input: 4, Output: 15, Cached: 0.4, CacheWrite: 5}},
+		"vertex/claude-opus-5-5":       {Input: 4, Output: 20, Cached: 0.2, CacheWrite: 5, Bound: belay.AtLeast},
 		"openai/gpt-5.2":               {Input: 1.75, Output: 14, Cached: 0.175},
 		"openai/gpt-4.1-mini":          {Input: 0.4, Output: 1.6, Cached: 0.1},
 		"openai/gpt-4o-2024-05-13":     {Input: 2.5, Output: 10, Cached: 1.25, Bound: belay.AtLeast},
@@ -67,7 +69,7 @@ func TestNames(t *testing.T) {
 		"bedrock/arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-haiku-4-5-20251001-v1:0": bedrockHaiku,
 
 		// These must not get the prices of a model that they only resemble.
-		"anthropic/claude-sonnet-5-5": "", "openai/gpt-5-pro": "", "gemini/gemini-2.5-flash-lite": "", "azure/production": "",
+		"anthropic/claude-sonnet-5-9": "", "openai/gpt-5-pro": "", "gemini/gemini-2.5-flash-lite": "", "azure/production": "",
 		"ollama/qwen/qwen3-32b": "", "compat/gpt-5": "", "openai/": "", "gpt-5": "", "openai/ft:gpt-4o:acme::1": "",
 	} {
 		if m, ok := Lookup(name); m.Name != want || ok != (want != "") {
@@ -81,7 +83,7 @@ func TestNearest(t *testing.T) {
 		"anthropic/claude-sonet-5":            "anthropic/claude-sonnet-5",
 		"anthropic/claude-haiku-4.5":          "anthropic/claude-haiku-4-5-20251001",
 		"anthropic/claude-4-5-haiku":          "anthropic/claude-haiku-4-5-20251001",
-		"anthropic/haiku":                     "anthropic/claude-haiku-4-5-20251001",
+		"anthropic/haiku":                     "anthropic/claude-haiku-5-5",
 		"anthropic/claude-haiku-4-5-20251002": "anthropic/claude-haiku-4-5-20251001",
 		"openai/GPT5.5":                       "openai/gpt-5.5",
 		"openai/claude-sonnet-5":              "anthropic/claude-sonnet-5",

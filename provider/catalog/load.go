@@ -24,6 +24,10 @@ var makers = map[string][]string{"azure": {"openai"}, "bedrock": {"anthropic"}, 
 // load returns the models by prefix. Catwalk can only parse all of its providers at once.
 var load = sync.OnceValue(func() map[string][]Model {
 	models := map[string][]Model{}
+	for _, m := range newer() {
+		prefix, _ := split(m.Name)
+		models[prefix] = append(models[prefix], m)
+	}
 	for _, p := range embedded.GetAll() {
 		prefix := string(p.ID)
 		if p.ID == catwalk.InferenceProviderVertexAI {

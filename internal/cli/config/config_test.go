@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/provider/catalog"
 )
 
 // A place is a user's home and a project, each with its config.
@@ -327,5 +329,17 @@ func TestTheManualListsEverySettingAndItsExampleLoads(t *testing.T) {
 	t.Setenv("AZURE_OPENAI_API_KEY", "a-key")
 	if models, err := newPlace(t, example, "").load().Models(); err != nil || len(models) != 2 || models[0].Info().ContextWindow != 400_000 {
 		t.Errorf("the example gave %v, %v", models, err)
+	}
+}
+
+func TestTheHostedModelsThatBelaySuggestsHavePrices(t *testing.T) {
+	names := regexp.MustCompile(`BELAY_MODEL=(\S+) \w+_KEY`).FindAllStringSubmatch(ErrNoModel.Error(), -1)
+	if names == nil {
+		t.Fatal("no model is suggested")
+	}
+	for _, name := range names {
+		if m, _ := catalog.Lookup(name[1]); m.Prices.Input == 0 {
+			t.Errorf("%s has none", name[1])
+		}
 	}
 }
