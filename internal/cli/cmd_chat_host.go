@@ -83,6 +83,9 @@ func withModel(o options, name string) options {
 		return o
 	}
 	first, _ := o.settings() // what is wrong is reported when the result is loaded
+	if first != nil {
+		o.Servers = first.Servers
+	}
 	provider := func(model string) string { prefix, _, _ := strings.Cut(model, "/"); return prefix }
 	stale := func(v config.Value) bool {
 		switch v.Name {

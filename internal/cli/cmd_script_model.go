@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -34,15 +33,11 @@ func (m *scriptModels) of(s *config.Settings) ([]belay.Model, error) {
 	return models, err
 }
 
-// open gives --base-url to a model only if it is of the same provider.
 func (m *scriptModels) open(name string) (belay.Model, error) {
 	if model := m.byName[name]; model != nil {
 		return model, nil
 	}
 	s := *m.settings
-	if provider, _, _ := strings.Cut(name, "/"); !strings.HasPrefix(s.Model, provider+"/") {
-		s.BaseURL = ""
-	}
 	s.Model, s.Fallbacks, s.ContextWindow = name, nil, 0
 	models, err := m.of(&s)
 	if err != nil {

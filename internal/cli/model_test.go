@@ -3,6 +3,8 @@
 package cli
 
 import (
+	"bytes"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io/fs"
@@ -11,9 +13,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/testing/mockllm"
 )
 
@@ -142,5 +146,81 @@ func TestStdoutHasOnlyTheAnswerWhateverWasRetried(t *testing.T) {
 	stdout, stderr := d.exits(0, "run", "--model", "compat/m", "--base-url", mockllm.Chat.BaseURL(server.Start()), "Go")
 	if stdout != "the answer\n" || !strings.Contains(stderr, "Let me look.") || !strings.Contains(stderr, "Trying again in") {
 		t.Errorf("got %q on stdout, and on stderr:\n%s", stdout, stderr)
+	}
+}
+
+// The vendors' variables name a server of the test's too, so that a mistake reaches no vendor.
+func TestABaseURLStaysWithItsProvider(t *testing.T) {
+	const toGateway = "--model openai/a --base-url GATEWAY --fallback openai/b"
+	for name, c := range map[string]struct {
+		config   string
+		commands []string // of which only the last succeeds
+	}{
+		"a file's":      {"model = 'openai/a'\nbase_url = 'GATEWAY'", []string{"run --model anthropic/c --fallback openai/b Go"}},
+		"a resume's":    {"", []string{"run --session s " + toGateway + " Go", "resume s --model anthropic/c"}},
+		"a bare flag's": {"model = 'openai/a'", []string{"run --session s --base-url GATEWAY Go", "resume s --model anthropic/c --fallback openai/b"}},
+		"a script's":    {"", []string{"script --model OpenAI/a --base-url GATEWAY s.star"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d, vendor, gateway := newDesk(t), mockllm.New(t), mockllm.New(t)
+			var up atomic.Bool
+			vendor.Respond = func(*mockllm.Request) mockllm.Reply { return mockllm.Reply{Status: http.StatusPaymentRequired} }
+			gateway.Respond = func(r *mockllm.Request) mockllm.Reply {
+				if !up.Load() {
+					return vendor.Respond(r)
+				}
+				if bytes.Contains(r.Body, []byte(`"finish"`)) {
+					return mockllm.Use("finish", `{"kind":"pass"}`)
+				}
+				return mockllm.Say("ok")
+			}
+			origin, fill := vendor.Start(), strings.NewReplacer("GATEWAY", gateway.Start()+"/v1").Replace
+			d.env = append(d.env, "OPENAI_BASE_URL="+origin+"/v1", "OPENAI_API_KEY=gateway-key", "ANTHROPIC_BASE_URL="+origin, "ANTHROPIC_API_KEY=vendor-key")
+			d.write(filepath.Join(d.home, "config.toml"), fill(c.config))
+			d.write(filepath.Join(d.dir, "s.star"), "def f():\n    \"\"\"natural\n    Go.\n    \"\"\"\nscope(f, model = 'openai/b')\n")
+			for i, command := range c.commands {
+				code := 1
+				if i == len(c.commands)-1 {
+					code = 0
+					up.Store(true)
+				}
+				d.exits(code, strings.Fields(fill(command))...)
+			}
+			for key, server := range map[string]*mockllm.Server{"gateway-key": vendor, "vendor-key": gateway} {
+				for _, r := range server.Requests() {
+					if strings.Contains(fmt.Sprint(r.Header), key) {
+						t.Errorf("%s went to the other server", key)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestTheChatsOtherModelLeavesAFallbackAtItsGateway(t *testing.T) {
+	const gateway = "http://127.0.0.1:1/v1"
+	for url, want := range map[string]string{gateway: "", gateway + "?key=secret": "was not stored"} {
+		o := options{process: process{env: config.Env{"BELAY_HOME=" + t.TempDir()}}}
+		o.Workspace, o.Flags = t.TempDir(), []config.Value{{Name: "model", Text: "compat/a"}, {Name: "base-url", Text: url}, {Name: "fallback", Text: "compat/b"}}
+		open := func(o options) (*config.Settings, error) {
+			s, err := o.settings()
+			if err == nil {
+				_, err = s.Models() // compat/ has no server of its own
+			}
+			return s, err
+		}
+		changed := withModel(o, "ollama/c")
+		s, err := open(changed)
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored, resumed := changed.caller(s).Metadata, options{process: o.process}
+		resumed.Workspace = o.Workspace
+		_ = json.Unmarshal([]byte(stored["flags"]), &resumed.Remembered)
+		_ = json.Unmarshal([]byte(stored["servers"]), &resumed.Servers)
+		s, err = open(resumed)
+		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) || s.BaseURL != "" || strings.Contains(fmt.Sprint(stored), "secret") {
+			t.Errorf("%v was resumed with %q, %v", stored, s.BaseURL, err)
+		}
 	}
 }

@@ -22,6 +22,10 @@ func (o *options) caller(s *config.Settings) belay.Caller {
 		flags, _ := json.Marshal(all)
 		metadata["flags"] = string(flags)
 	}
+	if len(s.Servers) > 0 {
+		servers, _ := json.Marshal(s.StoredServers())
+		metadata["servers"] = string(servers)
+	}
 	if o.Config != "" {
 		metadata["config"], metadata["config_sum"] = absolute(o.Config), s.ConfigSum
 	}
@@ -45,6 +49,7 @@ func (o *options) recall(ctx context.Context, session *belay.Session) (err error
 		o.Config, o.ConfigSum = metadata["config"], metadata["config_sum"]
 	}
 	_ = json.Unmarshal([]byte(metadata["flags"]), &o.Remembered) // a turn may have none
+	_ = json.Unmarshal([]byte(metadata["servers"]), &o.Servers)
 	stored := checkOf(o.lastTurn)
 	o.check = checkOptions{Command: cmp.Or(o.check.Command, stored.Command), Tries: cmp.Or(o.check.Tries, stored.Tries)}
 	return nil

@@ -58,16 +58,19 @@ type Settings struct {
 	ConfigSum string
 	// Trusted reports that the user has trusted the workspace's belay.toml.
 	Trusted bool
+	// Servers are the base URLs that flags have given in this session, by provider.
+	Servers map[string]string
 	// Warnings name what an untrusted project asked for and did not get.
 	Warnings []string
 
 	env       Env
 	tenants   string
 	sources   map[string][]string
-	typed     map[string]bool // the settings that a flag or the environment gives
-	urlPrefix string          // the provider that BaseURL was set together with, if any
-	urlPinned bool            // a flag or the environment sets BaseURL
-	user      tables          // of the user's config, and of a trusted project's
+	typed     map[string]bool   // the settings that a flag or the environment gives
+	servers   map[string]string // every base URL, by the provider that it was given for
+	urlPrefix string            // the provider that BaseURL was set together with, if any
+	urlPinned bool              // a flag or the environment sets BaseURL
+	user      tables            // of the user's config, and of a trusted project's
 	untrusted *policy.Rules
 }
 
@@ -87,6 +90,8 @@ type Request struct {
 	// Remembered are the flags of the turn that is being resumed. They rank just
 	// below Flags.
 	Remembered []Value
+	// Servers are the [Settings.Servers] of the session so far.
+	Servers map[string]string
 	// ConfigSum, if set, is what [Settings.ConfigSum] must still be.
 	ConfigSum string
 	// Postgres and Tenants are a service's flags, which no file can set.
@@ -101,9 +106,11 @@ type layer struct {
 	shared bool
 }
 
+const firstRun = "the turn's first run"
+
 // Load reads the settings.
 func Load(req Request) (*Settings, error) {
-	s := &Settings{env: req.Env, MaxRounds: 100, MaxAttempts: 5, Approve: ApproveAsk, Preset: "permissive", sources: map[string][]string{}}
+	s := &Settings{env: req.Env, MaxRounds: 100, MaxAttempts: 5, Approve: ApproveAsk, Preset: "permissive", sources: map[string][]string{}, servers: map[string]string{}}
 	var err error
 	if s.Home, err = FindHome(req.Env); err != nil {
 		return nil, err
@@ -126,10 +133,11 @@ func Load(req Request) (*Settings, error) {
 	}
 	layers := slices.Concat(files, []layer{
 		{source: "environment", values: environment(req.Env)},
-		{source: "the turn's first run", values: slices.DeleteFunc(slices.Clone(req.Remembered), Value.withheld), shared: true},
+		{source: firstRun, values: slices.DeleteFunc(slices.Clone(req.Remembered), func(v Value) bool { return v.withheld() || v.Name == "base-url" })},
 		{source: "flag", values: req.Flags},
 	})
 	s.typed = map[string]bool{}
+	s.urlPinned = len(req.Servers) > 0 || layer{values: req.Remembered}.text("base-url") != ""
 	for _, l := range layers[len(files):] {
 		for _, v := range l.values {
 			s.typed[v.Name] = true
@@ -141,6 +149,7 @@ func Load(req Request) (*Settings, error) {
 			return nil, err
 		}
 	}
+	s.chooseServers(req)
 	s.finish()
 	return s, s.protect(req.Config, s.Home.Config)
 }
@@ -183,10 +192,7 @@ func (s *Settings) apply(l layer) error {
 		}
 		seen[v.Name] = true
 		if taken && v.Name == "base-url" {
-			s.urlPrefix = ""
-			if l.shared {
-				s.urlPrefix = prefixOf(l.text("model"))
-			}
+			s.noteServer(l)
 		}
 	}
 	s.ignore(l.source, ignored...)
@@ -201,11 +207,6 @@ func (s *Settings) ignore(path string, keys ...string) {
 }
 
 func (s *Settings) finish() {
-	// A key must not follow a URL that was meant for another provider.
-	if s.urlPrefix != "" && s.urlPrefix != prefixOf(s.Model) {
-		s.BaseURL = ""
-		delete(s.sources, "base-url")
-	}
 	s.Sandbox.NameFlags = true
 	s.Sandbox.Workspace = s.Workspace
 	s.Sandbox.Cache = s.Home.Cache(s.Workspace)

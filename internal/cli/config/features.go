@@ -65,8 +65,7 @@ func (s *Settings) Review() (*review.Config, error) {
 	return config, nil
 }
 
-// otherModel opens a subagent's or a reviewer's model. Like a fallback, it gets the
-// main model's server only if it has the same provider.
+// otherModel opens a subagent's or a reviewer's model, as it would a fallback.
 func (s *Settings) otherModel(name string) (belay.Model, error) {
 	name, err := parseModel(name)
 	if err != nil {

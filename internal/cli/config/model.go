@@ -50,7 +50,7 @@ To see Belay work with no model and no key, run: belay demo`)
 
 // Models opens the model, and then its fallbacks.
 func (s *Settings) Models() ([]belay.Model, error) {
-	name, main := s.Model, provider.Config{BaseURL: s.BaseURL, ContextWindow: s.ContextWindow}
+	name, main := s.Model, provider.Config{ContextWindow: s.ContextWindow}
 	if name == "" {
 		model, url := s.env.Get("OPENAI_MODEL"), s.env.Get("OPENAI_BASE_URL")
 		if model == "" {
@@ -108,6 +108,11 @@ func (s *Settings) KeyVariables() (names []string) {
 }
 
 func (s *Settings) open(name string, c provider.Config, isMain bool) (belay.Model, error) {
+	server, err := s.server(prefixOf(name))
+	if err != nil {
+		return nil, err
+	}
+	c.BaseURL = cmp.Or(c.BaseURL, server)
 	if err := s.user.Providers[prefixOf(name)].configure(&c); err != nil {
 		return nil, fmt.Errorf("[providers.%s]: %w", prefixOf(name), err)
 	}
