@@ -3,6 +3,7 @@ package provider_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -11,6 +12,10 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/testing/mockllm"
@@ -94,6 +99,40 @@ func TestBedrockServerToolsAndCitations(t *testing.T) {
 		},
 		Usage: belay.Usage{InputTokens: 123, CachedTokens: 100, CacheWriteTokens: 20, OutputTokens: 7},
 	})
+	equal(t, "what AWS's client reads", readWithSDK(t, stream), list(
+		"0 nova_grounding s server_tool_use", `0 {"query":"x"}`, "https://a.test/ Oslo", "3 look a tool_use", "4 save b ", `4 {"a": `, "3 ", "4 1}"))
+}
+
+// readWithSDK returns the pieces of calls and the cited pages, to show that a stream is as Bedrock spells it.
+func readWithSDK(t *testing.T, stream []byte) (pieces []string) {
+	client := bedrockruntime.New(bedrockruntime.Options{
+		Region: "test", BaseEndpoint: new("https://model.test"), Credentials: credentials.NewStaticCredentialsProvider("id", "key", ""),
+		HTTPClient: &http.Client{Transport: roundTripper(func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(stream))}, nil
+		})},
+	})
+	out, err := client.ConverseStream(t.Context(), &bedrockruntime.ConverseStreamInput{ModelId: new("m")})
+	check(t, err)
+	defer out.GetStream().Close()
+	for event := range out.GetStream().Events() {
+		switch e := event.(type) {
+		case *types.ConverseStreamOutputMemberContentBlockStart:
+			if call, ok := e.Value.Start.(*types.ContentBlockStartMemberToolUse); ok {
+				pieces = append(pieces, fmt.Sprintf("%d %s %s %s", *e.Value.ContentBlockIndex, *call.Value.Name, *call.Value.ToolUseId, call.Value.Type))
+			}
+		case *types.ConverseStreamOutputMemberContentBlockDelta:
+			switch delta := e.Value.Delta.(type) {
+			case *types.ContentBlockDeltaMemberToolUse:
+				pieces = append(pieces, fmt.Sprintf("%d %s", *e.Value.ContentBlockIndex, *delta.Value.Input))
+			case *types.ContentBlockDeltaMemberCitation:
+				if page, ok := delta.Value.Location.(*types.CitationLocationMemberWeb); ok {
+					pieces = append(pieces, *page.Value.Url+" "+*delta.Value.Title)
+				}
+			}
+		}
+	}
+	check(t, out.GetStream().Err())
+	return pieces
 }
 
 // Other families refuse cache points, a file in a result, and text beside a call or a result.

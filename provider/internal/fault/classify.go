@@ -152,7 +152,7 @@ func (f *Failure) refine(code belay.ErrorCode) belay.ErrorCode {
 		"maximum prompt length", "input is too long", "context length exceeded", "context window exceeds",
 		"exceeded model token limit", "greater than the context length", "longer than the maximum model length",
 		"longer than the model's context length", "exceeds the context length", "range of input length", "prompt token count of", "input tokens exceed",
-		"exceeds the maximum input", "exceeds the context length", "too many input tokens", "prompt exceeds max length"):
+		"exceeds the maximum input", "too many input tokens", "prompt exceeds max length"):
 		return belay.ContextOverflow
 	case code != belay.InputInvalid && code != belay.AuthInvalid:
 	case f.Says("credit balance", "insufficient balance", "insufficient credits", "available credits",
