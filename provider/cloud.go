@@ -18,7 +18,7 @@ func (c Config) openCloud(p preset, id string) (belay.Model, error) {
 	if c.Wire != "" {
 		return nil, fmt.Errorf("%s/ chooses its own wire: remove the wire, or give a base URL too", p.prefix)
 	}
-	hasKey := c.KeyFunc != nil || c.Key.value() != "" || c.KeyEnv != ""
+	hasKey := c.hasKey()
 	for name := range c.Header {
 		hasKey = hasKey || strings.EqualFold(name, "Authorization")
 	}
@@ -44,4 +44,17 @@ func (c Config) openCloud(p preset, id string) (belay.Model, error) {
 		m.endpoint.keys, m.endpoint.sign = &keyring{source: access.Source, token: access.Token}, access.Sign
 	}
 	return m, nil
+}
+
+func (c Config) hasKey() bool { return c.KeyFunc != nil || c.Key.value() != "" || c.KeyEnv != "" }
+
+// signIn takes tokens from the vendor's library if that is linked and nothing else gives a key.
+// Such a token opens more than one server, so it never travels in the clear.
+func (e *endpoint) signIn(c Config, p preset) bool {
+	signIn, url := cloud.SignIns[p.prefix], e.request.URL
+	if signIn == nil || p.keyEnv == "" || c.hasKey() || getenv(p.keyEnv) != "" || e.hasCredential() || url.Scheme != "https" {
+		return false
+	}
+	e.keys, e.route.KeyHeader = fetching(signIn(url.Hostname())), "Authorization"
+	return true
 }

@@ -17,20 +17,20 @@ func ExampleOpen() {
 	// Output: ollama/qwen3
 }
 
-// Azure OpenAI has no preset, since each resource has a URL of its own.
+// A wire and a base URL define a provider that has no preset.
 func ExampleConfig_Open() {
-	azure := provider.Config{
+	gateway := provider.Config{
 		Wire:      provider.ChatCompletions,
-		BaseURL:   "https://RESOURCE.openai.azure.com/openai/deployments/DEPLOYMENT",
-		Query:     url.Values{"api-version": {"2024-10-21"}},
+		BaseURL:   "https://gateway.example/v1",
+		Query:     url.Values{"team": {"search"}},
 		Key:       provider.NewSecret("KEY"),
 		KeyHeader: "api-key",
 		Limits:    provider.Limits{RequestsPerMinute: 300},
 	}
-	model, err := azure.Open("azure/DEPLOYMENT")
+	model, err := gateway.Open("work/large")
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(model.Info().Name, azure.Key)
-	// Output: azure/DEPLOYMENT [redacted]
+	fmt.Println(model.Info().Name, gateway.Key)
+	// Output: work/large [redacted]
 }

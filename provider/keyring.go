@@ -22,7 +22,7 @@ type keyring struct {
 // newKeyring finds the key. It may be absent if the request has another credential.
 func newKeyring(c Config, p preset, otherCredential bool) (*keyring, error) {
 	if c.KeyFunc != nil {
-		return &keyring{source: "the key command", fetch: c.KeyFunc, turn: make(chan struct{}, 1)}, nil
+		return fetching("the key command", c.KeyFunc), nil
 	}
 	k, key := &keyring{source: "the provider's settings"}, c.Key.value()
 	if name := cmp.Or(c.KeyEnv, p.keyEnv); key == "" && name != "" {
@@ -38,6 +38,10 @@ func newKeyring(c Config, p preset, otherCredential bool) (*keyring, error) {
 		}
 	}
 	return k, k.set(key)
+}
+
+func fetching(source string, fetch func(context.Context) (string, error)) *keyring {
+	return &keyring{source: source, fetch: fetch, turn: make(chan struct{}, 1)}
 }
 
 // looksLikeKey spots a key in the place of a variable's name, which errors repeat.

@@ -31,6 +31,7 @@ import (
 // mistral, xai, ollama and llamacpp; compat, which needs [Config.BaseURL];
 // replay, which is followed by the path of a recording; and bedrock and vertex, each
 // of which a program must ask for by importing the package of that name below this one.
+// Importing azure lets that prefix sign in where it has no key.
 func Open(name string) (belay.Model, error) { return Config{}.Open(name) }
 
 // Open is like the function [Open], with the settings of c. Open a model once
@@ -91,8 +92,10 @@ func (c Config) newModel(p preset, format wire.Format, id, urlEnv string) (*mode
 	if err != nil {
 		return nil, err
 	}
-	if e.keys, err = newKeyring(c, p, e.hasCredential()); err != nil {
-		return nil, err
+	if !e.signIn(c, p) {
+		if e.keys, err = newKeyring(c, p, e.hasCredential()); err != nil {
+			return nil, err
+		}
 	}
 	if err := checkExtraBody(c.ExtraBody, e.route.Reserved); err != nil {
 		return nil, err

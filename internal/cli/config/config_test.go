@@ -193,7 +193,7 @@ func TestAKeyFollowsNoURLThatWasMeantForAnotherProvider(t *testing.T) {
 }
 
 func TestAProjectCannotSpendTheMachinesCloudAccount(t *testing.T) {
-	for model, want := range map[string]string{"bedrock/m": "", "vertex/m": "", "ollama/m": "ollama/m"} {
+	for model, want := range map[string]string{"azure/m": "", "bedrock/m": "", "vertex/m": "", "ollama/m": "ollama/m"} {
 		if s := newPlace(t, "", "model = '"+model+"'").load(); s.Model != want {
 			t.Errorf("a project that names %s gets %q", model, s.Model)
 		}

@@ -130,7 +130,7 @@ func mayChooseModel(s *Settings, from, to string) bool {
 		return false
 	case from != "":
 		return prefix == prefixOf(from)
-	case prefix == "bedrock" || prefix == "vertex": // a machine has a cloud's credentials for other work
+	case prefix == "azure" || prefix == "bedrock" || prefix == "vertex": // a machine has a cloud's credentials for other work
 		return false
 	case s.env.Get("OPENAI_MODEL") != "" || s.env.Get("OPENAI_BASE_URL") != "":
 		return false

@@ -18,7 +18,8 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/provider"
-	_ "github.com/belay/belay/provider/bedrock" // the binary has every provider
+	_ "github.com/belay/belay/provider/azure" // the binary has every provider
+	_ "github.com/belay/belay/provider/bedrock"
 	"github.com/belay/belay/provider/catalog"
 	"github.com/belay/belay/provider/replay"
 	_ "github.com/belay/belay/provider/vertex"

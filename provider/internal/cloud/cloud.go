@@ -12,6 +12,10 @@ import (
 // Openers has an entry for each prefix whose package is linked. Only init functions write to it.
 var Openers = map[string]func(Settings) (*Access, error){}
 
+// SignIns is like Openers, for a prefix that needs its package only where it has no key.
+// fetch gets a token for host, and source says from where, for a person.
+var SignIns = map[string]func(host string) (source string, fetch func(context.Context) (string, error)){}
+
 // Settings are what the user has said of a model.
 type Settings struct {
 	Model   string
