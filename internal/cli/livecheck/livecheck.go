@@ -4,6 +4,7 @@ package livecheck
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -251,12 +252,24 @@ func (t *trial) schema() (string, error) {
 	return "", nil
 }
 
-// cacheLines makes about 5,000 tokens, since some vendors cache nothing under 4,096.
-const cacheLines = 550
+const (
+	// cacheLines makes about 5,000 tokens, since some vendors cache nothing under 4,096.
+	cacheLines = 550
+	// smallWindow is a local server's usual default.
+	smallWindow = 4096
+)
 
 func (t *trial) cache() (string, error) {
+	detail, err := t.cacheWithin(t.model.Info().ContextWindow)
+	if failure, ok := errors.AsType[*belay.Error](err); ok && failure.Code == belay.ContextOverflow {
+		return t.cacheWithin(cmp.Or(failure.ContextWindow, smallWindow))
+	}
+	return detail, err
+}
+
+func (t *trial) cacheWithin(window int) (string, error) {
 	lines := cacheLines
-	if window := t.model.Info().ContextWindow; window > 0 {
+	if window > 0 {
 		lines = min(lines, window/50) // which fits even at a byte a token
 	}
 	var list strings.Builder

@@ -122,8 +122,8 @@ func TestABadKeyIsTriedOnce(t *testing.T) {
 
 // The tiny model can make one call and say one thing, so the other points are beyond it.
 func TestARealLlamaServer(t *testing.T) {
-	origin := llamatest.Start(t, 8192, toolName, `{"door":"north"}`)
-	report := Run(t.Context(), open(t, "llamacpp/tiny", provider.Config{BaseURL: origin + "/v1", ContextWindow: 8192}))
+	origin := llamatest.Start(t, 4096, toolName, `{"door":"north"}`)
+	report := Run(t.Context(), open(t, "llamacpp/tiny", provider.Config{BaseURL: origin + "/v1"}))
 	if !slices.Equal(report.with(OK), []string{"tool call", "schema", "cache hit", "usage"}) {
 		t.Errorf("%+v", report.Points)
 	}
