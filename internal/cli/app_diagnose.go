@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/mcp"
+	"github.com/belay/belay/provider/catalog"
 	"github.com/belay/belay/review"
 	"github.com/belay/belay/store/sqlite"
 )
@@ -81,6 +82,13 @@ func examineModels(s *config.Settings) finding {
 	f := found("model", strings.Join(names, ", then ")+" (not contacted)", err)
 	if errors.Is(err, config.ErrNoModel) {
 		f.State = "unset"
+	}
+	for _, name := range names {
+		if _, listed := catalog.Lookup(name); !listed {
+			if near := catalog.Nearest(name); len(near) > 0 {
+				f.Notes = append(f.Notes, fmt.Sprintf("%s is not in the catalogue, which has %s", name, strings.Join(near, " and ")))
+			}
+		}
 	}
 	return f
 }

@@ -27,6 +27,10 @@ func TestModelsListsTheCatalogue(t *testing.T) {
 	if _, stderr := d.exits(1, "models", "anthropic/claude-sonet-5"); !strings.Contains(stderr, "Did you mean anthropic/claude-sonnet-5") {
 		t.Errorf("got %s", stderr)
 	}
+	d.env = append(d.env, "ANTHROPIC_API_KEY=the-key")
+	if out, _ := d.exits(0, "doctor", "--model", "anthropic/claude-sonet-5"); !strings.Contains(out, "which has anthropic/claude-sonnet-5 ") {
+		t.Errorf("got %s", out)
+	}
 }
 
 func TestACostNeedsNoSettings(t *testing.T) {
