@@ -54,6 +54,7 @@ func open(s cloud.Settings) (*cloud.Access, error) {
 		}
 	case strings.Contains(s.Model, "/"):
 		return nil, errors.New("vertex/ takes the bare name of a Gemini or Claude model, such as vertex/claude-sonnet-5")
+	case p.baseURL == "" && getenv("GOOGLE_GEMINI_BASE_URL") != "": // an API key is then that gateway's
 	case !s.HasKey && p.project == "" && p.location == "": // only then do Google's SDKs use an API key
 		for _, name := range [...]string{"GEMINI_API_KEY", "GOOGLE_API_KEY"} {
 			if getenv(name) != "" {

@@ -93,6 +93,7 @@ func TestURLsAndCredentials(t *testing.T) {
 			"http://g.test/v1/projects/a/locations/eu" + claude, user},
 		{"GOOGLE_CLOUD_PROJECT=p GOOGLE_VERTEX_BASE_URL=http://g.test/", provider.Config{}, "http://g.test/v1/projects/p/locations/global" + gemini, user},
 		{"GOOGLE_API_KEY=SECRET-key GEMINI_API_KEY=unused", provider.Config{}, "https://aiplatform.googleapis.com/v1" + gemini, ",SECRET-key,"},
+		{"GEMINI_API_KEY=unused GOOGLE_GEMINI_BASE_URL=http://g.test", provider.Config{}, "https://aiplatform.googleapis.com/v1/projects/quota/locations/global" + gemini, user},
 		{"", provider.Config{BaseURL: "http://g.test/v1/projects/p/locations/l", Key: provider.NewSecret("SECRET-mine")},
 			"http://g.test/v1/projects/p/locations/l" + claude, "Bearer SECRET-mine,,"},
 	} {
