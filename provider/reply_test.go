@@ -88,6 +88,11 @@ func TestCachedCountsAndUpstreamCost(t *testing.T) {
 	}
 }
 
+func TestOllamasCachedCount(t *testing.T) {
+	m, _ := answering(t, mockllm.Ollama, provider.Config{}, `{"message":{"content":"Hi"},"done":true,"prompt_eval_count":9,"prompt_eval_cached_count":7}`+"\n")
+	equal(t, "usage", newTalk(t).round(m).Usage, belay.Usage{InputTokens: 9, CachedTokens: 7})
+}
+
 func TestWebSearchIsAskedFor(t *testing.T) {
 	for _, c := range []struct {
 		wire       mockllm.Wire

@@ -289,7 +289,7 @@ func (t *trial) cacheWithin(window int) (string, error) {
 		req.Messages = append(req.Messages, &belay.Message{Role: belay.RoleAssistant, Text: "OK"}, user("Once more.")[0])
 	}
 	if strings.HasPrefix(t.report.Model, "ollama/") {
-		return "", skip("this server does not say what it had cached")
+		return "", skip("no cached tokens were reported, and only newer versions of Ollama report them")
 	}
 	return "", errors.New("two requests that extended an earlier one reported no cached tokens")
 }

@@ -61,6 +61,8 @@ func (d *decoder) Event(s *rawjson.Scanner) *fault.Failure {
 			d.stop = s.Str()
 		case "prompt_eval_count":
 			d.b.Usage.InputTokens = s.Count()
+		case "prompt_eval_cached_count": // of newer servers
+			d.b.Usage.CachedTokens = s.Count()
 		case "eval_count":
 			d.b.Usage.OutputTokens = s.Count()
 		}
