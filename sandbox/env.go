@@ -41,6 +41,15 @@ func mergeEnv(lists ...[]string) []string {
 	return env
 }
 
+// environ returns the variables of a command that starts now. It needs the lock.
+func (s *Sandbox) environ(in *instance) []string {
+	if in.tier == Off || in.network.address != "" {
+		return slices.Concat(in.env, in.tools.online, in.network.env(s.hosts), s.env)
+	}
+	noRetries := []string{"PIP_RETRIES=0", "UV_HTTP_RETRIES=0", "CARGO_NET_RETRY=0", "YARN_HTTP_RETRY=0", "BUNDLE_RETRY=0"}
+	return slices.Concat(in.env, in.tools.offline, noRetries, s.env)
+}
+
 // inheritedEnv returns the host's variables that commands may see. It lists each by name,
 // because any prefix could match a secret.
 func inheritedEnv(guest bool) []string {
@@ -80,9 +89,6 @@ func privateEnv(in *instance, cache string) []string {
 			// Npm and pnpm would wait 70 s for a connection that the sandbox will refuse again.
 			"npm_config_fetch_retry_mintimeout=100", "npm_config_fetch_retry_maxtimeout=500",
 			"pnpm_config_fetch_retry_mintimeout=100", "pnpm_config_fetch_retry_maxtimeout=500")
-	}
-	if in.tier != Off && in.proxy == nil {
-		env = append(env, "PIP_RETRIES=0", "UV_HTTP_RETRIES=0", "CARGO_NET_RETRY=0", "YARN_HTTP_RETRY=0", "BUNDLE_RETRY=0")
 	}
 	if !strings.ContainsAny(cache, " \t") { // Maven splits its options at spaces
 		env = append(env, "MAVEN_OPTS=-Dmaven.repo.local="+filepath.Join(cache, "maven"))

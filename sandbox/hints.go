@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/sandbox/internal/confine"
+	"github.com/belay/belay/sandbox/internal/netproxy"
 )
 
 const (
@@ -29,6 +30,10 @@ const (
 func (s *Sandbox) Hints(p belay.Process, output string) []string {
 	s.mu.Lock()
 	in := s.warm
+	var proxy *netproxy.Proxy
+	if in != nil && in.network.address != "" {
+		proxy = in.network.proxy
+	}
 	s.mu.Unlock()
 	if in == nil {
 		return nil
@@ -37,10 +42,10 @@ func (s *Sandbox) Hints(p belay.Process, output string) []string {
 	if len(output) > 2*hintWindow {
 		output = output[:hintWindow] + "\n" + output[len(output)-hintWindow:]
 	}
-	hints := refusedHosts(in, p, output)
+	hints := refusedHosts(proxy, p, output)
 	if in.tier != Off {
 		if len(hints) == 0 {
-			hints = append(hints, networkHint(in, output))
+			hints = append(hints, networkHint(in, proxy != nil, output))
 		}
 		hints = append(hints, s.gitHint(output), traceHint(output))
 		for line := range strings.Lines(output) {
@@ -67,12 +72,12 @@ func failed(p belay.Process) bool {
 // refusedHosts returns hints for the hosts that the proxy refused. Commands share the
 // proxy, so it matches refusals to this one by time and output. A refusal can matter even
 // after exit code 0: curl prints an error page and succeeds.
-func refusedHosts(in *instance, p belay.Process, output string) (hints []string) {
-	if in.proxy == nil {
+func refusedHosts(proxy *netproxy.Proxy, p belay.Process, output string) (hints []string) {
+	if proxy == nil {
 		return nil
 	}
 	ran := time.Duration(p.DurationMS)*time.Millisecond + 50*time.Millisecond
-	for _, r := range slices.Backward(in.proxy.Refusals()) {
+	for _, r := range slices.Backward(proxy.Refusals()) {
 		recent, named := time.Since(r.Time) < ran, strings.Contains(output, r.Target.Host)
 		if failed(p) && (recent || named) || recent && (named || strings.Contains(output, "403")) {
 			hints = append(hints, "T"+r.Error()[1:]+".")
@@ -97,7 +102,7 @@ func (s *Sandbox) limitHint(p belay.Process, output string) string {
 	return ""
 }
 
-func networkHint(in *instance, output string) string {
+func networkHint(in *instance, hasProxy bool, output string) string {
 	unreachable := mentions(output, "network is unreachable", "could not resolve", "name resolution", "name or service not known",
 		"no such host", "eai_again", "getaddrinfo enotfound", "enetunreach", "unknownhostexception", "dial udp", "dns error", "nodename nor servname")
 	refused := mentions(output, "connection refused", "econnrefused", "couldn't connect to server", "could not connect to server")
@@ -107,7 +112,7 @@ func networkHint(in *instance, output string) string {
 		return "The landlock-only tier has no network, not even a loopback. The other tiers have one, and honour --allow-net HOST."
 	case in.tier == Landlock && !unreachable && mentions(output, "socket: permission denied"):
 		return "The landlock tier has no UDP and no raw sockets, and on older kernels not every kind of Unix socket. --sandbox namespaces has UDP and Unix sockets."
-	case unreachable && in.proxy != nil:
+	case unreachable && hasProxy:
 		return "The sandbox reaches the hosts of --allow-net only through the proxy in HTTPS_PROXY, which this program seems not to use."
 	case unreachable:
 		return "The sandbox has no network: --allow-net HOST would open a host."

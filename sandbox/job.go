@@ -69,7 +69,6 @@ func (j *Job) Terminate() { j.terminate() }
 func (j *Job) Kill() { j.kill() }
 
 func (s *Sandbox) startJob(ctx context.Context, in *instance, request *confine.Request, c Command) (*Job, error) {
-	request.Env = mergeEnv(in.env, []string{"PWD=" + request.Dir}, request.Env)
 	streams, err := openStreams(c)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/belay/belay/sandbox/internal/confine"
-	"github.com/belay/belay/sandbox/internal/netproxy"
 )
 
 // An instance is a running sandbox.
@@ -19,10 +18,11 @@ type instance struct {
 	tier    Tier
 	skipped string
 	rules   []confine.Rule
+	tools   toolEnv
 	env     []string
 	scratch *scratch
 	helper  *confine.Helper
-	proxy   *netproxy.Proxy // nil without allowed hosts
+	network network
 	cleanup cleanup
 }
 
@@ -65,9 +65,8 @@ func (s *Sandbox) chooseTier(ctx context.Context, in *instance) error {
 			err = s.build(ctx, in, spec)
 		}
 		if err == nil {
-			proxyEnv, err := s.serveNetwork(in)
-			in.env = mergeEnv(inheritedEnv(s.paths.guest), in.env, privateEnv(in, s.paths.cache), proxyEnv, s.env)
-			return err
+			in.env = mergeEnv(inheritedEnv(s.paths.guest), in.tools.always, privateEnv(in, s.paths.cache))
+			return s.openHosts(in, s.hosts...)
 		}
 		if confine.PathFailed(err) {
 			return fmt.Errorf("the %s tier works here, but not with these paths: %s: mend or remove that path", in.tier, display(err.Error()))
@@ -95,13 +94,13 @@ func (s *Sandbox) plan(in *instance, overrideOwner bool) (_ *confine.Spec, err e
 		return nil, fmt.Errorf("no scratch folder (%w): set TMPDIR to a writable folder", err)
 	}
 	policy := s.paths.policy(in.scratch.own())
-	in.env = findTools(policy, s.tier == Off || len(s.hosts) > 0)
+	in.tools = findTools(policy)
 	if runtime.GOOS == "darwin" && s.tier != Off {
 		env, err := macOSEnv(in.scratch)
 		if err != nil {
 			return nil, err
 		}
-		in.env = append(in.env, env...)
+		in.tools.always = append(in.tools.always, env...)
 	}
 	if err := policy.addGit(in.scratch.home()); err != nil {
 		return nil, err
@@ -131,7 +130,6 @@ func (s *Sandbox) build(ctx context.Context, in *instance, spec *confine.Spec) e
 		return err
 	}
 	spec.Tier = string(in.tier)
-	spec.Ports, spec.Direct = s.ports(in.tier)
 	return in.helper.Build(ctx, spec)
 }
 
@@ -190,8 +188,8 @@ func (in *instance) close() error {
 	if in.helper != nil {
 		in.helper.Close()
 	}
-	if in.proxy != nil {
-		in.proxy.Close()
+	if in.network.proxy != nil {
+		in.network.proxy.Close()
 	}
 	if in.scratch == nil {
 		return nil

@@ -44,14 +44,81 @@ func TestAllowNet(t *testing.T) {
 	})
 }
 
+func TestAHostIsAllowedWhileAJobRuns(t *testing.T) {
+	testenv.Program(t, "curl")
+	hello := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") })
+	_, allowed := server(t, hello)
+	_, other := server(t, hello)
+	each(t, append([]variant{namespaces}, supervised...), func(t *testing.T, v variant) {
+		b := v.open(t, Config{})
+		job := must(b.Start(t.Context(), Command{Args: []string{"sleep", "600"}}))(t)
+		b.succeeds("echo kept > $TMPDIR/file")
+		b.fails("curl -fsS " + allowed)
+		contains(t, b.succeeds("env"), "PIP_RETRIES=0")
+
+		must(0, b.Allow(t.Context(), allowed))(t)
+		for _, way := range []string{"", "--noproxy ''"} {
+			contains(t, b.succeeds("curl -fsS "+way+" "+allowed), "hello")
+			b.fails("curl -fsS " + way + " " + other)
+		}
+		b.succeeds("test -f $TMPDIR/file && test -z \"$PIP_RETRIES\"")
+		select {
+		case <-job.Done():
+			t.Error("the job has ended")
+		default:
+		}
+	})
+}
+
+func TestPublish(t *testing.T) {
+	testenv.Program(t, "python3")
+	each(t, append([]variant{namespaces}, supervised...), func(t *testing.T, v variant) {
+		b := v.open(t, Config{})
+		b.succeeds("echo hello > page")
+		for _, host := range []string{"127.0.0.1", "0.0.0.0", "::1"} {
+			taken, address := server(t, http.NotFoundHandler())
+			port := taken.Listener.Addr().(*net.TCPAddr).Port
+			_, err := b.Publish(t.Context(), port)
+			contains(t, fmt.Sprint(err), "address already in use: choose another")
+			taken.Close()
+
+			published := must(b.Publish(t.Context(), port))(t)
+			get := func() (string, error) {
+				response, err := http.Get("http://" + address + "/page")
+				if err != nil {
+					return "", err
+				}
+				defer response.Body.Close()
+				body, err := io.ReadAll(response.Body)
+				return string(body), err
+			}
+			if body, err := get(); err == nil {
+				t.Errorf("got %q with no server", body)
+			}
+			banner, out := io.Pipe()
+			job := must(b.Start(t.Context(), Command{Args: []string{"python3", "-u", "-m", "http.server", "-b", host, fmt.Sprint(port)}, Stdout: out}))(t)
+			must(banner.Read(make([]byte, 1)))(t) // it is listening
+			go func() { _, _ = io.Copy(io.Discard, banner) }()
+			contains(t, must(get())(t), "hello")
+			must(0, published.Close())(t)
+			if _, err := get(); err == nil {
+				t.Error("the port is still published")
+			}
+			job.Kill()
+			job.Wait()
+			out.Close()
+		}
+	})
+}
+
 // fetchThenBuild fetches from registry.test, which the proxy is made to find at a server of
 // the test's, and then works offline in a second sandbox.
 func fetchThenBuild(t *testing.T, dir string, handler http.Handler, env []string, fetch, offline string) string {
 	registry, address := server(t, handler)
 	config := Config{Workspace: dir, Cache: t.TempDir(), Env: env, Net: []string{"registry.test"}}
 	b := namespaces.open(t, config, func(s *Sandbox) {
-		s.newProxy = func(rules []netproxy.Rule) *netproxy.Proxy {
-			p := netproxy.New(rules)
+		s.newProxy = func() *netproxy.Proxy {
+			p := netproxy.New()
 			p.Upstream = http.ProxyURL(nil)
 			p.Resolve = func(context.Context, string, string) ([]netip.Addr, error) {
 				return []netip.Addr{netip.MustParseAddr("203.0.113.1")}, nil

@@ -12,6 +12,8 @@ type Report struct {
 	Tier Tier `json:"tier"`
 	// LandlockABI is the version of Landlock in force, or zero.
 	LandlockABI int `json:"landlock_abi,omitempty"`
+	// Net lists the hosts that are allowed.
+	Net []string `json:"net,omitempty"`
 	// Skipped says why Auto passed over a stronger tier, and the remedy.
 	Skipped string `json:"skipped,omitempty"`
 	// Gaps are what the tier cannot hold, or cannot offer, on this machine: a sentence each.
@@ -21,6 +23,9 @@ type Report struct {
 func (s *Sandbox) report(in *instance) Report {
 	abi := in.helper.ABI
 	r := Report{Tier: in.tier, LandlockABI: abi, Skipped: in.skipped}
+	for _, host := range s.hosts {
+		r.Net = append(r.Net, host.String())
+	}
 	gap := func(applies bool, text string) {
 		if applies {
 			r.Gaps = append(r.Gaps, text)

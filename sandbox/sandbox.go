@@ -26,21 +26,21 @@ func (closedError) Unwrap() error { return fs.ErrClosed }
 type Sandbox struct {
 	tier   Tier
 	paths  *paths
-	hosts  []netproxy.Rule
 	env    []string
 	limits confine.Limits
 	wording
 	// Tests set these, to stand in for older kernels and for the internet.
 	withholdABI    int
 	withholdBroker bool
-	newProxy       func([]netproxy.Rule) *netproxy.Proxy
+	newProxy       func() *netproxy.Proxy
 
 	life context.Context
 	end  context.CancelFunc
 	jobs sync.WaitGroup
 
-	mu   sync.Mutex
-	warm *instance
+	mu    sync.Mutex
+	warm  *instance
+	hosts []netproxy.Rule
 }
 
 // New checks the configuration and makes the cache folder. The sandbox itself starts
@@ -123,6 +123,7 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Job, error) {
 	in, err := s.instance(ctx)
 	if err == nil {
 		s.jobs.Add(1)
+		request.Env = mergeEnv(s.environ(in), []string{"PWD=" + request.Dir}, request.Env)
 	}
 	s.mu.Unlock()
 	if err != nil {

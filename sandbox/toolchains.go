@@ -37,8 +37,12 @@ var managers = [...]struct {
 	{".local/bin", "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", nil},
 }
 
+// A toolEnv has the variables that toolchains need, with a network and without.
+type toolEnv struct{ always, online, offline []string }
+
 // findTools opens the toolchains on PATH to reading, and returns the variables they need.
-func findTools(y *policy, online bool) (env []string) {
+func findTools(y *policy) toolEnv {
+	var env []string
 	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) })
 	var onPath []string
 	for _, dir := range dirs {
@@ -81,16 +85,16 @@ func findTools(y *policy, online bool) (env []string) {
 			y.offer(path)
 		}
 	}
-	if online {
-		for _, name := range []string{
-			"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
-		} {
-			if path := os.Getenv(name); y.offer(path) {
-				env = append(env, name+"="+path)
-			}
+	tools := goEnv(y, onPath)
+	tools.always = append(env, tools.always...)
+	for _, name := range []string{
+		"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
+	} {
+		if path := os.Getenv(name); y.offer(path) {
+			tools.online = append(tools.online, name+"="+path)
 		}
 	}
-	return append(env, goEnv(y, onPath, online)...)
+	return tools
 }
 
 // offerInstallation opens a folder of programs, and what they load from beside it. Its
@@ -149,10 +153,10 @@ func (y *policy) offerLinked(dir string) {
 // goEnv carries over the user's Go settings. It also offers the modules that they have
 // downloaded, as a read-only proxy, so that a project which builds outside the sandbox
 // builds inside it with no network.
-func goEnv(y *policy, onPath []string, online bool) (env []string) {
+func goEnv(y *policy, onPath []string) (env toolEnv) {
 	i := slices.IndexFunc(onPath, func(dir string) bool { _, err := os.Lstat(filepath.Join(dir, "go")); return err == nil })
 	if i < 0 {
-		return nil
+		return env
 	}
 	settings := map[string]string{}
 	userFolder, _ := os.UserConfigDir()
@@ -168,10 +172,10 @@ func goEnv(y *policy, onPath []string, online bool) (env []string) {
 	}
 	setting := func(name string) string { return cmp.Or(os.Getenv(name), settings[name]) }
 	// Without this flag, removing the cache folder would fail on Go's read-only modules.
-	env = append(env, "GOFLAGS="+strings.TrimSpace(setting("GOFLAGS")+" -modcacherw"))
+	env.always = append(env.always, "GOFLAGS="+strings.TrimSpace(setting("GOFLAGS")+" -modcacherw"))
 	for _, name := range []string{"GOTOOLCHAIN", "GOPRIVATE", "GONOSUMDB", "CGO_ENABLED"} {
 		if value := setting(name); value != "" {
-			env = append(env, name+"="+value)
+			env.always = append(env.always, name+"="+value)
 		}
 	}
 
@@ -182,21 +186,23 @@ func goEnv(y *policy, onPath []string, online bool) (env []string) {
 	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), filepath.Join(y.home, "go")), string(filepath.ListSeparator))
 	modules := cmp.Or(setting("GOMODCACHE"), filepath.Join(gopath, "pkg", "mod"))
 	downloads := filepath.Join(modules, "cache", "download")
+	online, offline := proxies, proxies
 	if y.guest {
 		y.withhold(modules) // the modules may be in a readable system folder, such as /opt
-	} else if (proxies != "" || !online) && y.offer(downloads) {
+	} else if y.offer(downloads) {
 		local := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(downloads), "/")}).String()
-		if first, rest, _ := strings.Cut(proxies, ","); online && strings.HasPrefix(first, "http") {
-			proxies = first + "|" + local + "," + rest // second, as its lists of versions are stale
-		} else {
-			proxies = local + "," + proxies
-		}
-		if !online {
-			env = append(env, "GONOPROXY=none")
+		offline, env.offline = local+","+proxies, []string{"GONOPROXY=none"}
+		if first, rest, _ := strings.Cut(proxies, ","); strings.HasPrefix(first, "http") {
+			online = first + "|" + local + "," + rest // second, as its lists of versions are stale
+		} else if proxies != "" {
+			online = offline
 		}
 	}
-	if proxies != "" {
-		env = append(env, "GOPROXY="+strings.TrimSuffix(proxies, ","))
+	if online != "" {
+		env.online = append(env.online, "GOPROXY="+strings.TrimSuffix(online, ","))
+	}
+	if offline != "" {
+		env.offline = append(env.offline, "GOPROXY="+strings.TrimSuffix(offline, ","))
 	}
 	return env
 }

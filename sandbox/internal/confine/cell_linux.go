@@ -124,6 +124,16 @@ func (c *cell) listen(port int) (int, error) {
 	return listen(port)
 }
 
+// connect reaches a command's server for the host.
+func (c *cell) connect(port int) (_ int, err error) {
+	if c.broker != nil {
+		if port, err = c.broker.loopback.hostPortOf(port); err != nil {
+			return 0, err
+		}
+	}
+	return connect(port)
+}
+
 func (c *cell) greeting() *reply { return &reply{abi: c.abi} }
 
 // release frees the scratch folder of the mounts that would keep it from being removed.

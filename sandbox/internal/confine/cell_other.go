@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -31,8 +32,12 @@ func helperProcess(tier string, _ bool) (string, *syscall.SysProcAttr, error) {
 type cell struct {
 	spec *Spec
 	abi  int
-	// wrapper goes before each command's arguments.
-	wrapper []string
+	// limiter goes before each command's arguments.
+	limiter []string
+
+	mu sync.Mutex
+	// ports are those of the host's loopback that commands may reach.
+	ports []int
 }
 
 // build has the shell set each command's limits, which the helper could not set on
@@ -51,29 +56,30 @@ func build(spec *Spec) (*cell, error) {
 	if n := spec.Limits.OpenFiles; n > 0 {
 		limit("n", n)
 	}
-	return &cell{spec: spec, wrapper: []string{"/bin/sh", "-c", script + `exec "$@"`, "sh"}}, nil
+	return &cell{spec: spec, limiter: []string{"/bin/sh", "-c", script + `exec "$@"`, "sh"}}, nil
 }
 
-// prepare completes the profile with the listeners' ports, and tries it out.
-func (c *cell) prepare(listeners []int) error {
+// wrapper returns what goes before each command's arguments.
+func (c *cell) wrapper() []string {
+	if c.spec.Tier == Off {
+		return c.limiter
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Concat([]string{sandboxExec}, SeatbeltArgs(c.spec.Rules, c.ports), c.limiter)
+}
+
+// prepare tries the profile out.
+func (c *cell) prepare() error {
 	if c.spec.Tier == Off {
 		return nil
 	}
-	ports := slices.Clone(c.spec.Direct)
-	for _, fd := range listeners {
-		address, err := unix.Getsockname(fd)
-		if err != nil {
-			return err
-		}
-		ports = append(ports, address.(*unix.SockaddrInet4).Port)
-	}
-	c.wrapper = slices.Concat([]string{sandboxExec}, SeatbeltArgs(c.spec.Rules, ports), c.wrapper)
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer null.Close()
-	trial, err := os.StartProcess(sandboxExec, slices.Concat(c.wrapper, trialArgs(c.spec)), &os.ProcAttr{Dir: "/", Files: []*os.File{null, null, null}})
+	trial, err := os.StartProcess(sandboxExec, slices.Concat(c.wrapper(), trialArgs(c.spec)), &os.ProcAttr{Dir: "/", Files: []*os.File{null, null, null}})
 	if err != nil {
 		return err
 	}
@@ -85,7 +91,7 @@ func (c *cell) prepare(listeners []int) error {
 }
 
 func (c *cell) spawn(path string, cmd *command) (err error) {
-	args := slices.Concat(c.wrapper, []string{path}, cmd.Args[1:])
+	args := slices.Concat(c.wrapper(), []string{path}, cmd.Args[1:])
 	cmd.pid, err = syscall.ForkExec(args[0], args, &syscall.ProcAttr{
 		Dir: cmd.Dir, Env: cmd.Env, Sys: &syscall.SysProcAttr{Setsid: true},
 		Files: []uintptr{uintptr(cmd.streams[0]), uintptr(cmd.streams[1]), uintptr(cmd.streams[2])},
@@ -106,6 +112,26 @@ func (*cell) measure(map[int]*command) []*command { return nil }
 
 func (*cell) release() {}
 
-func (*cell) listen(port int) (int, error) { return listen(port) }
+// listen opens a port to later commands. A given one is the host's already, and needs no socket.
+func (c *cell) listen(port int) (fd int, err error) {
+	fd = noSocket
+	if port == 0 {
+		if fd, err = listen(0); err != nil {
+			return 0, err
+		}
+		address, err := unix.Getsockname(fd)
+		if err != nil {
+			closeAll(fd)
+			return 0, err
+		}
+		port = address.(*unix.SockaddrInet4).Port
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ports = append(c.ports, port)
+	return fd, nil
+}
+
+func (*cell) connect(port int) (int, error) { return connect(port) }
 
 func (c *cell) greeting() *reply { return &reply{abi: c.abi} }

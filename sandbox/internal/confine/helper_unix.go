@@ -59,21 +59,11 @@ func serve(control socket) error {
 	if err != nil {
 		return failed("open "+os.DevNull, err)
 	}
-	listeners := make([]int, len(spec.Ports))
-	for i, port := range spec.Ports {
-		if listeners[i], err = cell.listen(port); err != nil {
-			return failed("listen on port "+strconv.Itoa(port), err)
-		}
-	}
-	if err := cell.prepare(listeners); err != nil {
+	if err := cell.prepare(); err != nil {
 		return err
 	}
 	// Should the host be gone by now, the supervisor finds out at once.
 	_ = send(control, cell.greeting())
-	for _, fd := range listeners {
-		_ = control.sendFiles(0, fd)
-	}
-	closeAll(listeners...)
 
 	supervise(control, &spec, cell, null)
 	cell.release()
@@ -90,17 +80,6 @@ func closeInheritedOnExec() {
 			unix.CloseOnExec(fd)
 		}
 	}
-}
-
-func listen(port int) (int, error) {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
-	if err != nil {
-		return 0, err
-	}
-	if err := unix.Bind(fd, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err != nil {
-		return 0, err
-	}
-	return fd, unix.Listen(fd, unix.SOMAXCONN)
 }
 
 // lookPath finds a program as a shell in the sandbox would.

@@ -20,8 +20,6 @@ var ErrGone = errors.New("the sandbox's helper process has ended")
 type Helper struct {
 	// ABI is the version of Landlock in force, or zero.
 	ABI int
-	// Listeners match the Spec's Ports. They are the caller's to close.
-	Listeners []*os.File
 
 	control socket
 	process *os.Process
@@ -35,11 +33,6 @@ func (h *Helper) Build(ctx context.Context, spec *Spec) error {
 	if !stop() {
 		err = ctx.Err()
 	}
-	if err != nil {
-		for _, l := range h.Listeners {
-			l.Close()
-		}
-	}
 	return err
 }
 
@@ -52,13 +45,6 @@ func (h *Helper) greet(spec *Spec) error {
 		return &answer
 	}
 	h.ABI = answer.abi
-	for range spec.Ports {
-		_, fds, err := h.control.receiveFiles()
-		if err != nil {
-			return ErrGone
-		}
-		h.Listeners = append(h.Listeners, os.NewFile(uintptr(fds[0]), "listener"))
-	}
 	return nil
 }
 

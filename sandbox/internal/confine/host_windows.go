@@ -19,8 +19,7 @@ var ErrGone = errors.New("the command's result was lost")
 // A Helper starts commands. Windows has no confinement here, and needs no helper
 // process: a job object ends a command's descendants, even when the host is killed.
 type Helper struct {
-	ABI       int
-	Listeners []*os.File
+	ABI int
 }
 
 // Launch refuses every tier but Off.
@@ -36,6 +35,12 @@ func (*Helper) Build(context.Context, *Spec) error { return nil }
 
 // Gone reports false: there is no process to lose.
 func (*Helper) Gone() bool { return false }
+
+// Listen is not needed without confinement.
+func (*Helper) Listen(int) (*os.File, error) { return nil, errors.ErrUnsupported }
+
+// Connect is not needed without confinement.
+func (*Helper) Connect(int) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 // Close does nothing.
 func (*Helper) Close() {}

@@ -99,6 +99,19 @@ func (l *loopback) open(port int) (int, error) {
 	return s.fd, l.listeners.add(s, unix.SOMAXCONN)
 }
 
+// hostPortOf returns the host's port behind a server on the sandbox's localhost.
+func (l *loopback) hostPortOf(port int) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, ipv6 := range []bool{false, true} {
+		to := netip.AddrPortFrom(localhost(ipv6), uint16(port))
+		if listener, ok := l.listeners.find(func(b binding) bool { return b.accepts(to) }); ok {
+			return listener.hostPort, nil
+		}
+	}
+	return 0, unix.ECONNREFUSED
+}
+
 func localhost(ipv6 bool) netip.Addr {
 	if ipv6 {
 		return netip.IPv6Loopback()

@@ -12,7 +12,7 @@ import (
 // prepare puts the seccomp filter on the thread that forks, from which commands inherit
 // it: compiling it for each would cost a fifth of a short command. It then starts a trial
 // process, to prove that the rest of the confinement can be applied.
-func (c *cell) prepare([]int) error {
+func (c *cell) prepare() error {
 	if c.spec.Tier == Off {
 		return nil
 	}

@@ -74,10 +74,6 @@ type Spec struct {
 	Unlisted []string
 	// Evict names files that no command may leave behind.
 	Evict []string
-	// Ports are opened on the sandbox's loopback for the host to serve. Zero is any port.
-	Ports []int
-	// Direct are ports of the host's loopback that Seatbelt lets commands reach.
-	Direct []int
 	// UID and GID are the host's, which a helper in namespaces cannot find out.
 	UID, GID int
 	// OverrideOwner lets root go on writing to files that belong to another user.

@@ -53,7 +53,7 @@ func supervise(control socket, spec *Spec, cell *cell, null int) {
 	signal.Notify(deaths, unix.SIGCHLD)
 	signal.Notify(terminate, unix.SIGTERM)
 	requests, terminations, hangups := make(chan *command), make(chan *command), make(chan *command)
-	go accept(control, null, requests, terminations, hangups)
+	go accept(control, cell, null, requests, terminations, hangups)
 
 	poll, interval := time.NewTimer(maxPollInterval), maxPollInterval
 	var closing time.Time
@@ -102,12 +102,16 @@ func (s *supervisor) busy() bool { return len(s.running)+len(s.ending) > 0 }
 // accept reads commands. Each comes with a socket of its own, which carries its
 // request and its result, and whose end is the order to kill it. A byte before
 // that asks for SIGTERM.
-func accept(control socket, null int, requests, terminations, hangups chan<- *command) {
+func accept(control socket, cell *cell, null int, requests, terminations, hangups chan<- *command) {
 	defer close(requests)
 	for {
 		present, fds, err := control.receiveFiles()
 		if err != nil {
 			return
+		}
+		if present == listenNote || present == connectNote {
+			go serveSocket(newSocket(fds[0]), present, cell)
+			continue
 		}
 		c := &command{line: newSocket(fds[0]), received: fds[1:], streams: [3]int{null, null, null}}
 		rest := c.received

@@ -123,8 +123,6 @@ func (s *Spec) fields(c *codec) {
 	list(c, &s.Links, func(c *codec, l *Link) { text(c, &l.Path); text(c, &l.Target) })
 	list(c, &s.Unlisted, text)
 	list(c, &s.Evict, text)
-	list(c, &s.Ports, number)
-	list(c, &s.Direct, number)
 	number(c, &s.UID)
 	number(c, &s.GID)
 	flag(c, &s.OverrideOwner)
@@ -152,7 +150,11 @@ func (e *Exit) fields(c *codec) {
 	number(c, &e.Written)
 }
 
-// A reply answers a Spec or a Request. One with a reason is an error, and keeps its
+type portRequest struct{ port int }
+
+func (r *portRequest) fields(c *codec) { number(c, &r.port) }
+
+// A reply answers a Spec or a request. One with a reason is an error, and keeps its
 // number so that the host can tell a missing program from a forbidden one.
 type reply struct {
 	reason string
@@ -162,6 +164,8 @@ type reply struct {
 	path bool
 	// broker reports that it lay in the broker, which LandlockOnly does without.
 	broker bool
+	// noSocket reports that no descriptor follows the answer to a portRequest.
+	noSocket bool
 }
 
 func (r *reply) fields(c *codec) {
@@ -170,6 +174,7 @@ func (r *reply) fields(c *codec) {
 	number(c, &r.abi)
 	flag(c, &r.path)
 	flag(c, &r.broker)
+	flag(c, &r.noSocket)
 }
 
 func (r *reply) Error() string { return r.reason }

@@ -3,7 +3,6 @@
 package netproxy
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -18,15 +17,12 @@ import (
 )
 
 const (
-	// maxConnections, on each listener, keeps commands from using up the host's descriptors.
-	maxConnections = 256
 	maxHeaderBytes = 64 << 10
 	idleTimeout    = 30 * time.Second
 )
 
 // A Proxy serves CONNECT and plain HTTP. Its fields may be changed until it first serves.
 type Proxy struct {
-	Allow    []Rule
 	Resolve  func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	Upstream func(*http.Request) (*url.URL, error)
@@ -36,12 +32,13 @@ type Proxy struct {
 	serving sync.WaitGroup
 
 	mu       sync.Mutex
+	allowed  []Rule
 	refusals []Refusal
 }
 
-// New returns a proxy that uses the host's resolver, and its HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
-func New(allow []Rule) *Proxy {
-	p := &Proxy{Allow: allow, Resolve: net.DefaultResolver.LookupNetIP, Dial: new(net.Dialer).DialContext, Upstream: http.ProxyFromEnvironment}
+// New returns a proxy that allows nothing yet. It uses the host's resolver, and its HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
+func New() *Proxy {
+	p := &Proxy{Resolve: net.DefaultResolver.LookupNetIP, Dial: new(net.Dialer).DialContext, Upstream: http.ProxyFromEnvironment}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p
 }
@@ -59,30 +56,20 @@ func (p *Proxy) Serve(l net.Listener) {
 		ReadHeaderTimeout: idleTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, ErrorLog: silent(),
 	}
 	context.AfterFunc(p.life, func() { server.Close() })
-	p.serving.Go(func() { _ = server.Serve(p.limit(l)) })
+	p.serving.Go(func() { _ = server.Serve(limit(p.life, l)) })
 }
 
 // Forward joins each connection on a listener to a target until Close. It returns at once.
 // This is how the host's loopback is reached, for which clients never ask a proxy.
 func (p *Proxy) Forward(l net.Listener, target Rule) {
-	l = p.limit(l)
-	context.AfterFunc(p.life, func() { l.Close() })
-	p.serving.Go(func() {
-		for {
-			client, err := l.Accept()
-			if err != nil {
-				return
-			}
-			p.serving.Go(func() {
-				defer client.Close()
-				if r, err := p.route(p.life, "https", target.String()); err == nil {
-					if server, err := p.connect(p.life, r); err == nil {
-						p.splice(client, server)
-					}
-				}
-			})
+	r := Relay(p.life, l, func() (net.Conn, error) {
+		r, err := p.route(p.life, "https", target.String())
+		if err != nil {
+			return nil, err
 		}
+		return p.connect(p.life, r)
 	})
+	p.serving.Go(func() { <-p.life.Done(); r.Close() })
 }
 
 func (p *Proxy) handle(w http.ResponseWriter, request *http.Request) {
@@ -128,7 +115,7 @@ func (p *Proxy) handleConnect(w http.ResponseWriter, request *http.Request) erro
 	}
 	defer client.Close()
 	if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
-		p.splice(buffered{client, pending.Reader}, server)
+		splice(p.life, buffered{client, pending.Reader}, server)
 	}
 	return nil
 }
@@ -153,69 +140,3 @@ func (p *Proxy) handlePlain(w http.ResponseWriter, request *http.Request) error 
 
 // silent returns a logger that discards, so that commands cannot write to the host's log.
 func silent() *log.Logger { return log.New(io.Discard, "", 0) }
-
-// splice copies both ways, passing on the end of each, and closes both connections.
-func (p *Proxy) splice(a, b net.Conn) {
-	hangUp := func() { a.Close(); b.Close() }
-	defer hangUp()
-	defer context.AfterFunc(p.life, hangUp)()
-	pour := func(to, from net.Conn) {
-		if _, err := io.Copy(to, from); err != nil || closeWrite(to) != nil {
-			hangUp()
-		}
-	}
-	var back sync.WaitGroup
-	back.Go(func() { pour(a, b) })
-	pour(b, a)
-	back.Wait()
-}
-
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
-
-// A buffered connection reads first what a [bufio.Reader] has already taken from it.
-type buffered struct {
-	net.Conn
-	reader *bufio.Reader
-}
-
-func (b buffered) Read(data []byte) (int, error) { return b.reader.Read(data) }
-func (b buffered) CloseWrite() error             { return closeWrite(b.Conn) }
-
-// A limited listener waits while maxConnections are open. Unlike netutil's, its
-// connections can still be half closed.
-type limited struct {
-	net.Listener
-	slots chan struct{}
-	ended <-chan struct{}
-}
-
-func (p *Proxy) limit(l net.Listener) net.Listener {
-	return limited{l, make(chan struct{}, maxConnections), p.life.Done()}
-}
-
-func (l limited) Accept() (net.Conn, error) {
-	select {
-	case l.slots <- struct{}{}:
-	case <-l.ended:
-		return nil, net.ErrClosed
-	}
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		<-l.slots
-		return nil, err
-	}
-	return counted{conn, sync.OnceFunc(func() { <-l.slots })}, nil
-}
-
-type counted struct {
-	net.Conn
-	release func()
-}
-
-func (c counted) Close() error      { c.release(); return c.Conn.Close() }
-func (c counted) CloseWrite() error { return closeWrite(c.Conn) }

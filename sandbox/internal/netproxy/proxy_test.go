@@ -43,13 +43,13 @@ func newWorld(t *testing.T, allow, addresses string, upstream *url.URL, handler 
 	}
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	w := &world{Proxy: New(nil), t: t}
+	w := &world{Proxy: New(), t: t}
 	for text := range strings.FieldsSeq(allow) {
 		rule, err := ParseRule(text)
 		if err != nil {
 			t.Fatal(err)
 		}
-		w.Allow = append(w.Allow, rule)
+		w.Allow(rule)
 	}
 	w.Upstream = http.ProxyURL(upstream)
 	w.Resolve = func(_ context.Context, _, host string) (found []netip.Addr, _ error) {
@@ -201,7 +201,8 @@ func TestUpstreamProxy(t *testing.T) {
 func TestTheHostsProxyVariables(t *testing.T) {
 	t.Setenv("HTTPS_PROXY", "http://proxy.example:3128")
 	t.Setenv("NO_PROXY", "near.example")
-	p := New([]Rule{{Host: "*.example"}})
+	p := New()
+	p.Allow(Rule{Host: "*.example"})
 	defer p.Close()
 	p.Resolve = func(context.Context, string, string) ([]netip.Addr, error) {
 		return []netip.Addr{netip.MustParseAddr(publicA)}, nil

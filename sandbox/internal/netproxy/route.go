@@ -55,8 +55,17 @@ func (p *Proxy) refuse(target, needs Rule) error {
 	return &refusal
 }
 
+// Allow opens more hosts.
+func (p *Proxy) Allow(rules ...Rule) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.allowed = append(p.allowed, rules...)
+}
+
 func (p *Proxy) allows(target Rule) bool {
-	return slices.ContainsFunc(p.Allow, func(r Rule) bool { return r.opens(target) })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.allowed, func(r Rule) bool { return r.opens(target) })
 }
 
 // A route is a way to a target that has passed the rules.
