@@ -30,6 +30,8 @@ type Approval struct {
 	Digest string `json:"digest"`
 	// Expires is when the call counts as denied.
 	Expires time.Time `json:"expires,omitzero"`
+	// Explicit asks for a person's own decision: a program that approves every call should pass it over.
+	Explicit bool `json:"explicit,omitempty"`
 	// Child is the child session that made the call, if one did.
 	Child string `json:"child,omitempty"`
 }
@@ -53,7 +55,7 @@ type Decision struct {
 	// was shown, in case the call has changed since.
 	Digest   string `json:"digest"`
 	Approved bool   `json:"approved"`
-	// Always extends an approval to the tool, for the rest of the session.
+	// Always extends an approval to the tool, for the rest of the session, unless it is Explicit.
 	Always bool `json:"always,omitempty"`
 	// By says who decided. The default is the user of the session's [Caller]. It is
 	// taken on trust, so do not fill it from a client's request.
@@ -103,7 +105,7 @@ func (s *Session) decide(ctx context.Context, d Decision) (*Decision, error) {
 			}
 			return earlier.decision, s.wrap(err)
 		}
-		d.Digest = asked.Digest
+		d.Digest, d.Always = asked.Digest, d.Always && !asked.Explicit
 		if asked.Child != "" && firstTry {
 			// The child's log decides. It may have a decision that never reached this one.
 			forChild := d

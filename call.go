@@ -206,6 +206,14 @@ func (call Call) Emitted(t EventType) (events []Event) {
 	return events
 }
 
+// Parent returns the call that runs this one's session as its child, or else the zero Call.
+func (call Call) Parent() Call {
+	if c := call.active; c != nil && c.run != nil && c.run.parent != nil {
+		return c.run.parent.Call
+	}
+	return Call{}
+}
+
 // childSeparator joins the parts of the id of an approval that a child waits for:
 // the parent's call, a tag for the child, and the child's call. No call's own id has it.
 const childSeparator = "/"

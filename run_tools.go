@@ -69,7 +69,7 @@ func (r *run) admit(ctx context.Context, c callState, asked approvalState) admis
 	if !verdict.Ask && asked.Digest != "" && asked.decision == nil {
 		verdict = Ask(asked.Reason) // once asked, someone has to answer
 	}
-	if !verdict.Ask || r.alwaysAllowed(call.Name) {
+	if !verdict.Ask || !call.Tool.ExplicitApproval && r.alwaysAllowed(call.Name) {
 		return admission{kind: admitted, call: call}
 	}
 	request := r.approvalRequest(ctx, call, verdict.reason())
@@ -146,7 +146,7 @@ const maxPreviewSize = 256 << 10
 
 // approvalRequest returns what an approver would be shown now.
 func (r *run) approvalRequest(ctx context.Context, call *activeCall, reason string) *Approval {
-	a := &Approval{CallID: call.ID, Tool: call.Name, Args: jsonx.Compact(call.Args), Reason: clip.Chars(reason, maxNoteChars)}
+	a := &Approval{CallID: call.ID, Tool: call.Name, Args: jsonx.Compact(call.Args), Reason: clip.Chars(reason, maxNoteChars), Explicit: call.Tool.ExplicitApproval}
 	var preview string // the digest covers it whole, so that a change in the part that is cut counts too
 	if call.Tool.Preview != nil {
 		r.session.contain(func() { preview = validText(call.Tool.Preview(call.context(ctx), call.Args)) })

@@ -222,7 +222,7 @@ func (g *generation[T]) run(job stateJob[T]) (result Result, err error) {
 	fresh := g.slot.lost.Swap(false)
 	result, err = job.call(job.ctx, g.state)
 	if fresh {
-		result.Notes = append(result.Notes, "This call had a fresh state: what earlier calls had built up was lost when one of them failed.")
+		result.Notes = append(result.Notes, "This call had a fresh state: what earlier calls had built up is gone.")
 	}
 	return result, err
 }

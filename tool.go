@@ -48,6 +48,9 @@ type Tool struct {
 	Final bool
 	// Ask, if set, is why every call needs approval.
 	Ask string
+	// ExplicitApproval is for calls that widen what later ones may do. Each is asked about
+	// by itself, whatever was allowed with [Decision.Always]. See [Approval.Explicit].
+	ExplicitApproval bool
 	// Timeout is the deadline of a call: 360 s if zero. Where Schema has a
 	// timeout_sec property, the model can shorten that or raise it up to 1,800 s.
 	Timeout time.Duration

@@ -187,6 +187,23 @@ func TestSharesTheShellsLoopbackAndOutlivesItsProcess(t *testing.T) {
 	u.expect("open", args{"url": "http://127.0.0.1:8000"}, ok, "served inside", "fresh state")
 }
 
+func TestGetsWhatIsOpenedOnRequest(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "python3")
+	s, dir, pages := serve(t, map[string]string{"/": "served outside"}), t.TempDir(), folder(t, map[string]string{"index.html": "served inside"})
+	tools, err := workspace.Tools(workspace.Config{Dir: dir, RequestAccess: true})
+	must(t, err)
+	u := visit(t, browser.Config{Sandbox: sandbox.Config{Workspace: dir}}, tools...)
+	u.expect("open", args{"url": s.URL}, failed)
+	u.call("request_access", args{"host": "localhost", "reason": "to look"}) // with no port, so through the proxy
+	u.expect("open", args{"url": s.URL}, ok, "served outside", "fresh state")
+
+	u.call("request_access", args{"path": pages, "reason": "to serve"})
+	u.call("shell", args{"command": "python3 -m http.server --bind 127.0.0.1 -d " + pages, "background": true})
+	u.call("shell", args{"command": "until (echo >/dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep 0.05; done", "timeout_sec": 60})
+	u.expect("open", args{"url": "http://127.0.0.1:8000/"}, ok, "served inside")
+}
+
 func TestInTheLandlockTier(t *testing.T) {
 	t.Parallel()
 	closed := serve(t, map[string]string{"/": "SECRET"})

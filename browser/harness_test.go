@@ -52,7 +52,11 @@ func visit(t *testing.T, config browser.Config, more ...*belay.Tool) *user {
 	tools, err := browser.Tools(config)
 	must(t, err)
 	u := &user{T: t, calls: make(chan belay.ToolCall, 1), results: make(chan belay.Result)}
-	agent, err := belay.New(belay.Config{Model: u, Tools: append(tools, more...)})
+	agent, err := belay.New(belay.Config{Model: u, Tools: append(tools, more...), OnApproval: func(ctx context.Context, s *belay.Session, a belay.Approval) {
+		if err := s.Settle(ctx, a.Approve()); err != nil {
+			t.Error(err)
+		}
+	}})
 	must(t, err)
 	u.session = agent.Session("s")
 	go func() {

@@ -53,7 +53,7 @@ func (b *browser) launch(ctx context.Context) (*tab, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &tab{browser: b, box: box, tier: report.Tier, noted: time.Now()}
+	t := &tab{browser: b, box: box, tier: report.Tier, online: len(report.Net) > 0, noted: time.Now()}
 	life, end := context.WithCancel(context.Background())
 	conn, err := t.start(life)
 	if err != nil {
@@ -75,6 +75,15 @@ func (b *browser) launch(ctx context.Context) (*tab, error) {
 		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the browser did not start: %v\n%s", cmp.Or(ctx.Err(), err), t.stderrTail())))
 	}
 	return t, nil
+}
+
+// outdated reports whether commands have moved to another sandbox, or have got a proxy.
+func (t *tab) outdated(ctx context.Context) bool {
+	if box, err := runbox.Get(ctx, t.sandbox); err != nil || box != t.box {
+		return err == nil
+	}
+	report, _ := t.box.Check(ctx)
+	return !t.online && len(report.Net) > 0
 }
 
 func (t *tab) start(life context.Context) (*chromedp.PipeConn, error) {

@@ -33,6 +33,7 @@ type tab struct {
 	*browser
 	box    *sandbox.Sandbox
 	tier   sandbox.Tier
+	online bool // when it started
 	job    *sandbox.Job
 	stderr clip.Last
 	// life is chromedp's context, and end kills the browser.

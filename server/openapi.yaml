@@ -426,6 +426,7 @@ components:
         preview: {type: string, description: "The tool's own account of the call, such as a diff."}
         digest: *string
         expires: *time
+        explicit: {type: boolean, description: "It needs a person's own decision, and `always` does not apply."}
         child: {type: string, description: The child session that made the call.}
     Decision:
       type: object

@@ -45,7 +45,8 @@ func (r *runner) startJob(ctx context.Context, b *box, args []string, dir string
 		defer r.mu.Unlock()
 		return belay.Result{Code: belay.CodeToolError, Text: fmt.Sprintf("There are %d jobs already. Stop one first. %s", maxJobs, r.listJobs())}
 	}
-	// The job outlives this call. Closing the sandbox ends it with the run.
+	notes := r.publish(ctx, b)
+	// The job outlives this call. Closing the sandbox ends it.
 	started, err := b.Start(context.WithoutCancel(ctx), sandbox.Command{Args: args, Dir: dir, Stdout: out, Stderr: out})
 	if err != nil {
 		r.mu.Unlock()
@@ -56,7 +57,9 @@ func (r *runner) startJob(ctx context.Context, b *box, args []string, dir string
 	r.jobs[id] = j
 	r.mu.Unlock()
 	j.wait(ctx, jobGrace)
-	return r.report(id, j)
+	result := r.report(id, j)
+	result.Notes = append(result.Notes, notes...)
+	return result
 }
 
 func (w *workspace) job(ctx context.Context, in jobArgs) (belay.Result, error) {
@@ -68,7 +71,7 @@ func (w *workspace) job(ctx context.Context, in jobArgs) (belay.Result, error) {
 	j, others := r.jobs[in.ID], r.listJobs()
 	r.mu.Unlock()
 	if j == nil {
-		return belay.Result{}, belay.CodeArgumentError.Errorf("There is no job %d. Jobs end with the run that started them. %s", in.ID, others)
+		return belay.Result{}, belay.CodeArgumentError.Errorf("There is no job %d. Jobs end with the run or the chat that started them. %s", in.ID, others)
 	}
 	j.wait(ctx, time.Duration(min(max(in.WaitSec, 0), maxJobWait.Seconds())*float64(time.Second)))
 	if in.Stop {

@@ -101,12 +101,16 @@ func open(t *testing.T, f files) *run {
 	return start(t, workspace.Config{Dir: folder(t, f), Sandbox: sandbox.Config{Tier: sandbox.Off}})
 }
 
-func start(t *testing.T, config workspace.Config) *run {
+func start(t *testing.T, config workspace.Config, changes ...func(*belay.Config)) *run {
 	t.Helper()
 	tools, err := workspace.Tools(config)
 	must(t, err)
 	r := &run{t: t, dir: config.Dir, model: make(puppet, 1), results: make(chan belay.Result, 64)}
-	agent, err := belay.New(belay.Config{Model: r.model, Tools: tools, MaxRounds: 10_000})
+	settings := belay.Config{Model: r.model, Tools: tools, MaxRounds: 10_000}
+	for _, change := range changes {
+		change(&settings)
+	}
+	agent, err := belay.New(settings)
 	must(t, err)
 	r.session = agent.Session("test")
 	ctx, cancel := context.WithCancel(t.Context())

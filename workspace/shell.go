@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/belay/belay"
@@ -77,7 +76,7 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	if err := w.checkShell(ctx, in); err != nil {
 		return belay.Result{}, err
 	}
-	dir, err := w.forCall(ctx).workdir(ctx, cmp.Or(in.Workdir, "."))
+	dir, err := w.forCall(ctx, reading).workdir(ctx, cmp.Or(in.Workdir, "."))
 	if err != nil {
 		return belay.Result{}, err
 	}
@@ -98,6 +97,7 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	if err != nil {
 		return belay.Result{}, belay.CodeToolUnavailable.Errorf("The command cannot be run: %v", err)
 	}
+	notes = append(notes, w.allowHosts(ctx, box)...)
 	defer func() { result.Notes = append(result.Notes, notes...) }()
 	if in.Background {
 		return r.startJob(ctx, box, []string{program, "-c", "--", in.Command}, dir, w.secrets.current().Output(maxJobOutput)), nil
@@ -122,6 +122,9 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	}
 	if search && result.Code == belay.CodeNonZeroExit && process.ExitCode != nil && *process.ExitCode == 1 && !stderr.wrote.Load() {
 		result.Code = belay.CodeNoMatch
+	}
+	if missing := box.missing(w.grantedPaths(ctx)); len(missing) > 0 && result.Code == belay.CodeNonZeroExit {
+		notes = append(notes, fmt.Sprintf("This command ran beside the jobs, which started before %s was opened. To reach that, name it in the command or stop them.", missing[0].Path))
 	}
 	outputs.collect(ctx, &result)
 	return result, nil
@@ -168,38 +171,6 @@ func (w *workspace) workdir(ctx context.Context, name string) (string, error) {
 	}
 	dir.Close()
 	return path, nil
-}
-
-// A runner is the sandbox of one run, and the jobs in it.
-type runner struct {
-	config sandbox.Config
-
-	mu sync.Mutex
-	// boxes has more than current only after a folder was opened while a job ran.
-	current *box
-	boxes   []*box
-	closed  bool
-	jobs    map[int]*job
-	lastID  int
-}
-
-type runnerKey struct{ w *workspace }
-
-func (w *workspace) runner(ctx context.Context) (*runner, error) {
-	return scope.Value(ctx, runnerKey{w}, func() (*runner, error) { return w.newRunner(), nil })
-}
-
-func (w *workspace) newRunner() *runner { return &runner{config: w.sandbox, jobs: map[int]*job{}} }
-
-// Close ends every job.
-func (r *runner) Close() (err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.closed = true
-	for _, b := range r.boxes {
-		err = errors.Join(err, b.Close())
-	}
-	return err
 }
 
 // notStarted returns the result of a command that never ran.

@@ -13,9 +13,7 @@ import (
 // forPath is [workspace.forCall] for a call that names a path. If that lies outside the zones,
 // they are widened to what commands reach: the system, the toolchains and temporary files.
 func (w *workspace) forPath(ctx context.Context, name string, u use) *workspace {
-	if u == reading {
-		w = w.forCall(ctx)
-	}
+	w = w.forCall(ctx, u)
 	path, err := w.resolve(name)
 	if err != nil || fspath.WithinAny(w.readable, path) && !w.hides(path) || fspath.WithinAny(w.askRead, path) {
 		return w
@@ -53,17 +51,9 @@ func (w *workspace) inCommandsTmp(view sandbox.View, path string, u use) bool {
 
 // view returns what the commands of the run see.
 func (w *workspace) view(ctx context.Context) (sandbox.View, error) {
-	r, err := w.runner(ctx)
+	b, err := w.currentBox(ctx)
 	if err != nil {
 		return sandbox.View{}, err
-	}
-	r.mu.Lock()
-	b := r.current
-	r.mu.Unlock()
-	if b == nil {
-		if b, _, err = r.boxFor(ctx, w.openedTo(ctx), "", w.dir); err != nil {
-			return sandbox.View{}, err
-		}
 	}
 	return b.View(ctx)
 }

@@ -1,5 +1,5 @@
 // Package workspace gives a model a folder to work in: the tools read, write,
-// edit, grep, glob, shell and job.
+// edit, grep, glob, shell and job, and on request request_access.
 //
 // Commands run in a [sandbox]. The file tools run in this process, and hold
 // themselves to the sandbox's paths, with or without a policy.
@@ -34,6 +34,13 @@ type Config struct {
 	// the file tools and with commands, even within a hidden path. They are absolute
 	// and free of links: any other is ignored. skill.Set.Folders is such a function.
 	Opened func(ctx context.Context) []string
+	// RequestAccess adds the tool request_access, with which the model asks for one more host
+	// or path. Whoever settles approvals can then open anything that is not hidden, so a
+	// guest never gets it.
+	RequestAccess bool
+	// Publish lists ports of the host's 127.0.0.1 that lead to the same ports in the sandbox,
+	// from the first background job of a run to its end.
+	Publish []int
 	// RequireOutputs blocks the result of a command that makes or changes files
 	// that it did not declare as outputs. It rules out background jobs.
 	RequireOutputs bool
@@ -44,6 +51,8 @@ type workspace struct {
 	zones
 	sandbox        sandbox.Config
 	requireOutputs bool
+	mayRequest     bool
+	publish        []int
 	opened         func(context.Context) []string
 	sessions       *sessions
 	secrets        *secrets
@@ -60,6 +69,7 @@ func Tools(config Config) ([]*belay.Tool, error) {
 		return nil, fmt.Errorf("workspace: %w", err)
 	}
 	w := &workspace{zones: z, sandbox: config.Sandbox, requireOutputs: config.RequireOutputs, opened: config.Opened}
+	w.mayRequest, w.publish = config.RequestAccess && !config.Sandbox.Guest, config.Publish
 	w.sessions, w.changing = &sessions{}, &sync.Mutex{}
 	w.sandbox.Workspace, w.secrets = z.dir, &secrets{zones: z, values: credential.FromEnv(config.Sandbox.Env)}
 	box, err := sandbox.New(w.sandbox) // so that a bad setting is an error now
@@ -75,6 +85,9 @@ func Tools(config Config) ([]*belay.Tool, error) {
 		return nil, err
 	}
 	tools := []*belay.Tool{w.readTool(), w.writeTool(), w.editTool(), w.grepTool(), w.globTool(), w.shellTool(), w.jobTool()}
+	if w.mayRequest {
+		tools = append(tools, w.accessTool())
+	}
 	for _, t := range tools {
 		t.Secrets = w.secrets
 	}

@@ -53,7 +53,10 @@ func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Ag
 	for _, code := range s.RetryOn {
 		a.config.RetryOn = append(a.config.RetryOn, belay.ErrorCode(code))
 	}
-	a.workspace = workspace.Config{Dir: s.Workspace, Sandbox: s.Sandbox, AskRead: s.AskRead, AskWrite: s.AskWrite, RequireOutputs: s.RequireOutputs}
+	a.workspace = workspace.Config{
+		Dir: s.Workspace, Sandbox: s.Sandbox, AskRead: s.AskRead, AskWrite: s.AskWrite, RequireOutputs: s.RequireOutputs,
+		RequestAccess: !s.FixedAccess, Publish: s.Publish(),
+	}
 
 	// The sandbox, the store and the tools' schemas each take a few milliseconds, so they overlap.
 	sandboxChecked, waitForStore := a.startSandboxCheck(ctx), a.startStore(ctx)

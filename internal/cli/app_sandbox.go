@@ -2,12 +2,13 @@ package cli
 
 import (
 	"context"
+	"io"
 
 	"github.com/belay/belay/sandbox"
 )
 
-// startSandboxCheck starts a sandbox, so that a run that cannot be confined
-// is refused before it has cost anything. The result is sent before that sandbox is removed.
+// startSandboxCheck starts a sandbox, so that a run that cannot be confined or have
+// its ports is refused before it has cost anything. The result is sent before that sandbox is removed.
 func (a *assembly) startSandboxCheck(ctx context.Context) <-chan error {
 	checked := make(chan error, 1)
 	a.background.Go(func() {
@@ -15,6 +16,15 @@ func (a *assembly) startSandboxCheck(ctx context.Context) <-chan error {
 		if err == nil {
 			defer box.Close()
 			_, err = box.Check(ctx)
+		}
+		for _, port := range a.Publish() {
+			var published io.Closer
+			if err == nil {
+				published, err = box.Publish(ctx, port)
+			}
+			if err == nil {
+				err = published.Close()
+			}
 		}
 		checked <- err
 	})

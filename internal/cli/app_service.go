@@ -91,7 +91,10 @@ func onApproval(approve config.Approve) func(context.Context, *belay.Session, be
 		return nil
 	}
 	return func(ctx context.Context, s *belay.Session, a belay.Approval) {
-		decision, _ := approve.Decide(a)
+		decision, decided := approve.Decide(a)
+		if !decided {
+			return
+		}
 		if err := s.Settle(ctx, decision); err != nil && !errors.Is(err, belay.ErrSettled) {
 			slog.Warn("belay: a call is left waiting", "session", s.ID(), "error", err)
 		}

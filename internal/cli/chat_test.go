@@ -4,6 +4,9 @@ package cli
 
 import (
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -152,6 +155,47 @@ func TestChatApprovals(t *testing.T) {
 	w.shows("> /resume", "finished", chatIsIdle)
 	if made, _ := filepath.Glob(filepath.Join(w.dir, "*")); fmt.Sprint(made) != fmt.Sprintf("[%s/four %[1]s/two]", w.dir) {
 		t.Errorf("the commands made %q", made)
+	}
+}
+
+func TestChatOpensPathsAndKeepsAServer(t *testing.T) {
+	testenv.Program(t, "python3")
+	taken := httptest.NewServer(nil)
+	defer taken.Close()
+	port := fmt.Sprint(taken.Listener.Addr().(*net.TCPAddr).Port)
+	mine, asked := t.TempDir(), t.TempDir()
+	w := newChatWindow(t, 200, 40,
+		mockllm.Use("request_access", fmt.Sprintf(`{"path": %q, "write": true, "reason": "for the page"}`, asked)),
+		mockllm.Use("shell", fmt.Sprintf(`{"command": "cp %s/page %s && exec python3 -m http.server -d %[2]s %s", "background": true}`, mine, asked, port)),
+		mockllm.Say("It is up."),
+		chatShell("until curl -s localhost:"+port+"/page; do sleep 0.1; done"), mockllm.Say("Still there."))
+	w.write(filepath.Join(mine, "page"), "THE PAGE")
+	w.enter("belay --publish " + port + "; echo code $?")
+	w.shows("cannot publish port "+port, "code 2")
+	taken.Close()
+
+	w.start("belay --approve all --publish " + port)
+	w.say("/allow", "Name a host or a path")
+	w.say("/allow /proc", "hidden")
+	w.say("/allow "+mine, "can now read "+mine)
+	w.enter("Serve it")
+	w.shows("│ read and write "+asked, "for the page", "y yes · n [reason] no")
+	w.enter("y")
+	w.shows("It is up.", chatIsIdle, "jobs running")
+	if body := string(w.lastRequest().Body); !strings.Contains(body, "can now read "+mine) {
+		t.Errorf("the model was not told of /allow: %s", body)
+	}
+	w.say("And now?", "THE PAGE", "Still there.")
+	response, err := http.Head(taken.URL + "/page")
+	if err != nil || response.StatusCode != http.StatusOK {
+		t.Fatalf("the published port gave %v, %v", response, err)
+	}
+	response.Body.Close()
+
+	w.say("/new", "jobs are stopped", "belay · ")
+	if conn, err := net.Dial("tcp", "127.0.0.1:"+port); err == nil {
+		conn.Close()
+		t.Error("the port is still published")
 	}
 }
 

@@ -61,6 +61,11 @@ func (o *execOptions) exec(ctx context.Context, args []string) error {
 		return err
 	}
 	defer box.Close()
+	for _, port := range s.Publish() {
+		if _, err := box.Publish(ctx, port); err != nil {
+			return err
+		}
+	}
 
 	stderr := term.New(o.stderr)
 	command, out := o.command(args, stderr.IsTerminal())

@@ -40,6 +40,8 @@ func (o *options) serveMCP(ctx context.Context) error {
 	s.MCP.Off = true
 	// Each of a client's calls is a run, and snapshots would scan the whole tree twice for it.
 	s.NoSnapshots = true
+	// A grant is a session's, and a client's calls do not share one.
+	s.FixedAccess = true
 	models, err := s.Models()
 	if err != nil && !errors.Is(err, config.ErrNoModel) {
 		return err

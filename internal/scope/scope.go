@@ -20,7 +20,10 @@ type scope struct {
 	closers []io.Closer
 	ended   bool
 	outer   *scope
+	keeper  Keeper
 }
+
+func newScope() *scope { return &scope{values: map[any]*entry{}} }
 
 // An entry has its own lock, so that a slow open holds up only those who need its value.
 type entry struct {
@@ -33,11 +36,14 @@ type scopeKey struct{}
 // Begin opens a scope. The function that it returns closes the scope's values,
 // newest first. Only a child's scope has an [Outer] one.
 func Begin(ctx context.Context, child bool) (context.Context, func() error) {
-	s := &scope{values: map[any]*entry{}}
-	if child {
-		s.outer, _ = ctx.Value(scopeKey{}).(*scope)
+	s := newScope()
+	switch around, _ := ctx.Value(scopeKey{}).(*scope); {
+	case child:
+		s.outer = around
+	case around == nil:
+		s.keeper, _ = ctx.Value(keeperKey{}).(Keeper)
 	}
-	return context.WithValue(ctx, scopeKey{}, s), func() error { return s.closeAll(true) }
+	return context.WithValue(ctx, scopeKey{}, s), func() error { return errors.Join(s.closeAll(true), s.keeper.closeUnlessWanted()) }
 }
 
 // Reset closes the values of the run of ctx, which opens them anew if it needs them.
@@ -59,8 +65,12 @@ func (s *scope) closeAll(end bool) error {
 // Value returns the run's value for key, calling open to make it on first use.
 // A value that is an [io.Closer] is closed when the run ends.
 func Value[T any](ctx context.Context, key any, open func() (T, error)) (T, error) {
-	var zero T
 	s, _ := ctx.Value(scopeKey{}).(*scope)
+	return valueIn(s, key, open)
+}
+
+func valueIn[T any](s *scope, key any, open func() (T, error)) (T, error) {
+	var zero T
 	e := s.entry(key)
 	if e == nil {
 		return zero, ErrNoRun
@@ -82,6 +92,15 @@ func Value[T any](ctx context.Context, key any, open func() (T, error)) (T, erro
 		return zero, err
 	}
 	return v, nil
+}
+
+func (s *scope) isOpen() bool {
+	if s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.ended
 }
 
 // entry returns nil outside a run.

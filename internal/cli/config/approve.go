@@ -18,6 +18,9 @@ func (mode Approve) Decide(a belay.Approval) (belay.Decision, bool) {
 	d := belay.Decision{CallID: a.CallID, Digest: a.Digest, By: "--approve " + string(mode)}
 	switch mode {
 	case ApproveAll:
+		if a.Explicit {
+			return belay.Decision{}, false
+		}
 		d.Approved = true
 	case ApproveNone:
 		d.Reason = "no call that needs approval is allowed"

@@ -45,7 +45,10 @@ type Settings struct {
 	Rules           policy.Rules // from the flags that name tools
 	Preset          string
 	RequireOutputs  bool
-	NoSnapshots     bool
+	// FixedAccess leaves out the tool request_access.
+	FixedAccess bool
+	publish     []string
+	NoSnapshots bool
 
 	Sandbox           sandbox.Config
 	AskRead, AskWrite []string

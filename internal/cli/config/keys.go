@@ -106,6 +106,8 @@ func sandboxKeys() []*Key {
 			func(s *Settings) *[]string { return &s.Sandbox.Protect }, narrows),
 		appendKey(Key{Name: "allow-net", Arg: "HOST[:PORT]", Usage: "a host that commands may reach", Confines: true},
 			func(s *Settings) *[]string { return &s.Sandbox.Net }, widens),
+		replaceKey(Key{Name: "publish", Arg: "PORT", Usage: "a port at which your browser reaches a server in the sandbox", Confines: true},
+			func(s *Settings) *[]string { return &s.publish }, parsePort),
 		appendKey(Key{Name: "env", Arg: "NAME[=VALUE]", Usage: "a variable that commands get", Confines: true, hide: hideValue},
 			func(s *Settings) *[]string { return &s.Sandbox.Env }, widens),
 		scalarKey(Key{Name: "limit-cpu", Arg: "DURATION", Usage: "a command's CPU time", Confines: true},

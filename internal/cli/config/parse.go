@@ -1,8 +1,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -101,4 +103,22 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 		}
 		return "", fmt.Errorf("%q is not one of %s", text, strings.Join(names, ", "))
 	}
+}
+
+func parsePort(text string) (string, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return "", errors.New("give the server's port alone, a number from 1 to 65535")
+	}
+	return strconv.FormatUint(port, 10), nil
+}
+
+// Publish returns the ports of --publish, each once.
+func (s *Settings) Publish() (ports []int) {
+	for _, text := range s.publish {
+		if port, _ := strconv.Atoi(text); !slices.Contains(ports, port) { // parsePort has checked it
+			ports = append(ports, port)
+		}
+	}
+	return ports
 }

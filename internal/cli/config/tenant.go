@@ -82,7 +82,7 @@ func (t *Tenants) planGuests() {
 	g.AskRead = t.share("--ask-read", s.AskRead, func(path string) bool { return fspath.WithinAny(g.Sandbox.Hide, path) })
 	every := func(string) bool { return true }
 	g.Sandbox.Write, g.AskWrite = t.share("--allow-write", s.Sandbox.Write, every), t.share("--ask-write", s.AskWrite, every)
-	g.Sandbox.Guest = true
+	g.Sandbox.Guest, g.publish = true, nil
 
 	g.Skills.Dirs = s.locateAll(s.Skills.Dirs)
 	if s.Skills.Request != "" {

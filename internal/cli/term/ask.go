@@ -32,8 +32,12 @@ func (c *Console) Ask(ctx context.Context, stdin *os.File, a belay.Approval, d *
 	}
 	discardTyped(keyboard) // keys typed before the call was shown must not answer it
 	c.Approval(a)
+	always := " · a: always allow " + a.Tool
+	if a.Explicit {
+		always = ""
+	}
 	for {
-		c.Write(Bold, "  y: yes · a: always allow "+a.Tool+" · n [reason]: no · l: later > ")
+		c.Write(Bold, "  y: yes"+always+" · n [reason]: no · l: later > ")
 		line, err := c.readLine(ctx, keyboard)
 		if err != nil {
 			c.EndLine()

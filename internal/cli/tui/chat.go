@@ -75,6 +75,7 @@ func Run(ctx context.Context, host Host, session string) error {
 	}
 
 	c := newChat(ctx, host, first)
+	defer c.keeper.Close()
 	program := tea.NewProgram(c, tea.WithoutSignalHandler())
 	c.send = program.Send
 	stderr.to(func(line string) { program.Send(logged(line)) })

@@ -27,6 +27,7 @@ type command struct {
 func commands() []command {
 	return []command{
 		{"/model", "[PROVIDER/NAME]", "go on with another model", (*chat).model, false},
+		{"/allow", "HOST|PATH [--write]", "open a host or a path for this session", (*chat).allow, false},
 		{"/diff", "", "show what this session has changed", (*chat).diff, true},
 		{"/undo", "[--skip]", "take back the last turn that changed files", (*chat).undo, false},
 		{"/redo", "[--skip]", "bring back what the last undo took away", (*chat).redo, false},

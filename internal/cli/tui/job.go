@@ -26,7 +26,7 @@ type job struct {
 // start runs work on a goroutine of its own, where it must not touch the chat.
 // What it returns is applied afterwards, also with an error.
 func (c *chat) start(label string, work func(context.Context) (func(*chat), error)) {
-	ctx, cancel := context.WithCancel(c.ctx)
+	ctx, cancel := context.WithCancel(c.keeper.With(c.ctx))
 	j := &job{label: label, started: time.Now(), cancel: cancel, ended: make(chan struct{})}
 	c.job = j
 	go func() {

@@ -184,6 +184,9 @@ func (r runner) resume(ctx context.Context) error {
 
 func lastSeq(ctx context.Context, s *belay.Session) (int64, error) {
 	info, err := s.Info(ctx)
+	if errors.Is(err, belay.ErrNotFound) {
+		return 0, nil
+	}
 	return info.Events, err
 }
 

@@ -45,7 +45,11 @@ func read(ctx context.Context, s *belay.Session, after int64) (events []belay.Ev
 
 // openSession switches to a session, or to a new one if id is empty.
 func (c *chat) openSession(id string) {
+	if c.keeper.Busy() {
+		c.note(styled.Dim, "This session's jobs are stopped.")
+	}
 	c.start("Opening", func(ctx context.Context) (func(*chat), error) {
+		_ = c.keeper.Close() // a later sandbox removes what this cannot
 		o, err := open(ctx, c.host, id)
 		if o == nil {
 			return nil, err

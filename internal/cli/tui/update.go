@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/tui/styled"
+	"github.com/belay/belay/internal/scope"
 )
 
 type chat struct {
@@ -18,6 +19,8 @@ type chat struct {
 	ctx  context.Context
 	host Host
 	send func(tea.Msg)
+	// keeper holds the session's background jobs between turns.
+	keeper scope.Keeper
 
 	transcript
 	editor   editor
@@ -57,7 +60,7 @@ type (
 )
 
 func newChat(ctx context.Context, host Host, first *loadedSession) *chat {
-	c := &chat{Scene: first.Scene, ctx: ctx, host: host, first: first, history: loadHistory(first.History)}
+	c := &chat{Scene: first.Scene, ctx: ctx, host: host, keeper: scope.NewKeeper(), first: first, history: loadHistory(first.History)}
 	c.colour = os.Getenv("NO_COLOR") == ""
 	c.resize(80)
 	return c

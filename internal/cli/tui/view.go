@@ -102,8 +102,11 @@ const liveRows = 4
 func (c *chat) choices(q *question) []styled.Line {
 	line := styled.Text(styled.Yellow|styled.Bold, "Allow "+q.Tool+"?")
 	if q.armed {
-		line = line.Add(styled.Bold, "  y").Add(styled.Plain, " yes · ").Add(styled.Bold, "a").Add(styled.Plain, " always, in this session · ").
-			Add(styled.Bold, "n").Add(styled.Plain, " [reason] no").Add(styled.Dim, " · then Enter")
+		line = line.Add(styled.Bold, "  y").Add(styled.Plain, " yes · ")
+		if !q.Explicit {
+			line = line.Add(styled.Bold, "a").Add(styled.Plain, " always, in this session · ")
+		}
+		line = line.Add(styled.Bold, "n").Add(styled.Plain, " [reason] no").Add(styled.Dim, " · then Enter")
 	}
 	rows := line.Wrap(c.width, styled.Margin{})
 	// A long call could scroll its own start out of sight, so the user is told.
@@ -148,7 +151,7 @@ func (c *chat) footer(height int) (rows []styled.Line) {
 		return c.picker.view(c.editor.text(), height)
 	case len(menu) > 0:
 		for _, each := range menu[:min(height, len(menu))] {
-			rows = append(rows, styled.Text(styled.Cyan, fmt.Sprintf("  %-24s", each.usage())).Add(styled.Dim, each.about))
+			rows = append(rows, styled.Text(styled.Cyan, fmt.Sprintf("  %-28s", each.usage())).Add(styled.Dim, each.about))
 		}
 		return rows
 	}
@@ -157,6 +160,9 @@ func (c *chat) footer(height int) (rows []styled.Line) {
 		facts = append(facts, fmt.Sprintf("context %d%% full", 100*c.context/window))
 	} else if c.context > 0 {
 		facts = append(facts, "context "+shortCount(c.context))
+	}
+	if c.keeper.Busy() {
+		facts = append(facts, "jobs running")
 	}
 	return []styled.Line{styled.Text(styled.Dim, "  "+strings.Join(append(facts, usageFacts(c.used)...), " · "))}
 }

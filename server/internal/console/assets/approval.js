@@ -20,7 +20,7 @@ export function approvalView(approval, waiting, session) {
     session.info.parent ? h("div.decide", h("a", { href: linkTo(session.info.parent) }, "Decide in the parent session")) : form(approval, session));
 }
 
-function form({ call_id, digest, tool }, session) {
+function form({ call_id, digest, tool, explicit }, session) {
   const reason = h("input", { placeholder: "Reason, if you deny", "aria-label": "Reason for denying", maxlength: maxReasonLength, autocomplete: "off" });
   const problem = h("p.problem", { role: "alert" });
   let busy = false;
@@ -42,7 +42,7 @@ function form({ call_id, digest, tool }, session) {
   };
   return h("form.decide", { onsubmit: decide({ approved: false }) },
     h("button.primary.approve", { type: "button", onclick: decide({ approved: true }) }, icon("check"), "Approve"),
-    h("button.always", { type: "button", title: `Approve every call to ${tool} for the rest of this session`, onclick: decide({ approved: true, always: true }) }, "Always"),
+    !explicit && h("button.always", { type: "button", title: `Approve every call to ${tool} for the rest of this session`, onclick: decide({ approved: true, always: true }) }, "Always"),
     h("div.denial", reason, h("button.deny", "Deny")),
     problem);
 }
