@@ -195,7 +195,7 @@ func TestGetsWhatIsOpenedOnRequest(t *testing.T) {
 	must(t, err)
 	u := visit(t, browser.Config{Sandbox: sandbox.Config{Workspace: dir}}, tools...)
 	u.expect("open", args{"url": s.URL}, failed)
-	u.call("request_access", args{"host": "localhost", "reason": "to look"}) // with no port, so through the proxy
+	u.call("request_access", args{"host": s.host, "reason": "to look"})
 	u.expect("open", args{"url": s.URL}, ok, "served outside", "fresh state")
 
 	u.call("request_access", args{"path": pages, "reason": "to serve"})

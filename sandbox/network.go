@@ -54,6 +54,9 @@ func (s *Sandbox) openHosts(in *instance, rules ...netproxy.Rule) (err error) {
 	if len(rules) == 0 || in.tier == Off {
 		return nil
 	}
+	if in.tier == LandlockOnly {
+		return errors.New("the landlock-only tier has no network")
+	}
 	n := &in.network
 	if n.proxy == nil {
 		n.proxy = s.newProxy()
@@ -118,8 +121,8 @@ func (s *Sandbox) Publish(ctx context.Context, port int) (io.Closer, error) {
 		return nil, fmt.Errorf("cannot publish port %d: a port is a number from 1 to 65535", port)
 	case report.Tier == Off:
 		return io.NopCloser(nil), nil
-	case report.Tier == Seatbelt:
-		return nil, fmt.Errorf("cannot publish port %d: commands can run no server in the seatbelt tier", port)
+	case report.Tier == Seatbelt || report.Tier == LandlockOnly:
+		return nil, fmt.Errorf("cannot publish port %d: commands can run no server in the %s tier", port, report.Tier)
 	}
 	l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
 	if err != nil {

@@ -100,9 +100,9 @@ require_outputs = true
 limit_memory = 100`
 	widening := map[string]string{
 		"model": "replay/evil.jsonl", "base-url": "http://evil.test", "fallback": "a/dear", "effort": "max", "web-search": "true", "retry-on": "provider_timeout",
-		"approve": "all", "preset": "permissive", "require-outputs": "false", "no-snapshots": "true", "sandbox": "off", "env": "OPENAI_API_KEY",
+		"approve": "all", "preset": "permissive", "require-outputs": "false", "no-snapshots": "true", "sandbox": "off", "env": "OPENAI_API_KEY", "publish": "3000",
 	}
-	harmless := []string{"temperature", "instructions", "ask-tool", "deny-tool"}
+	harmless := []string{"temperature", "instructions", "ask-tool", "deny-tool", "hide", "protect"}
 	for _, key := range slices.Concat(modelKeys(), limitKeys(), policyKeys(), sandboxKeys()) {
 		text := widening[key.Name]
 		if text == "" {
