@@ -16,7 +16,7 @@ func Source(file string) bool {
 	dir, name := path.Split(strings.ToLower(filepath.ToSlash(file)))
 	ext := path.Ext(name)
 	switch {
-	case slices.Contains([]string{".example", ".sample", ".template", ".dist", ".pub"}, ext):
+	case ext == ".pub" || sample().MatchString(name) || ordinaryData().MatchString(dir+name):
 		return false
 	case slices.Contains([]string{".envrc", ".flaskenv", ".tfvars", ".pem", ".secret", ".secrets", ".s3cfg"}, ext),
 		slices.Contains([]string{".dev.vars", ".mcp.json", "mcp.json", "kubeconfig", "_netrc", "auth.json", "local.settings.json"}, name),
@@ -35,18 +35,23 @@ func Source(file string) bool {
 type setting struct{ name, value string }
 
 var (
-	secretFile = lazy(`(?:^|[._-])(?:secrets?|credentials)$|^secrets\.(?:local|dev|prod)|^client_secret|^service[_-]?account[_-]?key$|firebase-adminsdk`)
-	assignment = lazy(`^(?:[#;]\s*)?(?:export\s+|-\s+)?(?://\S*:)?["']?([\w.-]+)["']?[ \t]*[=:][ \t]*`)
-	quotedText = lazy("^(?:\"(?:[^\"\\\\]|\\\\(?s:.))*\"|'[^']*'|`[^`]*`)")
-	comment    = lazy(`\s+#.*`)
-	netrcField = lazy(`\b(password|account)\s+(\S+)`)
-	bareBase64 = lazy(`^[A-Za-z\d+/_-]{16,}=+$`)
+	sample = lazy(`(?:^|[._-])(?:example|sample|template|dist)(?:\.env)?$|\.(?:example|sample|template)\.(?:json|ya?ml|toml|ini|tfvars)$`)
+	// ordinaryData matches translations and workflows, which are often named auth.json or secrets.yml.
+	ordinaryData = lazy(`(?:^|/)(?:locales?|i18n|l10n|langs?|languages|translations|messages|\.github/workflows)/(?:[^/]+/)?[^/]+\.(?:json|ya?ml|properties)$`)
+	escaped      = lazy(`\\([^\w\n])`)
+	secretFile   = lazy(`(?:^|[._-])(?:secrets?|credentials)$|^secrets\.(?:local|dev|prod)|^client_secret|^service[_-]?account[_-]?key$|firebase-adminsdk`)
+	assignment   = lazy(`^(?:[#;]\s*)?(?:(?:export|set|readonly|declare -\w+|-)\s+|\$[Ee]nv:)?(?://\S*:)?["']?([\w.-]+)["']?[ \t]*[=:][ \t]*`)
+	quotedText   = lazy("^(?:\"(?:[^\"\\\\]|\\\\(?s:.))*\"|'[^']*'|`[^`]*`)")
+	comment      = lazy(`\s+#.*`)
+	netrcField   = lazy(`\b(password|account)\s+(\S+)`)
+	bareBase64   = lazy(`^[A-Za-z\d+/_-]{16,}=+$`)
 )
 
 // AddFile keeps the secrets in the text of a file. It reads JSON, and else takes the
 // lines of dotenv, INI, TOML and YAML alike, since a file's name says little about its form.
 func (v Values) AddFile(file, text string) {
 	name := filepath.Base(file)
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	var settings []setting
 	var tree any
 	switch {
@@ -64,17 +69,27 @@ func (v Values) AddFile(file, text string) {
 		settings = jsonSettings(name, tree)
 	case strings.HasPrefix(strings.TrimSpace(text), "-----BEGIN ") || strings.HasSuffix(name, ".pem"):
 		// Only the keys below: a certificate is public.
+	case isOneValue(file, strings.TrimSpace(text)):
+		v.Add(name, strings.TrimSpace(text))
 	default:
-		settings = lineSettings(name, text)
+		settings = lineSettings(text)
 	}
-	// A password that is also the user's or the database's name is in plain sight.
+	// A password that is also the name of the user, the database or the project's folder is in plain sight.
 	public := map[string]bool{}
+	for folder := range strings.SplitSeq(filepath.ToSlash(filepath.Dir(file)), "/") {
+		public[folder] = true
+	}
+	found := Values{}
 	for _, s := range settings {
 		public[s.value] = public[s.value] || kindOf(s.name) == settingName && !opaque(s.value)
 	}
 	for _, s := range settings {
-		if !public[s.value] || urlStart().MatchString(s.value) || pairs().MatchString(s.value) {
-			v.AddSetting(s.name, s.value)
+		clear(found)
+		found.AddSetting(s.name, s.value)
+		for _, key := range slices.Sorted(maps.Keys(found)) {
+			if !public[found[key]] {
+				v.Add(s.name, found[key])
+			}
 		}
 	}
 	var key []string
@@ -106,19 +121,24 @@ func jsonSettings(name string, tree any) (settings []setting) {
 	return settings
 }
 
-func lineSettings(file, text string) (settings []setting) {
+// isOneValue reports whether a file holds nothing but a secret, as Docker's and Rails's do.
+func isOneValue(file, text string) bool {
+	named := kindOf(filepath.Base(file)) == secretName || strings.TrimPrefix(filepath.Base(filepath.Dir(file)), ".") == "secrets" &&
+		kindOf(strings.TrimSuffix(filepath.Base(file), ".txt")) == otherName
+	return named && !strings.Contains(text, "\n") && !strings.HasPrefix(text, "#") && !unset(text) && !urlStart().MatchString(text) &&
+		(!assignment().MatchString(text) || bareBase64().MatchString(text))
+}
+
+func lineSettings(text string) (settings []setting) {
 	text = strings.TrimSpace(text)
-	if !strings.ContainsAny(text, "\n=:#") && kindOf(file) == secretName {
-		return []setting{{file, text}}
-	}
 	// block is the name of the YAML block that the bare lines belong to.
 	for block := ""; text != ""; text = strings.TrimSpace(text) {
 		line, rest, _ := strings.Cut(text, "\n")
 		line = strings.TrimSpace(line)
 		match := assignment().FindStringSubmatch(line)
 		if match == nil || urlStart().MatchString(line) && !strings.Contains(match[0], "=") || bareBase64().MatchString(line) && kindOf(match[1]) != secretName {
-			if !strings.ContainsAny(line[:1], "#;[") && !strings.HasPrefix(line, "---") && (block != "" || opaque(line) || urlStart().MatchString(line)) {
-				settings = append(settings, setting{cmp.Or(block, "value"), line})
+			if !strings.ContainsAny(line[:1], "#;[") && !strings.HasPrefix(line, "---") {
+				settings = append(settings, setting{cmp.Or(block, "value"), strings.Trim(line, `"',`)})
 			}
 			text = rest
 			continue
@@ -130,6 +150,9 @@ func lineSettings(file, text string) (settings []setting) {
 			if unquoted, err := strconv.Unquote(quoted); err == nil && unquoted != value {
 				settings = append(settings, setting{name, unquoted})
 			}
+		}
+		if unescaped := escaped().ReplaceAllString(value, "$1"); unescaped != value { // as a shell reads it
+			settings = append(settings, setting{name, unescaped})
 		}
 		block = ""
 		if strings.HasPrefix(value, "|") || strings.HasPrefix(value, ">") {

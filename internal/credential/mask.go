@@ -99,7 +99,8 @@ func (m *Masker) addValue(name, label, value string) {
 	m.add(literal(value, label))
 	// Each spelling has a mask of its own, so that Restore puts back the right one.
 	quoted := jsonx.Quote(value)
-	for _, form := range [][2]string{{"json", string(quoted[1 : len(quoted)-1])}, {"url", url.QueryEscape(value)}, {"path", url.PathEscape(value)}} {
+	for _, form := range [][2]string{{"json", string(quoted[1 : len(quoted)-1])}, {"url", url.QueryEscape(value)}, {"path", url.PathEscape(value)},
+		{"utf-16", strings.Join(strings.Split(value, ""), "\x00")}} { // as cat prints a file that PowerShell wrote
 		if form[1] != value {
 			m.add(literal(form[1], label+":"+form[0]))
 		}

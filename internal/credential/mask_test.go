@@ -38,6 +38,11 @@ func TestWhatAFileKeepsSecret(t *testing.T) {
 		{"credentials", "[default]\naws_secret_access_key = @"}, {".npmrc", "//example.com/:_authToken=@"},
 		{".netrc", "machine example.com login me password @"}, {".pgpass", "db:5432:*:me:@\n"}, {"master.key", "@\n"},
 		{"secrets/db_password.txt", "@"}, {"gcp-credentials.json", `{"token":"@"}`}, {".env", "API_KEY_STAGING=@"},
+		{".env", "A=1\rTOKEN=@\rB=2\r"}, {".env", "TOKEN=${OTHER:-@}"}, {".env", "DSN=app:@@tcp(db:3306)/shop"}, {".env", "SECRET_ID=@"},
+		{".env", `ACCOUNT={"type": "service_account", "client_secret": "@"}`}, {".env", "CREDENTIALS='{\n \"type\": \"user\",\n \"token\": \"@\"\n}'"},
+		{".env", "HEADERS=Authorization: Bearer @"}, {".env", "OTLP_HEADERS=Authorization=Bearer @"}, {".env", "HEADERS=a=b,x-team=@"},
+		{".env", "FUNCTION_URL=https://example.com/run?code=@"}, {".envrc", `declare -x TOKEN="@"`}, {".envrc", "setenv TOKEN @"},
+		{".env", "PORT=80 TOKEN=@"}, {".env", "PASSWORD_ROOT=@"}, {"a.tfvars", "tokens = [\n  \"@\",\n]"},
 		{".git-credentials", "https://me:@@example.com"}, {"prod.tfvars", `db_password = "@"`},
 	} {
 		got := Values{}
@@ -48,9 +53,76 @@ func TestWhatAFileKeepsSecret(t *testing.T) {
 	}
 }
 
+// What a command gets of a file can differ from what the file shows.
+func TestValuesAsProgramsReadThem(t *testing.T) {
+	for _, c := range []struct{ file, text, printed string }{
+		{".env", "AWS_SECRET_ACCESS_KEY=/k3j/Kq2LmZpAb81xx", "/k3j/Kq2LmZpAb81xx"}, {".env", "PASSWORD=<Kq2Lm9Zp>", "<Kq2Lm9Zp>"},
+		{".env", `PASSWORD="pa\$\$w0rd"`, "pa$$w0rd"}, {".env", "DBPASS=swordfish", "swordfish"}, {".env", `MNEMONIC="able about above"`, "able about above"},
+		{".env", "A_TOKEN=Aa72kkLm01xxBb83; B_TOKEN=x", "Aa72kkLm01xxBb83"}, {".env", "JWT=my-super-secret-value", "my-super-secret-value"},
+		{"secrets/mailer.txt", "correct horse#battery\n", "correct horse#battery"}, {".env", "TOKEN=swordfish", "s\x00w\x00o\x00r\x00d\x00f\x00i\x00s\x00h"},
+	} {
+		v := Values{}
+		v.AddFile(c.file, c.text)
+		if got := NewMasker(v).Mask(c.printed); got != FirstMask(got) {
+			t.Errorf("%s gives %q", c.text, got)
+		}
+	}
+}
+
+func TestRandomValuesAreSecretUnderAnyName(t *testing.T) {
+	const lower, digits = "abcdefghijklmnopqrstuvwxyz", "0123456789"
+	r, upper := rand.New(rand.NewPCG(3, 3)), strings.ToUpper(lower)
+	for _, alphabet := range []string{digits + "abcdef", upper + "234567", lower + digits, lower + upper, lower + upper + digits + "+/", lower + upper + digits + "!#$%^&*"} {
+		var missed []string
+		for range 500 {
+			value := make([]byte, 32)
+			for i := range value {
+				value[i] = alphabet[r.IntN(len(alphabet))]
+			}
+			if !opaque(string(value)) {
+				missed = append(missed, string(value))
+			}
+		}
+		if len(missed) > 1 {
+			t.Errorf("missed %q", missed)
+		}
+	}
+}
+
+func TestOrdinaryFilesAreNoSources(t *testing.T) {
+	for _, file := range []string{".env.example", "example.env", "secrets.example.yaml", "src/locales/en/auth.json", "i18n/secrets.json", ".github/workflows/secrets.yml", "id_rsa.pub"} {
+		if Source(file) {
+			t.Error(file)
+		}
+	}
+}
+
 func TestOrdinarySettingsAreNoSecrets(t *testing.T) {
 	got := Values{}
-	got.AddFile(".env", `PORT=80
+	got.AddFile(".envrc", "use flake\ndotenv_if_exists\nexport TOOLS=$PWD/bin/Tools2\n")
+	got.AddFile(".npmrc", "public-hoist-pattern[]=*eslint*\n")
+	got.AddFile("secret.yaml", "kind: ClusterSecretStore\nnamespace: production-east-1\napp: shop-backend-api\nkey: settings\n")
+	got.AddFile("/home/me/bookshop/.env", `PORT=80
+MYSQL_PASSWORD=bookshop
+MYSQL_URL=mysql://root:bookshop@db/main
+EMAIL_BACKEND=django.core.mail.backends.console.EmailBackend
+FLASK_APP=app:create_app()
+STORAGE=FileSystemStorage
+LLM=Llama-3.1-8B-Instruct
+VM=Standard_D2s_v3
+CONTAINER=shop_backend_service
+ZONE_OF_TIME=America/Los_Angeles
+START=2024-01-01T00:00:00Z
+ALLOWED=localhost,127.0.0.1,[::1]
+CACHE_KEY=products
+PARTITION_KEY=user_id
+SESSION_COOKIE=sessionid
+BASIC_AUTH=enabled
+API_KEY=your_api_key_here
+OPENAI_API_KEY=sk-...
+PASSWORD_HEADER=X-Shop-Password
+TOKEN_FILE=/run/secrets/token
+DEPLOY_KEY=/run/secrets/deploy
 NODE_ENV=production
 DEBUG=true
 AWS_REGION=eu-central-1
