@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,9 @@ const (
 type cleanup struct {
 	git  *gitrepo.Watch
 	pnpm *pnpmStores
+	// paths has the protected files, and neighbours those that were there before the running commands.
+	paths      *paths
+	neighbours map[string]bool
 	// evict has the files that the helper renames, and evicted their new names so far.
 	evict, evicted []string
 
@@ -42,6 +46,7 @@ func (c *cleanup) begin(isJob bool) (end func()) {
 	c.running++
 	if c.running == 1 {
 		c.evicted = c.findEvicted()
+		maps.Copy(c.neighbours, c.paths.neighbours()) // none is forgotten, since a command can close a folder for a while
 	}
 	c.loans++
 	c.pnpm.lend(c.nodeModules())
@@ -79,9 +84,11 @@ func (c *cleanup) end() {
 		}
 	}
 	c.evicted = evicted
-	for _, u := range undone[:min(len(undone), maxNotes-len(c.notes))] {
+	for _, u := range undone {
 		c.notes = append(c.notes, undoneNote(u))
 	}
+	c.notes = append(c.notes, c.paths.refuseNew(c.neighbours)...)
+	c.notes = c.notes[:min(len(c.notes), maxNotes)]
 	c.running--
 }
 

@@ -56,8 +56,8 @@ type Config struct {
 	// hooks and config, and the workspace's belay.toml and .belay, always are.
 	ReadOnly []string
 	// Protect lists globs, such as "*_test.go" or "tests/**", of more paths to keep read-only.
-	// One without a slash matches in any folder. They are matched by [New], so a command can
-	// still make a new file outside a protected folder. A tier that cannot honour them refuses to start; Off ignores them.
+	// One without a slash matches in any folder. They are matched by [New], and a match that
+	// a command adds beside one is renamed. A tier that cannot honour them refuses to start; Off ignores them.
 	Protect []string
 	// Hide paths cannot be read, even inside the workspace. A tier that cannot
 	// honour one refuses to start; Off ignores them.

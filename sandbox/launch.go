@@ -109,6 +109,10 @@ func (s *Sandbox) plan(in *instance, overrideOwner bool) (_ *confine.Spec, err e
 	policy.sharePackages(in.scratch.home(), cache)
 	in.cleanup.git, in.cleanup.evict = policy.watchGit(in.scratch.own(), s.tier), policy.evict
 	in.cleanup.pnpm = s.paths.newPnpmStores(in.scratch.home(), cache)
+	in.cleanup.paths, in.cleanup.neighbours = &paths{}, map[string]bool{}
+	if s.tier != Off {
+		in.cleanup.paths = s.paths
+	}
 	in.rules = policy.rules()
 	spec := &confine.Spec{
 		Scratch: in.scratch.path, Rules: in.rules, Links: policy.links, Limits: s.limits, WithholdABI: s.withholdABI,

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/safefs/pathglob"
 	"github.com/belay/belay/sandbox/internal/confine"
 )
 
@@ -62,6 +63,7 @@ type paths struct {
 	read, write, readOnly, hide []place
 	// protected are those of readOnly that Config.Protect matches.
 	protected []place
+	globs     []pathglob.Glob
 	guest     bool
 }
 
