@@ -187,7 +187,7 @@ func (r *run) loop(ctx context.Context) error {
 		var err error
 		switch next.action {
 		case doAppend:
-			err = r.record(next.events...)
+			err = r.record(maskNotices(r.session, next.events)...)
 		case doCallModel:
 			err = r.callModel(ctx)
 		case doCallTools:
@@ -208,7 +208,9 @@ func (r *run) loop(ctx context.Context) error {
 		case doSuspend:
 			return r.suspend()
 		case doFail:
-			err = next.failure
+			failure := *next.failure
+			failure.Reason = r.session.lastMasker().Mask(failure.Reason)
+			err = &failure
 		}
 		if err != nil {
 			return r.fail(err)

@@ -2,6 +2,7 @@ package belay
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -114,11 +115,26 @@ func maskInput(m *credential.Masker, in *Input) {
 	}
 }
 
+// maskNotices is for those that quote the program's own call, such as its check.
+func maskNotices(s *Session, events []Event) []Event {
+	for i, e := range events {
+		var n notice
+		if e.Type == EventNotice && json.Unmarshal(e.Data, &n) == nil {
+			events[i] = noticeEvent(n.Kind, s.lastMasker().Mask(n.Text))
+		}
+	}
+	return events
+}
+
 func maskResult(m *credential.Masker, result *Result) {
 	result.Text, result.Attachments = m.Mask(result.Text), maskAttachments(m, result.Attachments)
 	result.Notes = slices.Clone(result.Notes)
 	for i, note := range result.Notes {
 		result.Notes[i] = m.Mask(note)
+	}
+	// Or a model would take the mask for the fault that it is looking for.
+	if m != nil && result.Code != CodeArgumentError && credential.FirstMask(result.Text) != "" {
+		result.Notes = append(result.Notes, "Each [masked:…] stands for a secret. Files and commands have the real value.")
 	}
 }
 

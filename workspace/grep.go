@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"unicode/utf8"
@@ -105,6 +106,8 @@ type search struct {
 	locator *regexp.Regexp
 	cut     atomic.Bool
 	masker  func(path string) *credential.Masker
+	// forMask is set if the pattern may match only once a file is masked.
+	forMask bool
 }
 
 // A scanner is what one goroutine needs to search files.
@@ -121,7 +124,7 @@ func newSearch(expr string) (*search, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &search{found: listing{limit: maxGrepLines}}
+	s := &search{found: listing{limit: maxGrepLines}, forMask: strings.Contains(expr, "masked:")}
 	s.scanners.New = func() any { return &scanner{pattern.Matcher(), make([]byte, grepChunk)} }
 	s.locator, err = regexp.Compile(expr)
 	return s, err
@@ -139,7 +142,7 @@ func (s *search) file(ctx context.Context, path string, f *os.File, info fs.File
 		number  = 1
 	)
 	err := sc.chunks(ctx, f, info, func(chunk []byte, last bool) {
-		if wanted && s.found.wants(path) && sc.matches(chunk) {
+		if wanted && s.found.wants(path) && (s.forMask || sc.matches(chunk)) {
 			// Before a line is cut, which could leave half of a secret.
 			chunk = []byte(s.masker(path).Mask(string(chunk)))
 		}

@@ -53,13 +53,8 @@ func (s *secrets) Secrets(context.Context) map[string]string {
 	return s.values
 }
 
-// current returns the masker of the secrets as they are now.
-func (s *secrets) current() *credential.Masker {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.search()
-	return s.build()
-}
+// known returns the masker of the last search. The agent has a new one made for each result.
+func (s *secrets) known() *credential.Masker { return s.forFile(nil, "") }
 
 // forFile returns a masker for the text of one file. It searches only for the first,
 // since no other file than this one can put a new secret into the text.
@@ -72,10 +67,6 @@ func (s *secrets) forFile(z *zones, path string) *credential.Masker {
 	if credential.Source(path) {
 		s.learn(z, path)
 	}
-	return s.build()
-}
-
-func (s *secrets) build() *credential.Masker {
 	if s.masker == nil {
 		s.masker = credential.NewMasker(s.values)
 	}

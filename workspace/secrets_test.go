@@ -26,6 +26,7 @@ func TestNoToolShowsASecret(t *testing.T) {
 	r.call("read", args{"path": "certs/tls.key", "offset": 2, "limit": 1}).ok("[masked:")
 	r.call("read", args{"path": "wider.txt"}).without(key[:8])
 	r.call("grep", grep(".")).ok("[masked:github-token:").without(key[:8]).without(line[:8])
+	r.call("grep", grep(`\[masked:API_KEY]`)).ok("wide.txt", "stands for a secret")
 	r.call("edit", edit("wide.txt", "x  y", "z")).is(belay.CodeToolError).without(key[:8])
 	r.sh(`. ./.env; echo $PORT ${#API_KEY} $API_KEY $PASSED ${#PASSED}; cut -d= -f2 local/a/b/.env.*`).ok("80 28 [masked:API_KEY] [masked:PASSED] 28\n[masked:DEEP_TOKEN]")
 	r.sh(`echo "NEW_SECRET=$(echo $PASSED | tr Z9 Y8)" > local/.env; cut -d= -f2 local/.env`).ok("[masked:NEW_SECRET]")

@@ -100,10 +100,10 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	notes = append(notes, w.allowHosts(ctx, box)...)
 	defer func() { result.Notes = append(result.Notes, notes...) }()
 	if in.Background {
-		return r.startJob(ctx, box, []string{program, "-c", "--", in.Command}, dir, w.secrets.current().Output(maxJobOutput)), nil
+		return r.startJob(ctx, box, []string{program, "-c", "--", in.Command}, dir, w.secrets.known().Output(maxJobOutput)), nil
 	}
 
-	out := w.secrets.current().Output(maxOutput)
+	out := w.secrets.known().Output(maxOutput)
 	line, stageExitCode := box.watchStages(ctx, program, in.Command)
 	command := sandbox.Command{Args: []string{program, "-c", "--", line}, Dir: dir, Stdout: out, Stderr: out}
 	// One pipe keeps the order of the output. Only a search needs the streams apart.

@@ -87,6 +87,7 @@ func (a *assembly) addCheck(context.Context) error {
 	tool := tools[slices.IndexFunc(tools, func(t *belay.Tool) bool { return t.Name == "shell" })]
 	shell := tool.Handler
 	tool.Name, tool.Timeout = checkTool, checkTimeout
+	tool.Secrets = nil // the model's tools search the same folders
 	tool.Handler = func(ctx context.Context, args json.RawMessage) (belay.Result, error) {
 		result, err := shell(ctx, args)
 		if result.Code == belay.CodeNoMatch { // which is no failure for a model's grep

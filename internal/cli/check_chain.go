@@ -38,7 +38,7 @@ func (d *driver) resumeChain(ctx context.Context) iter.Seq2[belay.Event, error] 
 			yield(answer, nil)
 			return
 		}
-		caller := d.caller(d.parts.Settings)
+		caller := d.caller(ctx, d.agent, d.parts.Settings)
 		caller.Metadata[changes.Follows] = "true"
 		in := belay.Input{Text: "Go on with the task until its check passes.", Language: terms.Language, Schema: terms.Schema, Check: d.check.check()}
 		d.session.As(caller).Send(ctx, in)(yield)

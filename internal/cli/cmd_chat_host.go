@@ -67,7 +67,7 @@ func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.M
 		words = append(words, "--"+v.Name+"="+term.Quote(v.Text))
 	}
 	o.Flags = append(recalled, o.Flags...)
-	session := h.agent.Session(id).As(o.caller(s))
+	session := h.agent.Session(id).As(o.caller(context.Background(), h.agent, s))
 	h.session = session
 	return tui.Scene{
 		Session: session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),

@@ -88,7 +88,7 @@ func (o *options) demo(ctx context.Context) (err error) {
 	passed := false
 	err = o.drive(ctx, s, []belay.Model{demoModel()}, id, func(d *driver) iter.Seq2[belay.Event, error] {
 		return func(yield func(belay.Event, error) bool) {
-			for e, err := range d.session.As(o.caller(s)).Send(ctx, belay.Text(demoTask)) {
+			for e, err := range d.session.As(o.caller(ctx, d.agent, s)).Send(ctx, belay.Text(demoTask)) {
 				if e.Type == belay.EventToolResult {
 					passed = e.Result.Code == belay.CodeOK
 				}

@@ -51,7 +51,7 @@ func (o *options) serveMCP(ctx context.Context) error {
 		return err
 	}
 	defer parts.Close()
-	caller := o.caller(s)
+	caller := o.caller(ctx, agent, s)
 	caller.Metadata[viaKey] = viaMCP
 	service := mcp.ServeConfig{
 		Agent: agent, Caller: caller, Tools: []string{"read", "write", "edit", "grep", "glob", "shell"},

@@ -80,7 +80,7 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 		o.session = newSessionID()
 	}
 	return o.drive(ctx, s, models, o.session, func(d *driver) iter.Seq2[belay.Event, error] {
-		return d.session.As(o.caller(s)).Send(ctx, in)
+		return d.session.As(o.caller(ctx, d.agent, s)).Send(ctx, in)
 	})
 }
 

@@ -99,7 +99,7 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 	}
 	ctx, changed := changes.Gather(ctx, id, stepTools)
 	outcome, err := program.Run(ctx, agent, script.Config{
-		Session: id, Caller: o.caller(s), Path: absolute(path), Args: args, Print: v.print, OpenModel: models.open,
+		Session: id, Caller: o.caller(ctx, agent, s), Path: absolute(path), Args: args, Print: v.print, OpenModel: models.open,
 		Observe: func(e belay.Event, replayed bool) {
 			if replayed {
 				models.skip(e)

@@ -94,7 +94,7 @@ func (o *skillRunOptions) call(ctx context.Context, args []string, report *skill
 	if err != nil {
 		return err
 	}
-	d := newDriver(&o.options, s, agent.Session(cmp.Or(o.session, newSessionID())).As(o.caller(s)))
+	d := newDriver(&o.options, s, agent.Session(cmp.Or(o.session, newSessionID())).As(o.caller(ctx, agent, s)))
 	result, err := o.await(ctx, d, call)
 	if err != nil {
 		return err

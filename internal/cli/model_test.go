@@ -214,7 +214,7 @@ func TestTheChatsOtherModelLeavesAFallbackAtItsGateway(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		stored, resumed := changed.caller(s).Metadata, options{process: o.process}
+		stored, resumed := changed.caller(t.Context(), nil, s).Metadata, options{process: o.process}
 		resumed.Workspace = o.Workspace
 		_ = json.Unmarshal([]byte(stored["flags"]), &resumed.Remembered)
 		_ = json.Unmarshal([]byte(stored["servers"]), &resumed.Servers)

@@ -13,8 +13,13 @@ import (
 )
 
 // caller carries what a resume from another folder, days later, has to know.
-func (o *options) caller(s *config.Settings) belay.Caller {
+func (o *options) caller(ctx context.Context, agent *belay.Agent, s *config.Settings) belay.Caller {
 	stored, _ := config.Remember(o.Flags)
+	for i, v := range stored {
+		if v.Name == "instructions" {
+			stored[i].Text = agent.Mask(ctx, v.Text)
+		}
+	}
 	// A turn that follows a resumed one keeps that one's flags too.
 	earlier := slices.DeleteFunc(slices.Clone(o.Remembered), func(v config.Value) bool { return config.Overridden(v, o.Flags) })
 	metadata := map[string]string{"workspace": s.Workspace}

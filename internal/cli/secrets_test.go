@@ -17,7 +17,7 @@ func TestNoSecretIsPrintedOrStored(t *testing.T) {
 	inFile, passed, token := "f1"+rand.Text(), "a made-up phrase", "gh"+"p_"+rand.Text()+rand.Text()
 	d.write(filepath.Join(d.dir, ".env"), "PORT=80\nAPI_KEY="+inFile+"\n")
 	d.script(`cat .env; echo "$GIVEN"; . ./.env; echo "$API_KEY $GIVEN" > used`)
-	cmd := d.command("run", "--json", "--no-snapshots", "--env", "GIVEN="+passed, "--attach", ".env", "Why?")
+	cmd := d.command("run", "--json", "--no-snapshots", "--env", "GIVEN="+passed, "--attach", ".env", "--instructions", "Use "+inFile, "Why?")
 	cmd.Stdin = strings.NewReader("it fails with " + token)
 	out, err := cmd.CombinedOutput()
 	all := string(out)
@@ -52,5 +52,22 @@ func TestNoSecretIsPrintedOrStored(t *testing.T) {
 		if strings.Contains(all, secret) {
 			t.Errorf("%s was printed or stored", secret)
 		}
+	}
+}
+
+func TestAFailedChecksCommandIsMaskedForTheModel(t *testing.T) {
+	t.Parallel()
+	d, key := newDesk(t), "f1"+rand.Text()
+	d.write(filepath.Join(d.dir, ".env"), "API_KEY="+key)
+	d.script("true")
+	out, _ := d.exits(1, "run", "--json", "--max-checks", "1", "--check", "KEY="+key+" false", "Go")
+	var masked int
+	for line := range strings.Lines(out) {
+		if strings.HasPrefix(line, `{"type":"notice"`) || strings.HasPrefix(line, `{"type":"run_finished"`) {
+			masked += min(1, strings.Count(line, "KEY=[masked:API_KEY] false"))
+		}
+	}
+	if masked != 2 {
+		t.Error(out)
 	}
 }

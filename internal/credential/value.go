@@ -15,6 +15,9 @@ type Values map[string]string
 func (v Values) Add(name, value string) {
 	key := name
 	for n := 2; v[key] != "" && v[key] != value; n++ {
+		if n == 32 { // a list of thousands must not take the square of that
+			n = max(n, len(v))
+		}
 		key = fmt.Sprintf("%s#%d", name, n)
 	}
 	if value != "" {
