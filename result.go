@@ -52,7 +52,7 @@ type Process struct {
 	// "file_size", "open_files" or "processes".
 	ResourceLimit string `json:"resource_limit,omitempty"`
 	// StageExitCode is that of the first stage that failed before the last, in a
-	// pipeline that ended the command.
+	// pipeline of the command.
 	StageExitCode int `json:"stage_exit_code,omitempty"`
 	// OrphansKilled reports that the command left processes running, which were killed.
 	OrphansKilled bool `json:"orphans_killed,omitempty"`

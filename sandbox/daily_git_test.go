@@ -85,6 +85,7 @@ func TestDailyInASubfolder(t *testing.T) {
 		}
 		b.fails("touch ../../new")
 		b.fails("touch ../../.git/hooks/pre-commit")
+		contains(t, b.noted("git branch -q other; git branch -u other"), "upstream")
 		v.open(t, Config{Workspace: top + "/apps/web", Guest: true}).fails("cat ../../.gitignore")
 		t.Setenv("HOME", top)
 		v.open(t, Config{Workspace: top + "/apps/web"}).fails("cat ../../.gitignore || git log")

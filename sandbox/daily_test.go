@@ -150,6 +150,23 @@ func TestDailyNpmDoesNotWaitForARefusedConnection(t *testing.T) {
 	})
 }
 
+func TestDailyPipGivesUpAtOnceWithANote(t *testing.T) {
+	testenv.Program(t, "/usr/bin/pip3")
+	each(t, bothTiers, func(t *testing.T, v variant) {
+		index := httptest.NewServer(http.NotFoundHandler())
+		defer index.Close()
+		b := v.open(t, Config{})
+		p, out := b.sh("/usr/bin/pip3 download --disable-pip-version-check --index-url " + index.URL + " left 2>&1 | tail")
+		contains(t, strings.Join(b.Hints(p, out), ""), "--allow-net")
+		if strings.Contains(out, "Retrying") {
+			t.Error(out)
+		}
+		if notes := b.noted("echo 'npm error Could not resolve dependency: peer react'; exit 1"); notes != "" {
+			t.Errorf("a conflict of versions got %q", notes)
+		}
+	})
+}
+
 func FuzzSettingsOfPackageManagers(f *testing.F) {
 	f.Add("[source.a]\nregistry = 'https://me:pw@host'\ntoken = 'x'")
 	f.Add("a: 1\n  \"storeDir\": \"/a/store/v10\",\n")

@@ -43,11 +43,18 @@ func mergeEnv(lists ...[]string) []string {
 
 // environ returns the variables of a command that starts now. It needs the lock.
 func (s *Sandbox) environ(in *instance) []string {
-	if in.tier == Off || in.network.address != "" {
+	switch {
+	case in.tier == Off:
 		return slices.Concat(in.env, in.tools.online, in.network.env(s.hosts), s.env)
+	case in.network.address != "": // an allowed host may fail once
+		return slices.Concat(in.env, in.tools.online, retries("1"), in.network.env(s.hosts), s.env)
 	}
-	noRetries := []string{"PIP_RETRIES=0", "UV_HTTP_RETRIES=0", "CARGO_NET_RETRY=0", "YARN_HTTP_RETRY=0", "BUNDLE_RETRY=0"}
-	return slices.Concat(in.env, in.tools.offline, noRetries, s.env)
+	return slices.Concat(in.env, in.tools.offline, retries("0"), s.env)
+}
+
+// retries keeps package managers from waiting for a connection that the sandbox will refuse again.
+func retries(n string) []string {
+	return []string{"PIP_RETRIES=" + n, "UV_HTTP_RETRIES=" + n, "CARGO_NET_RETRY=" + n, "YARN_HTTP_RETRY=" + n, "BUNDLE_RETRY=" + n}
 }
 
 // inheritedEnv returns the host's variables that commands may see. It lists each by name,

@@ -103,8 +103,10 @@ func (s *Sandbox) limitHint(p belay.Process, output string) string {
 }
 
 func networkHint(in *instance, hasProxy bool, output string) string {
-	unreachable := mentions(output, "network is unreachable", "could not resolve", "name resolution", "name or service not known",
+	unreachable := mentions(output, "network is unreachable", "not resolve host", "n't resolve host", "failure resolving", "name resolution", "name or service not known",
 		"no such host", "eai_again", "getaddrinfo enotfound", "enetunreach", "unknownhostexception", "dial udp", "dns error", "nodename nor servname")
+	// It is all that pip says, since it is told not to retry.
+	unreachable = unreachable || !hasProxy && mentions(output, "(from versions: none)")
 	refused := mentions(output, "connection refused", "econnrefused", "couldn't connect to server", "could not connect to server")
 	switch {
 	case in.tier == LandlockOnly && (unreachable || refused || mentions(output, "socket: permission denied", "listen eacces", "connect eacces") ||
@@ -152,6 +154,10 @@ func (s *Sandbox) pathHint(in *instance, line string) string {
 	if !denied && !mentions(line, "no such file", "enoent", "not found", "cannot open", "cannot find") {
 		return ""
 	}
+	// Git names the file from the top of its checkout, which need not be the workspace.
+	if denied && mentions(line, "could not write config file") {
+		return "The repository's config is kept read-only, so git saved no setting, remote or upstream. Name the remote and branch each time, or use git -c NAME=VALUE."
+	}
 	// The last path on a line is the object. The first is often the program that complains.
 	for _, path := range slices.Backward(pathsIn(line)) {
 		if !filepath.IsAbs(path) {
@@ -169,8 +175,6 @@ func (s *Sandbox) pathHint(in *instance, line string) string {
 			return ""
 		case access == confine.ReadOnly && denied && inAny(s.paths.protected, path):
 			return fmt.Sprintf("The user has protected %s, so it cannot be changed.", display(path))
-		case access == confine.ReadOnly && denied && mentions(line, "config file"):
-			return fmt.Sprintf("%s is kept read-only, so git saved no setting, remote or upstream. Name the remote and branch each time, or use git -c NAME=VALUE.", display(path))
 		case access == confine.ReadOnly && denied:
 			return fmt.Sprintf("%s is kept read-only, since it can make programs run outside the sandbox. No flag opens it.", display(path))
 		case access == confine.Read && denied:

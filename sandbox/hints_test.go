@@ -29,7 +29,7 @@ func TestHints(t *testing.T) {
 			{"touch $D/new", "--allow-write " + dir + " "},
 			{"echo > $D/docs/page", "--allow-write " + dir + "/docs "},
 			{"cat $D/state/db", "is hidden"},
-			{"git config a.b c", ".git/config is kept read-only"},
+			{"git config a.b c", "config is kept read-only"},
 			{"cat ~/.aws/config", "--env HOME"},
 			{"probe echo tcp 127.0.0.1:9", "--allow-net"},
 			{"echo 'curl: (6) Could not resolve host: example.com'; exit 6", "--allow-net HOST"},

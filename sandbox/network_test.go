@@ -61,7 +61,7 @@ func TestAHostIsAllowedWhileAJobRuns(t *testing.T) {
 			contains(t, b.succeeds("curl -fsS "+way+" "+allowed), "hello")
 			b.fails("curl -fsS " + way + " " + other)
 		}
-		b.succeeds("test -f $TMPDIR/file && test -z \"$PIP_RETRIES\"")
+		b.succeeds("test -f $TMPDIR/file && test $PIP_RETRIES = 1")
 		select {
 		case <-job.Done():
 			t.Error("the job has ended")

@@ -61,15 +61,22 @@ func TestAFailedStageIsAFact(t *testing.T) {
 	inBothTiers(t, func(t *testing.T, config sandbox.Config) {
 		r := start(t, workspace.Config{Dir: folder(t, nil), Sandbox: config})
 		for line, want := range map[string]int{
-			"sh -c 'exit 3' 2>&1 | tail":         3,
-			"cd . && true | (exit 4) | cat # ok": 4,
-			"set -eu\nfalse | cat":               1,
-			"yes | head -1":                      0,
-			"echo 3 0 | cat":                     0,
+			"sh -c 'exit 3' 2>&1 | tail":                        3,
+			"cd . && true | (exit 4) | cat # ok":                4,
+			"set -eu\nfalse | cat":                              1,
+			"(exit 5) | tail && echo next":                      5,
+			"yes | head -1; (exit 6) | cat; true | cat":         6,
+			"for i in 7; do (exit $i) | cat; done; trap : EXIT": 7,
+			"false; true | cat":                                 0,
+			"yes | head -1":                                     0,
+			"echo 3 0 | cat":                                    0,
 		} {
 			if got := r.sh(line).ok().Process.StageExitCode; got != want {
 				t.Errorf("%s: got %d, want %d", line, got, want)
 			}
+		}
+		if got := r.sh(`false | (exit 2); echo $? a; echo $_; set -x; false | cat; :`).ok().Text; !strings.HasPrefix(got, "2 a\na\n") || strings.Count(got, "\n") != 5 {
+			t.Errorf("the watch shows in %q", got)
 		}
 		r.sh("true | false").is(belay.CodeNonZeroExit)
 	})

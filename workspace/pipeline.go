@@ -12,12 +12,12 @@ import (
 	"github.com/belay/belay/internal/shellcmd"
 )
 
-// watchStages has bash report on each stage of the pipeline that ends a line, whose exit
-// code is only that of the last. Pipefail would instead fail every "yes | head". It returns
+// watchStages has bash report on the stages of a line's pipelines, whose exit
+// codes are only those of their last. Pipefail would instead fail every "yes | head". It returns
 // the line to run, and a function that gives the code of the first earlier stage that failed.
 func (b *box) watchStages(ctx context.Context, program, line string) (string, func() int) {
 	none := func() int { return 0 }
-	if program != "bash" || !shellcmd.EndsInPipeline(line) {
+	if program != "bash" || !shellcmd.HasPipeline(line) {
 		return line, none
 	}
 	view, err := b.View(ctx)
@@ -26,8 +26,14 @@ func (b *box) watchStages(ctx context.Context, program, line string) (string, fu
 	}
 	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 	name := "stages-" + rand.Text()
-	report := `{ echo "${PIPESTATUS[@]}" >` + quote(filepath.Join(view.Private, name)) + " || :; } 2>/dev/null"
-	watched := "trap " + quote(report) + " EXIT; " + line // on one line, which keeps the numbers in errors
+	// It keeps $_, and adds nothing to what "set -x" prints.
+	report := `{ case "${PIPESTATUS[*]}" in *[1-9]*" "*) printf '%s\n%.0s' "${PIPESTATUS[*]}" "$_" >>` +
+		quote(filepath.Join(view.Private, name)) + " || :; esac; } 2>/dev/null"
+	when := " EXIT DEBUG; " // DEBUG is before each command
+	if strings.Contains(line, "PIPESTATUS") {
+		when = " EXIT; " // an old bash lets a trap change it
+	}
+	watched := "trap " + quote(report) + when + line // on one line, which keeps the numbers in errors
 	if len(watched) > shellcmd.MaxLen {
 		return line, none
 	}
@@ -53,10 +59,12 @@ func takeFile(folder, name string) string {
 
 func failedStage(statuses string) int {
 	const brokenPipe = 128 + 13 // a later stage had read all that it wanted
-	fields := strings.Fields(statuses)
-	for _, field := range fields[:max(0, len(fields)-1)] {
-		if code, _ := strconv.Atoi(field); code != 0 && code != brokenPipe {
-			return code
+	for pipeline := range strings.Lines(statuses) {
+		fields := strings.Fields(pipeline)
+		for _, field := range fields[:max(0, len(fields)-1)] {
+			if code, _ := strconv.Atoi(field); code != 0 && code != brokenPipe {
+				return code
+			}
 		}
 	}
 	return 0
