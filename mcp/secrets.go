@@ -47,10 +47,11 @@ func (s *Server) redactor() *strings.Replacer {
 func secretValues(servers []Server) credential.Values {
 	values := credential.Values{}
 	for _, s := range servers {
-		for _, settings := range []map[string]string{s.Env, s.Headers} {
-			for _, name := range slices.Sorted(maps.Keys(settings)) {
-				values.AddSetting(name, settings[name])
-			}
+		for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+			values.AddPassed(name, s.Env[name])
+		}
+		for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+			values.AddSetting(name, s.Headers[name])
 		}
 		values.AddSetting(s.Name+".url", s.URL)
 		for i, arg := range s.Command {

@@ -146,6 +146,17 @@ EMPTY_KEY=
 	}
 }
 
+func TestWhatIsPassedByHand(t *testing.T) {
+	secret := Values{"A": "a made-up phrase", "B": "MadeUpLongerPhrase", "CLIENT_ID": "k8Jq2mZx7Lw4"}
+	env := []string{"PORT=80", "AWS_REGION=eu-central-1", "PYTHON=python3", "CFLAGS=-O2 -Wall -Wextra", "DATA=/srv/shop/data/Main"}
+	for name, value := range secret {
+		env = append(env, name+"="+value)
+	}
+	if got := FromEnv(env); !maps.Equal(got, secret) {
+		t.Error(got)
+	}
+}
+
 func TestMask(t *testing.T) {
 	m := NewMasker(Values{"PW": "a b&c\"d/e+f", "DB_PASS": "postgres", "PIN": "4711", "WORD": "hunter2"})
 	for text, want := range map[string]string{

@@ -36,13 +36,18 @@ func FromEnv(env []string) Values {
 		if !ok {
 			value = os.Getenv(name)
 		}
-		v.AddSetting(name, value)
-		// What is passed by hand is more often secret than a file's setting, so words count too.
-		if kindOf(name) == otherName && len(value) >= minOpaque && (phrase().MatchString(value) || len(value) >= minToken && !plain(value) && !pair().MatchString(value)) {
-			v.Add(name, value)
-		}
+		v.AddPassed(name, value)
 	}
 	return v
+}
+
+// AddPassed is [Values.AddSetting] for what a user passes to a program by hand, which is more often secret.
+func (v Values) AddPassed(name, value string) {
+	v.AddSetting(name, value)
+	words := len(value) >= minOpaque && phrase().MatchString(value) || len(value) >= minToken && !plain(value) && !pair().MatchString(value)
+	if isSecret(otherName, value) && !credentials().MatchString(value) || words && kindOf(name) == otherName {
+		v.Add(name, value)
+	}
 }
 
 var (
