@@ -34,6 +34,7 @@ type Client struct {
 	config  Config
 	peers   []*peer
 	secrets credential.Values
+	masker  *credential.Masker
 
 	life    context.Context
 	end     context.CancelFunc
@@ -67,6 +68,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	c := &Client{secrets: secretValues(config.Servers), config: config}
+	c.masker = credential.NewMasker(c.secrets)
 	for _, server := range config.Servers {
 		p := newPeer(c, server)
 		for _, other := range c.peers {

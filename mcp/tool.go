@@ -68,9 +68,10 @@ func changes(name string) int {
 }
 
 func (p *peer) newTool(name string, t *sdk.Tool, inputs json.RawMessage) *belay.Tool {
+	masker := p.client.masker // a server may say what it is connected to
 	tool := &belay.Tool{
-		Name: name, Description: clip.Middle(cmp.Or(t.Description, t.Title), maxDescription), Schema: inputs, Timeout: p.Timeout,
-		Secrets: p.client.secrets,
+		Name: name, Description: clip.Middle(masker.Mask(cmp.Or(t.Description, t.Title)), maxDescription), Schema: masker.MaskJSON(inputs),
+		Timeout: p.Timeout, Secrets: p.client.secrets,
 		Handler: func(ctx context.Context, args json.RawMessage) (belay.Result, error) {
 			return p.call(ctx, t.Name, args)
 		},

@@ -37,6 +37,10 @@ func FromEnv(env []string) Values {
 			value = os.Getenv(name)
 		}
 		v.AddPassed(name, value)
+		// A model can use a variable by its name, so it need not see even an ID.
+		if isSecret(otherName, value) && !credentials().MatchString(value) {
+			v.Add(name, value)
+		}
 	}
 	return v
 }
@@ -45,7 +49,7 @@ func FromEnv(env []string) Values {
 func (v Values) AddPassed(name, value string) {
 	v.AddSetting(name, value)
 	words := len(value) >= minOpaque && phrase().MatchString(value) || len(value) >= minToken && !plain(value) && !pair().MatchString(value)
-	if isSecret(otherName, value) && !credentials().MatchString(value) || words && kindOf(name) == otherName {
+	if words && kindOf(name) == otherName {
 		v.Add(name, value)
 	}
 }
