@@ -91,3 +91,20 @@ func TestDailyInASubfolder(t *testing.T) {
 		v.open(t, Config{Workspace: top + "/apps/web"}).fails("cat ../../.gitignore || git log")
 	})
 }
+
+func TestDailyPreCommitInASubfolderLosesNothing(t *testing.T) {
+	each(t, bothTiers, func(t *testing.T, v variant) {
+		_, config := newUser(t, "pre-commit")
+		top := config.Workspace
+		onHost(t, top, `mkdir web; echo 1 | tee outside web/inside
+			echo 'repos: [{repo: local, hooks: [{id: a, name: a, entry: "true", language: system}]}]' > .pre-commit-config.yaml
+			git add .; git commit -qm second; pre-commit install; echo mine | tee -a outside web/inside`)
+		config.Workspace += "/web"
+		b := v.open(t, config)
+		contains(t, b.noted("touch new; git add new; git commit -m third"), "halfway")
+		b.succeeds("pre-commit run --files new")
+		if got := onHost(t, top, "cat outside web/inside"); got != "1\nmine\n1\nmine" {
+			t.Errorf("got %q", got)
+		}
+	})
+}

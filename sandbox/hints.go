@@ -132,6 +132,10 @@ func traceHint(output string) string {
 }
 
 func (s *Sandbox) gitHint(output string) string {
+	if mentions(output, "unable to unlink", "unable to create file") && s.Checkout() != "" {
+		return fmt.Sprintf("Git cannot change files outside the workspace, so it may have stopped halfway: see git status and git stash list. "+
+			"Name the workspace's files, as in git stash -- . or pre-commit run --files. --allow-write %s would open the rest.", display(s.Checkout()))
+	}
 	if !mentions(output, "not a git repository") {
 		return ""
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/sandbox/internal/confine"
@@ -105,6 +106,7 @@ func (s *Sandbox) instance(ctx context.Context) (_ *instance, err error) {
 // is [io/fs.ErrNotExist], and a sandbox that cannot start is [ErrUnavailable].
 func (s *Sandbox) Run(ctx context.Context, c Command) (belay.Process, error) {
 	c.awaited = true
+	defer s.restoreUnstaged(ctx, time.Now())
 	job, err := s.Start(ctx, c)
 	if err != nil {
 		return belay.Process{PreExecFailure: err.Error(), TimedOut: errors.Is(err, context.DeadlineExceeded)}, err
