@@ -8,11 +8,14 @@ import (
 )
 
 func TestDailyProtect(t *testing.T) {
-	t.Parallel()
+	each(t, bothTiers, testProtect)
+}
+
+func testProtect(t *testing.T, v variant) {
 	config := Config{Workspace: t.TempDir(), Protect: []string{"*_test.go", "test_*"}}
 	onHost(t, config.Workspace, "mkdir -p a/b/__pycache__; echo real > a/b/x_test.go; touch a/b/__pycache__/test_x.pyc")
 	t.Cleanup(func() { _ = os.Chmod(config.Workspace+"/a/b", 0o700) })
-	b := namespaces.open(t, config)
+	b := v.open(t, config)
 	for _, script := range []string{
 		"echo > a/b/x_test.go", "rm a/b/x_test.go", "mv a/b/x_test.go a/b/x", "touch y; mv y a/b/x_test.go", "ln a/b/x_test.go z", "mv a/b a/c", "mv a c",
 	} {
@@ -25,7 +28,7 @@ func TestDailyProtect(t *testing.T) {
 		t.Errorf("got %q", notes)
 	}
 	b.succeeds("chmod 100 a/b")
-	namespaces.open(t, config).fails("chmod 700 a/b; echo > a/b/x_test.go")
+	v.open(t, config).fails("chmod 700 a/b; echo > a/b/x_test.go")
 	if got := onHost(t, config.Workspace, "chmod 700 a/b; cd a/b; echo *.go; cat x_test.go"); got != "users_test.go x_test.go\nreal" {
 		t.Errorf("got %q", got)
 	}
