@@ -235,11 +235,15 @@ func TestBinaryDataIsNeverChanged(t *testing.T) {
 
 func FuzzFileAndMask(f *testing.F) {
 	f.Add("TOKEN=\"a\\nb c d e f\"\nU=x://a:bcdefgh@i\nk: |\n  " + pem(strings.Repeat("A", 64)))
+	f.Add("PRIVATE KEY-----END")
 	f.Add(`{"key":["abcdefgh"]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		v := Values{}
 		v.AddFile(".env", text)
 		m := NewMasker(v)
+		out := m.Output(1 << 20)
+		_, _ = io.WriteString(out, text)
+		out.Take(true)
 		if back, err := m.Restore(m.Mask(text), text); err == nil && back != text && !strings.Contains(text, maskStart) {
 			t.Errorf("%q came back as %q", text, back)
 		}

@@ -104,15 +104,16 @@ func keyUnfinished(rest string) bool {
 	return open || len(rest) < len("PRIVATE KEY BLOCK-----") && !strings.Contains(rest, "\n")
 }
 
-// keyLines returns the lines of the private key whose header ends at at, and whether more may follow.
+// keyLines returns the lines of the private key whose header has PRIVATE KEY at at, and whether more may follow.
 func keyLines(text string, at int) (lines []span, open bool) {
 	header := keyHeader().FindString(text[at:min(at+32, len(text))])
 	if header == "" {
 		return nil, false
 	}
+	at += len(header)
 	body, _, ended := strings.Cut(text[at:min(at+maxToken, len(text))], "-----END")
 	var short []span
-	pos, last := len(header), len(header)
+	pos, last := 0, 0
 	for pos-last < maxKeyGap {
 		run := keyStart().FindStringSubmatchIndex(body[pos:])
 		if run == nil {
