@@ -40,7 +40,7 @@ func (s *Sandbox) report(in *instance) Report {
 		gap(abi == 0, "Without Landlock, a file given as a standard stream can be opened again for writing.")
 		gap(abi == confine.ABIRefer, "A file given as a standard stream can be emptied.")
 	case Landlock:
-		gap(true, "Whether a path exists, and its size and times, can be seen.")
+		gap(true, "Whether a path exists, and its size and times, can be seen, as can the machine's network addresses.")
 		gap(confine.HidesInWritable(in.rules), "A hidden program that lies in a writable folder can be run.")
 		gap(true, "There is no UDP. The sandbox's TCP servers and its proxy listen on the host's loopback, where other programs can connect to them.")
 		gap(true, "There is no System V IPC, and /tmp is closed: programs must honour TMPDIR.")

@@ -173,7 +173,7 @@ def pair(*numbers): return (ctypes.c_long * len(numbers))(*numbers)
 for line in """
 umask(0o27) and 0; mkdir("d"); mkdir("d"); mkdir("d/e/"); mkdir("d/."); mkdir("x/y"); mkdir(""); mkdir("/usr"); mkdir("n" * 300); look("d")
 flags(open("f", O_CREAT | O_WRONLY | O_APPEND, 0o666)); look("f"); open("f", O_CREAT | O_EXCL); open("f/", O_RDONLY); open("f/x", O_CREAT); open("d", O_WRONLY)
-flags(open("f", O_RDWR | O_NONBLOCK)); flags(libc.open(b"f", O_WRONLY)); open("absent", O_RDONLY); open("absent", O_WRONLY); open("f", O_DIRECTORY)
+umask(0o77); mkdir("private"); look("private"); umask(0o22); flags(open("f", O_RDWR | O_NONBLOCK)); flags(libc.open(b"f", O_WRONLY)); open("absent", O_RDONLY); open("absent", O_WRONLY); open("f", O_DIRECTORY)
 libc.open(8, O_WRONLY); ctypes.get_errno(); open("a/" * 3000, O_WRONLY); open("f", O_WRONLY, dir_fd=999)
 symlink("made", "l"); open("l", O_CREAT | O_EXCL); open("l", O_WRONLY | O_NOFOLLOW); close(open("l", O_CREAT | O_WRONLY)); look("made"); symlink("x", "l")
 symlink("loop", "loop"); open("loop", O_WRONLY); mkdir("loop/x"); symlink("d/e", "de"); close(open("de/../up", O_CREAT)); look("d/up"); rmdir("de/"); unlink("de/")
@@ -254,4 +254,23 @@ func TestSupervisorKeepsCommandsApart(t *testing.T) {
 		b.fails(": > /proc/self/mem")
 	})
 	landlock.open(t, Config{}).fails("cat /proc/net/tcp")
+}
+
+func TestConfinementOfProtectedFiles(t *testing.T) {
+	each(t, slices.Concat([]variant{namespaces, landlockHiding}, supervised), func(t *testing.T, v variant) {
+		dir := t.TempDir()
+		write(t, dir+"/pkg/a_test.sh", "kept")
+		write(t, dir+"/fixtures/old", "kept")
+		b := v.open(t, Config{Workspace: dir, Protect: []string{"*_test.sh", "fixtures/**"}})
+		for _, script := range []string{
+			"echo > pkg/a_test.sh", "sed -i s/kept/lost/ pkg/a_test.sh", "rm pkg/a_test.sh", "mv pkg old", "chmod 0 pkg/a_test.sh",
+			"probe empty truncate pkg/a_test.sh", "probe empty read-only pkg/a_test.sh", "touch fixtures/new", "rm -r fixtures",
+		} {
+			b.fails(script)
+		}
+		if got := b.succeeds("touch pkg/free; cat pkg/a_test.sh fixtures/old"); got != "keptkept" {
+			t.Errorf("got %q", got)
+		}
+		contains(t, b.noted("echo > pkg/a_test.sh"), "The user has protected")
+	})
 }

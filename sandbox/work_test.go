@@ -43,6 +43,7 @@ a = S(create=True, size=6); a.buf[:] = b"shared"; b = S(a.name); print(bytes(b.b
 		{name: "go", program: "go", want: "built", script: `
 			echo 'module m' > go.mod; echo 'package main; func main() { println("built") }' > main.go; go build; ./m`},
 		{name: "node", program: "node", want: "child", script: `node -e 'console.log(require("child_process").execSync("echo child") + "")'`},
+		{name: "list the addresses", program: "node", want: "127.0.0.1", gap: "no network", script: `node -p 'os.networkInterfaces()'`},
 		{name: "cc and make", program: "make", want: "compiled", script: `
 			mkdir c; cd c; printf '#include <stdio.h>\nint main(void) { puts("compiled"); }' > hi.c; make hi; ./hi`},
 		{name: "java", program: "java", want: "java.io.tmpdir = /", script: "java -XshowSettings:properties -version 2>&1 | tee out; mktemp -p $(sed -n 's/.*java.io.tmpdir = //p' out)"},

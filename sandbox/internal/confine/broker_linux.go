@@ -39,6 +39,9 @@ type caller struct {
 	tag uint64
 	// streams has the access with which it was given each of its standard streams.
 	streams map[fileID]int
+	// mask is the umask of the thread masked, for as long as no other calls. It is slow to read.
+	mask   int
+	masked uint32
 	// blocked counts its calls that are answered later.
 	blocked sync.WaitGroup
 }
@@ -88,7 +91,8 @@ func (b *broker) probe() error {
 	s.add("start a trial process", unix.SYS_EXECVE, address(&s, argv[0]), address(&s, &argv[1]), address(&s, &argv[2]))
 	pid, err := s.run()
 	runtime.KeepAlive(argv)
-	if queue, ok := b.collect(); ok {
+	queue, ok := b.collect()
+	if ok {
 		defer closeAll(queue)
 	}
 	if err != nil {
@@ -98,7 +102,12 @@ func (b *broker) probe() error {
 		_ = unix.Kill(pid, unix.SIGKILL)
 		_ = uninterrupted(func() error { _, err := unix.Wait4(pid, nil, 0, nil); return err })
 	}()
-	statOf(pid) // this waits for the exec, until which the child is as closed as the helper
+	// Its first call shows that the exec is over, until which the child is as closed as the helper.
+	const patience = 10_000 // ms
+	_ = uninterrupted(func() error {
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(queue), Events: unix.POLLIN}}, patience)
+		return err
+	})
 	return b.asCommand(func() error {
 		memory, err := openMemory(pid)
 		if err != nil {
@@ -201,6 +210,9 @@ func (w *walk) later(answer func() response) response {
 
 func (b *broker) answer(w *walk) response {
 	n := w.notification
+	if n.tid != w.masked || n.call == unix.SYS_UMASK {
+		w.masked = 0
+	}
 	if call, ok := b.fileCalls[n.call]; ok {
 		if call.spread != nil {
 			n.args = call.spread(n.args)
@@ -208,6 +220,8 @@ func (b *broker) answer(w *walk) response {
 		return call.answer(w)
 	}
 	switch n.call {
+	case unix.SYS_UMASK:
+		return proceed
 	case unix.SYS_SOCKET:
 		return b.sockets.socket(n)
 	case unix.SYS_BIND, unix.SYS_CONNECT:
@@ -247,7 +261,7 @@ func brokerFilter(abi int, fileCalls []uint32) program {
 		metadataFilter(),
 		openFilter(),
 		priorityFilter(),
-		among(fileCalls, notify()),
+		among(append(fileCalls, unix.SYS_UMASK), notify()),
 		// The broker would do for a process what that process's own Landlock rules forbid.
 		is(unix.SYS_LANDLOCK_CREATE_RULESET, refuse(unix.EOPNOTSUPP)),
 		is(unix.SYS_SOCKET, socket),

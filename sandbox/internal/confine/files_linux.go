@@ -23,6 +23,8 @@ type files struct {
 	// shared stands in for /dev/shm, and empty for a hidden folder.
 	shared, empty *place
 	terminals     terminals
+	// special has the devices of the file systems whose files the broker opens even for reading.
+	special []uint64
 
 	// The helper's threads share a umask, which is set to the caller's for each new file.
 	umaskMu sync.Mutex
@@ -46,6 +48,10 @@ func newFiles(spec *Spec) (*files, error) {
 		return nil, err
 	}
 	f.rules = newRuleTree(spec.Rules)
+	for _, path := range []string{"/proc", "/dev", "/dev/pts", "/dev/shm"} {
+		id, _ := identify(path + "/")
+		f.special = append(f.special, id.device)
+	}
 	f.descriptors, err = unix.Open(descriptorFolder, unix.O_PATH|unix.O_CLOEXEC, 0)
 	return f, failed("open "+descriptorFolder, err)
 }
@@ -65,14 +71,20 @@ func (f *files) replaceable(p *place) bool {
 
 // create makes a call under the caller's umask. Masking the mode would override a default ACL.
 func (w *walk) create(call func() error) error {
-	umask, err := strconv.ParseInt(w.field("Umask"), 8, 0)
-	if err != nil {
-		return unix.ESRCH
+	if w.masked != w.tid {
+		mask, err := strconv.ParseInt(w.field("Umask"), 8, 0)
+		if err != nil {
+			return unix.ESRCH
+		}
+		w.mask, w.masked = int(mask), 0
+		if w.field("Threads") == "1" { // another thread could be about to change it
+			w.masked = w.tid
+		}
 	}
 	w.umaskMu.Lock()
 	defer w.umaskMu.Unlock()
-	if w.umask != int(umask) {
-		w.umask = int(umask)
+	if w.umask != w.mask {
+		w.umask = w.mask
 		unix.Umask(w.umask)
 	}
 	return call()

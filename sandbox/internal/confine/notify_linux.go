@@ -64,19 +64,23 @@ func ioctl[T any](fd int, request uintptr, arg *T) (n int, err error) {
 func serveNotifications(queue int, answer func(*notification)) {
 	// From Linux 6.6, the caller and the broker can take turns on one processor.
 	_ = unix.IoctlSetInt(queue, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	// Before Linux 6.11, receiving would go on waiting after the last process has gone.
+	abi, _ := landlockABI()
+	for received := false; received && abi >= ABIScopes || awaitNotification(queue); {
+		n := &notification{queue: queue}
+		_, err := ioctl(queue, unix.SECCOMP_IOCTL_NOTIF_RECV, n)
+		if received = err == nil; received {
+			answer(n)
+		}
+	}
+}
+
+func awaitNotification(queue int) bool {
 	state := []unix.PollFd{{Fd: int32(queue), Events: unix.POLLIN}}
 	for {
-		// On older kernels, receiving would go on waiting after the last process has gone.
 		err := uninterrupted(func() error { _, err := unix.Poll(state, -1); return err })
-		if state[0].Revents == unix.POLLERR {
-			continue // a signal interrupted the kernel's wait for the queue's lock
-		}
-		if err != nil || state[0].Revents&unix.POLLIN == 0 {
-			return
-		}
-		n := &notification{queue: queue}
-		if _, err := ioctl(queue, unix.SECCOMP_IOCTL_NOTIF_RECV, n); err == nil { // or else it was interrupted
-			answer(n)
+		if state[0].Revents != unix.POLLERR { // for which a signal interrupted the kernel's wait for the queue's lock
+			return err == nil && state[0].Revents&unix.POLLIN != 0
 		}
 	}
 }

@@ -25,9 +25,14 @@ func openFilter() (p program) {
 	return p
 }
 
+func exclusive(flags int) bool { return flags&unix.O_CREAT != 0 && flags&unix.O_EXCL != 0 }
+
 func (w *walk) open() response {
 	flags, follow := w.integer(2), 0
-	if flags&unix.O_NOFOLLOW != 0 || flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL {
+	if !w.readsAll && flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == 0 && w.seemsOrdinary() {
+		return proceed
+	}
+	if flags&unix.O_NOFOLLOW != 0 || exclusive(flags) {
 		follow = unix.AT_SYMLINK_NOFOLLOW
 	}
 	p, err := w.fileAt(follow)
@@ -62,6 +67,24 @@ func (w *walk) open() response {
 	return result(unix.EACCES)
 }
 
+// seemsOrdinary is a quick guess that a path leads nowhere in /proc or /dev. Where it is wrong,
+// Landlock refuses the open.
+func (w *walk) seemsOrdinary() bool {
+	path, err := w.text(w.args[1])
+	if err != nil || Within(path, "/proc") || Within(path, "/dev") {
+		return false
+	}
+	absolute := slash.IsAbs(path)
+	if !absolute {
+		path = w.procLink(w.integer(0)) + "/" + path
+	}
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return absolute
+	}
+	return !slices.Contains(w.special, stat.Dev)
+}
+
 // isStream reports whether a file was given to the command as a standard stream, with that access.
 func (w *walk) isStream(p *place, flags int) bool {
 	given, ok := w.streams[fileID{p.stat.Dev, p.stat.Ino}]
@@ -74,8 +97,11 @@ func (w *walk) openAt(p *place, flags int) (fd int, err error) {
 	if name == "" {
 		dir, name, own = w.descriptors, strconv.Itoa(p.fd), flags&^unix.O_NOFOLLOW
 	}
+	if !exclusive(flags) {
+		own |= unix.O_NONBLOCK
+	}
 	call := func() (err error) {
-		fd, err = unix.Openat(dir, name, own|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, uint32(w.args[3]))
+		fd, err = unix.Openat(dir, name, own|unix.O_NOCTTY|unix.O_CLOEXEC, uint32(w.args[3]))
 		return err
 	}
 	if flags&(unix.O_CREAT|tmpFile) != 0 {
@@ -89,7 +115,7 @@ func (w *walk) openAt(p *place, flags int) (fd int, err error) {
 	// A second /proc, mounted in an allowed folder, would open the broker's own memory.
 	if p.stat.Size == 0 && p.is(unix.S_IFREG) && !Within(p.path, "/proc") && inProc(fd) {
 		err = unix.EACCES
-	} else if flags&unix.O_NONBLOCK == 0 {
+	} else if (own^flags)&unix.O_NONBLOCK != 0 {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
 	}
 	if err != nil {
@@ -99,7 +125,7 @@ func (w *walk) openAt(p *place, flags int) (fd int, err error) {
 }
 
 func (w *walk) grant(p *place, flags int) response {
-	if p.is(unix.S_IFIFO) && !p.anonymous() && flags&unix.O_NONBLOCK == 0 && flags&unix.O_ACCMODE != unix.O_RDWR {
+	if p.is(unix.S_IFIFO) && !p.anonymous() && !exclusive(flags) && flags&(unix.O_NONBLOCK|tmpFile) == 0 && flags&unix.O_ACCMODE != unix.O_RDWR {
 		return w.awaitPipe(p, flags)
 	}
 	// A program cannot be run while it is open for writing, even in a child that the helper is starting.
@@ -120,6 +146,7 @@ func (w *walk) awaitPipe(p *place, flags int) response {
 		return result(err)
 	}
 	pipe := &place{fd: file}
+	flags &^= unix.O_CREAT
 	fd, err := w.openAt(pipe, flags)
 	return w.later(func() response {
 		for pause := 50 * time.Microsecond; errors.Is(err, unix.ENXIO) || err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY && !hadWriter(fd); {
@@ -129,7 +156,7 @@ func (w *walk) awaitPipe(p *place, flags int) response {
 			time.Sleep(pause)
 			pause = min(2*pause, 20*time.Millisecond)
 			if err != nil {
-				fd, err = w.openAt(pipe, flags&^unix.O_CREAT)
+				fd, err = w.openAt(pipe, flags)
 			}
 		}
 		if err != nil {

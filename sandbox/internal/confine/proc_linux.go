@@ -47,7 +47,7 @@ func (w *walk) owns(pid int) bool {
 	return strconv.Itoa(pid) == w.field("Tgid") || unix.Prlimit(pid, tagResource, nil, &tag) == nil && tag.Max == w.tag && isDescendant(pid)
 }
 
-// field returns one of the first lines of the caller's status.
+// field returns a line of the caller's status.
 func (w *walk) field(name string) string {
 	if w.status == "" {
 		fd, err := unix.Open(procPath(int(w.tid), "status"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
@@ -55,7 +55,7 @@ func (w *walk) field(name string) string {
 			return ""
 		}
 		defer closeAll(fd)
-		var head [256]byte
+		var head [2048]byte
 		n, _ := unix.Read(fd, head[:])
 		w.status = string(head[:max(n, 0)])
 	}

@@ -162,6 +162,8 @@ func sharedMachine(abi int, brokered bool) program {
 			argument(1), mask(typeMask), is(unix.SOCK_STREAM,
 				argument(2), among([]uint32{0, unix.IPPROTO_TCP}, allow()), refuse(unix.EPROTONOSUPPORT),
 			), refuse(unix.EACCES))
+		// Dev servers list the machine's addresses as they start, and Node throws if it cannot.
+		sockets = slices.Concat(sockets, is(unix.AF_NETLINK, argument(2), is(unix.NETLINK_ROUTE, allow()), refuse(unix.EACCES)))
 	}
 	if abi >= ABIUnixSockets {
 		local := slices.Concat(is(unix.AF_UNIX, allow()), refuse(unix.EACCES))

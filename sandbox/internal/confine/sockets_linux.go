@@ -51,6 +51,9 @@ func newHeldSocket(family, kind int) (*heldSocket, error) {
 
 // socket makes a socket of one of the kinds that [sharedMachine] lets through.
 func (t *socketTable) socket(n *notification) response {
+	if n.integer(0) == unix.AF_NETLINK {
+		return routeSocket(n)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.idle) >= maxIdleSockets {
@@ -70,6 +73,17 @@ func (t *socketTable) socket(n *notification) response {
 	}
 	t.idle[socketName(inodeOf(s.fd))] = s
 	return response{value: int64(fd)}
+}
+
+// routeSocket makes a socket that can ask for the machine's addresses, and without a capability
+// change nothing. It is bound already, so the caller's own bind need not proceed.
+func routeSocket(n *notification) response {
+	fd, err := unix.Socket(unix.AF_NETLINK, n.integer(1)|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
+	if err != nil {
+		return result(err)
+	}
+	_ = unix.Bind(fd, &unix.SockaddrNetlink{}) // or else its first message binds it
+	return n.handOver(fd, n.integer(1))
 }
 
 // dropClosed closes the duplicates of the idle sockets that no command has any more.
@@ -104,7 +118,11 @@ func (b *broker) bindOrConnect(w *walk) response {
 		return result(err)
 	}
 	binds := n.call == unix.SYS_BIND
-	if binary.NativeEndian.Uint16(raw) == unix.AF_UNIX {
+	family := binary.NativeEndian.Uint16(raw)
+	if family == unix.AF_NETLINK && binds {
+		return result(nil)
+	}
+	if family == unix.AF_UNIX {
 		switch {
 		case binds && w.guardsSocket(raw):
 			return result(unix.EACCES)

@@ -119,8 +119,8 @@ func (c *cell) spawn(path string, cmd *command) error {
 		s.add("set up the standard streams", unix.SYS_DUP3, uintptr(from), uintptr(to))
 	}
 	if c.broker != nil {
-		c.broker.enrol(&s)
 		s.add("set the umask", unix.SYS_UMASK, uintptr(c.umask)) // the broker changes the helper's
+		c.broker.enrol(&s)                                       // from here on, a call that the broker answers would wait for ever
 		defer c.broker.attend(cmd)
 	}
 	for _, l := range append([]rlimit{{tagResource, cmd.tag}}, c.rlimits...) {

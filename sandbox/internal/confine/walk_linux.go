@@ -70,13 +70,16 @@ func (w *walk) pin(p *place) (int, error) {
 	return w.step(p.fd, p.name, unix.O_NOFOLLOW)
 }
 
-// borrow opens what one of the caller's descriptors refers to, or its working folder.
-func (w *walk) borrow(fd int) (int, error) {
-	name := "cwd"
-	if fd != unix.AT_FDCWD {
-		name = "fd/" + strconv.Itoa(fd)
+// procLink returns the link to one of the caller's descriptors, or to its working folder.
+func (w *walk) procLink(fd int) string {
+	if fd == unix.AT_FDCWD {
+		return procPath(int(w.tid), "cwd")
 	}
-	own, err := w.hold(unix.Open(procPath(int(w.tid), name), unix.O_PATH|unix.O_CLOEXEC, 0))
+	return procPath(int(w.tid), "fd/"+strconv.Itoa(fd))
+}
+
+func (w *walk) borrow(fd int) (int, error) {
+	own, err := w.hold(unix.Open(w.procLink(fd), unix.O_PATH|unix.O_CLOEXEC, 0))
 	if errors.Is(err, unix.ENOENT) {
 		return -1, unix.EBADF
 	}
