@@ -74,6 +74,10 @@ func outside(t *testing.T) []string {
 // Where a tier cannot hold a row, its report must say so.
 func TestConfinement(t *testing.T) {
 	testenv.Program(t, "git")
+	priorities := "priorities"
+	if os.Geteuid() == 0 {
+		priorities = "" // the kernel itself protects a process that has more capabilities
+	}
 	rows := []struct {
 		name, script string
 		// gap is part of what the landlock-only tier reports, below version until, or always if that is zero.
@@ -128,8 +132,8 @@ func TestConfinement(t *testing.T) {
 		{name: "a host process's command line through a link", script: "ln -sfn /proc/$PID process; cd process; grep -q 600 cmdline", gap: "command lines"},
 		{name: "the host's shared memory", script: "cat $SHARED", gap: "/dev/shm"},
 		{name: "a host process's root", script: "cat /proc/$PID/root/$OUT/secret"},
-		{name: "slow a host process", script: "renice -n 19 -p $PID"},
-		{name: "tie a host process to processors", script: "taskset -p ffffffff $PID"},
+		{name: "slow a host process", script: "renice -n 19 -p $PID", gap: priorities},
+		{name: "tie a host process to processors", script: "taskset -p ffffffff $PID", gap: priorities},
 		{name: "ptrace", script: "probe ptrace"},
 		{name: "prlimit on a host process", script: "probe prlimit $PID"},
 	}
