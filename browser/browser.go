@@ -31,12 +31,15 @@ type Config struct {
 	Sandbox sandbox.Config
 	// Program is Chromium or Chrome. The default is the first of them on PATH.
 	Program string
+	// Granted adds the hosts that the tool request_access, of package workspace, has opened for the session.
+	Granted bool
 }
 
 // A browser is what the tools share, across runs.
 type browser struct {
 	program   string
 	sandbox   sandbox.Config
+	granted   bool
 	workspace inside.Folder
 	tabs      belay.Stateful[*tab]
 }
@@ -45,7 +48,7 @@ type browser struct {
 // browser_screenshot. They start nothing until they are called, and agents and
 // sessions can share them.
 func Tools(config Config) ([]*belay.Tool, error) {
-	b := &browser{sandbox: config.Sandbox}
+	b := &browser{sandbox: config.Sandbox, granted: config.Granted && !config.Sandbox.Guest}
 	var errs [2]error
 	b.program, errs[0] = findProgram(config.Program)
 	b.workspace, errs[1] = inside.New(config.Sandbox.Workspace, config.Sandbox.Hide)

@@ -3,6 +3,7 @@
 package browser_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"image/png"
 	"path/filepath"
@@ -202,6 +203,29 @@ func TestGetsWhatIsOpenedOnRequest(t *testing.T) {
 	u.call("shell", args{"command": "python3 -m http.server --bind 127.0.0.1 -d " + pages, "background": true})
 	u.call("shell", args{"command": "until (echo >/dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep 0.05; done", "timeout_sec": 60})
 	u.expect("open", args{"url": "http://127.0.0.1:8000/"}, ok, "served inside")
+}
+
+func TestReachesAHostThatAnEarlierRunWasGranted(t *testing.T) {
+	t.Parallel()
+	s, dir := serve(t, map[string]string{"/": "served outside"}), t.TempDir()
+	tools, err := workspace.Tools(workspace.Config{Dir: dir, RequestAccess: true})
+	must(t, err)
+	more, err := browser.Tools(browser.Config{Sandbox: sandbox.Config{Workspace: dir}, Program: testenv.Program(t, "chromium"), Granted: true})
+	must(t, err)
+	agent, err := belay.New(belay.Config{Model: &user{}, Tools: append(tools, more...), OnApproval: approve(t)})
+	must(t, err)
+	call := func(session, tool string, a args) string {
+		data, _ := json.Marshal(a)
+		outcome, _ := belay.Finish(agent.Session(session).CallTool(t.Context(), tool, data))
+		return outcome.Text
+	}
+	call("s", "request_access", args{"host": "localhost", "reason": "to look"})
+	if page := call("s", "browser_open", args{"url": s.URL}); !strings.Contains(page, "served outside") {
+		t.Errorf("the session got %q", page)
+	}
+	if page := call("other", "browser_open", args{"url": s.URL}); strings.Contains(page, "served outside") {
+		t.Error("another session reached the host")
+	}
 }
 
 func TestInTheLandlockTier(t *testing.T) {

@@ -52,11 +52,7 @@ func visit(t *testing.T, config browser.Config, more ...*belay.Tool) *user {
 	tools, err := browser.Tools(config)
 	must(t, err)
 	u := &user{T: t, calls: make(chan belay.ToolCall, 1), results: make(chan belay.Result)}
-	agent, err := belay.New(belay.Config{Model: u, Tools: append(tools, more...), OnApproval: func(ctx context.Context, s *belay.Session, a belay.Approval) {
-		if err := s.Settle(ctx, a.Approve()); err != nil {
-			t.Error(err)
-		}
-	}})
+	agent, err := belay.New(belay.Config{Model: u, Tools: append(tools, more...), OnApproval: approve(t)})
 	must(t, err)
 	u.session = agent.Session("s")
 	go func() {
@@ -71,6 +67,14 @@ func visit(t *testing.T, config browser.Config, more ...*belay.Tool) *user {
 	}()
 	t.Cleanup(func() { close(u.calls); <-u.results })
 	return u
+}
+
+func approve(t *testing.T) func(context.Context, *belay.Session, belay.Approval) {
+	return func(ctx context.Context, s *belay.Session, a belay.Approval) {
+		if err := s.Settle(ctx, a.Approve()); err != nil {
+			t.Error(err)
+		}
+	}
 }
 
 func must(t *testing.T, err error) {

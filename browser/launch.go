@@ -49,6 +49,9 @@ func (b *browser) launch(ctx context.Context) (*tab, error) {
 	if err != nil {
 		return nil, err
 	}
+	if b.granted {
+		runbox.AllowHosts(ctx, box) // one that it cannot take is refused, with a note, when a page needs it
+	}
 	report, err := box.Check(ctx)
 	if err != nil {
 		return nil, err

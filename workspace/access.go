@@ -2,29 +2,23 @@ package workspace
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/runbox"
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/safefs/nofollow"
 	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/sandbox"
 )
 
-// eventGranted has a grant as its body.
-const eventGranted belay.EventType = "access.granted"
-
-// A grant opens a host or a resolved path to one session.
-type grant struct {
-	Host  string `json:"host,omitempty"`
-	Path  string `json:"path,omitempty"`
-	Write bool   `json:"write,omitempty"`
-}
+type grant runbox.Grant
 
 func (g grant) String() string {
 	switch {
@@ -79,6 +73,9 @@ func (w *workspace) accessTool() *belay.Tool {
 		if _, err := os.Lstat(g.Path); g.Write && err != nil {
 			what += ", a new folder"
 		}
+		if _, _, err := net.SplitHostPort(g.Host); g.Host != "" && err != nil {
+			what += ", on every port"
+		}
 		return what + "\nThe reason given: " + clip.Line(in.Reason, 500)
 	})
 	return t
@@ -94,7 +91,7 @@ func (w *workspace) wanted(ctx context.Context, in accessArgs) (g grant, needed 
 			return g, false, belay.CodeArgumentError.Errorf("That is no host: %v.", err)
 		}
 		configured := slices.ContainsFunc(w.sandbox.Net, func(text string) bool { host, _ := sandbox.ParseHost(text); return host == g.Host })
-		return g, w.sandbox.Tier != sandbox.Off && !configured && !slices.Contains(w.granted(ctx), g), nil
+		return g, w.sandbox.Tier != sandbox.Off && !configured && !slices.Contains(runbox.Grants(ctx), runbox.Grant(g)), nil
 	}
 	g.Write = in.Write
 	if g.Path, err = w.resolve(in.Path); err != nil {
@@ -102,6 +99,12 @@ func (w *workspace) wanted(ctx context.Context, in accessArgs) (g grant, needed 
 	}
 	if needed, err = w.withGrants(ctx).checkGrant(g); err != nil || !needed {
 		return g, false, err
+	}
+	if ask, err := w.forPath(ctx, g.Path, g.use()).checkPath(g.Path, g.use()); err == nil && !ask {
+		return g, false, nil // such as the system's folders
+	}
+	if !g.Write && fspath.Within(g.Path, "/tmp") {
+		return g, false, belay.CodeArgumentError.Errorf("That would leave commands no /tmp to write to. Ask for a file or folder within it.")
 	}
 	if _, err := os.Lstat(g.Path); err != nil && (!g.Write || !errors.Is(err, fs.ErrNotExist)) {
 		return g, false, failed("open", in.Path, err)
@@ -138,7 +141,7 @@ func (w *workspace) requestAccess(ctx context.Context, in accessArgs) (belay.Res
 	if !needed {
 		return belay.Result{Text: fmt.Sprintf("The tools can already %s.", g)}, nil
 	}
-	return belay.Result{Text: fmt.Sprintf("The tools can now %s, for the rest of the session.", g), Notes: notes}, call.Emit(eventGranted, g)
+	return belay.Result{Text: fmt.Sprintf("The tools can now %s, for the rest of the session.", g), Notes: notes}, call.Emit(runbox.EventGranted, g)
 }
 
 func (w *workspace) tryHost(ctx context.Context, host string) error {
@@ -178,25 +181,19 @@ func existingParent(path string) string {
 	}
 }
 
-// granted returns what the call's session, and each that it is a child of, has been granted.
-// It leaves out a path that is gone, leads elsewhere or has been closed since.
-func (w *workspace) granted(ctx context.Context) (grants []grant) {
-	for call := belay.CallFrom(ctx); w.mayRequest && call.Session != ""; call = call.Parent() {
-		for _, e := range call.Emitted(eventGranted) {
-			var g grant
-			if json.Unmarshal(e.Data, &g) != nil {
-				continue
-			}
-			if _, err := w.checkGrant(g); g.Host != "" || err == nil && isReal(g.Path) {
-				grants = append(grants, g)
-			}
+// grantedPaths returns the session's, but for one that is gone, leads elsewhere or has been closed since.
+func (w *workspace) grantedPaths(ctx context.Context) (grants []grant) {
+	for _, g := range runbox.Grants(ctx) {
+		if !w.mayRequest || !isReal(g.Path) {
+			continue
+		}
+		if _, err := w.checkGrant(grant(g)); err == nil {
+			// Drop those that it takes in, so that replacing their files needs no new sandbox.
+			grants = slices.DeleteFunc(grants, func(old grant) bool { return fspath.Within(g.Path, old.Path) && (g.Write || !old.Write) })
+			grants = append(grants, grant(g))
 		}
 	}
 	return grants
-}
-
-func (w *workspace) grantedPaths(ctx context.Context) []grant {
-	return slices.DeleteFunc(w.granted(ctx), func(g grant) bool { return g.Path == "" })
 }
 
 // withGrants returns the workspace with the paths that the call's session has been granted.
@@ -209,17 +206,4 @@ func (w *workspace) withGrants(ctx context.Context) *workspace {
 		}
 	}
 	return &wider
-}
-
-// allowHosts gives a sandbox the session's hosts, and returns a note for each that it cannot take.
-func (w *workspace) allowHosts(ctx context.Context, b *box) (notes []string) {
-	for _, g := range w.granted(ctx) {
-		if g.Host == "" {
-			continue
-		}
-		if err := b.Allow(ctx, g.Host); err != nil && ctx.Err() == nil {
-			notes = append(notes, fmt.Sprintf("The sandbox %v.", err))
-		}
-	}
-	return notes
 }

@@ -3,6 +3,7 @@ package workspace_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -73,7 +74,58 @@ func TestAPathIsOpenedOnRequest(t *testing.T) {
 		must(t, os.Symlink(filepath.Join(dir, "../other"), lib))
 		r.call("read", args{"path": lib + "/b"}).is(belay.CodePathBlocked)
 		r.sh("cat " + lib + "/b").without("OTHER")
+
+		r.request(args{"host": "A.test"}).ok()
+		if last := shown[len(shown)-1]; !strings.HasPrefix(last, "reach a.test, on every port\n") {
+			t.Errorf("the user was shown %q", last)
+		}
 	})
+}
+
+func TestSecretsInAGrantedPathAreMasked(t *testing.T) {
+	dir := folder(t, files{
+		"../api/deep/.env": "DB_PASSWORD=hunter2hunter2", "../api/log": "signed in with hunter2hunter2", "../prod.env": "API_KEY=opensesame99",
+	})
+	r := asking(t, workspace.Config{Dir: dir}, belay.Approval.Approve)
+	r.request(args{"path": "../api"}).ok()
+	r.call("read", args{"path": "../api/log"}).ok("[masked:DB_PASSWORD]")
+	r.sh("cat ../api/deep/.env").ok("[masked:DB_PASSWORD]")
+	r.request(args{"path": "../prod.env"}).ok()
+	r.sh("cat ../prod.env").ok("[masked:API_KEY]")
+}
+
+func TestCommandsFollowAGrantedFileThatIsReplaced(t *testing.T) {
+	inBothTiers(t, func(t *testing.T, config sandbox.Config) {
+		dir := folder(t, files{"../lib/a": "old\n"})
+		r := asking(t, workspace.Config{Dir: dir, Sandbox: config}, belay.Approval.Approve)
+		r.request(args{"path": "../lib/a", "write": true}).ok()
+		r.sh("cat ../lib/a").ok("old")
+		r.call("read", args{"path": "../lib/a"}).ok()
+		r.call("write", args{"path": "../lib/a", "content": "new\n"}).ok()
+		r.sh("echo more >>../lib/a").ok()
+		r.holds("../lib/a", "new\nmore\n")
+
+		r.request(args{"path": "../lib", "write": true}).ok()
+		r.sh("echo KEPT >$TMPDIR/a; sed -i s/new/newer/ ../lib/a").ok()
+		r.sh("cat $TMPDIR/a").ok("KEPT")
+	})
+}
+
+func TestAJobThatStartedApartIsPublishedOnceItIsAlone(t *testing.T) {
+	testenv.Program(t, "python3")
+	free := httptest.NewServer(nil)
+	port := free.Listener.Addr().(*net.TCPAddr).Port
+	free.Close()
+	dir := folder(t, files{"../docs/a": "DOCS"})
+	r := asking(t, workspace.Config{Dir: dir, Publish: []int{port}}, belay.Approval.Approve)
+	r.call("shell", args{"command": "sleep 600", "background": true}).ok()
+	r.request(args{"path": "../docs"}).ok()
+	r.call("shell", args{"command": fmt.Sprint("python3 -m http.server -d ../docs ", port), "background": true}).ok("apart")
+	r.call("job", args{"id": 1, "stop": true}).ok()
+	r.sh(fmt.Sprintf("until (echo >/dev/tcp/127.0.0.1/%d) 2>/dev/null; do sleep 0.05; done", port)).ok()
+	response, err := http.Head(free.URL + "/a")
+	must(t, err)
+	response.Body.Close()
 }
 
 func TestNobodyIsAskedForWhatCannotBeOpened(t *testing.T) {
@@ -88,6 +140,10 @@ func TestNobodyIsAskedForWhatCannotBeOpened(t *testing.T) {
 	}
 	for _, path := range []string{".git/hooks", "../repo/.git/config", "../frozen/a", "belay.toml", "a_test.go"} {
 		r.request(args{"path": path, "write": true}).is(belay.CodePathProtected)
+	}
+	r.request(args{"path": "/usr/bin"}).ok("already")
+	for _, path := range []string{"/tmp", "/"} {
+		r.request(args{"path": path}).is(belay.CodeArgumentError, "no /tmp")
 	}
 	r.request(args{"path": "../missing"}).is(belay.CodeToolError, "no such file")
 	for _, a := range []args{{}, {"host": "a.test", "path": "/"}, {"host": "https://a.test/x"}, {"host": "*"}} {

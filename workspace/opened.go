@@ -39,6 +39,9 @@ func (w *workspace) openedTo(ctx context.Context) []grant {
 // forCall returns the workspace as the call of ctx may use it.
 func (w *workspace) forCall(ctx context.Context, u use) *workspace {
 	wider := w.withGrants(ctx)
+	for _, path := range wider.readable[len(w.readable):] {
+		w.secrets.searchGranted(&wider.zones, path)
+	}
 	if u == reading { // an opened folder may lie in a hidden one, which must stay closed to writing
 		wider.readable = slices.Concat(wider.readable, w.openedFolders(ctx))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,7 +36,8 @@ type runner struct {
 // A box is a sandbox and the paths that were opened to it, which are fixed when it is made.
 type box struct {
 	*sandbox.Sandbox
-	opened []grant
+	// opened has the file that each path led to. The sandbox does not follow one that is replaced.
+	opened map[grant]os.FileInfo
 	// shared is set where the run owns it.
 	shared bool
 }
@@ -98,8 +100,12 @@ func (r *runner) newBox(ctx context.Context, opened []grant) (*box, error) {
 			return &box{made, nil, true}, nil
 		}
 	}
+	files := map[grant]os.FileInfo{}
+	for _, g := range opened {
+		files[g], _ = os.Lstat(g.Path)
+	}
 	made, err := sandbox.New(widened(r.config, opened))
-	return &box{made, opened, false}, err
+	return &box{made, files, false}, err
 }
 
 func widened(config sandbox.Config, opened []grant) sandbox.Config {
@@ -114,7 +120,10 @@ func widened(config sandbox.Config, opened []grant) sandbox.Config {
 }
 
 func (b *box) missing(opened []grant) []grant {
-	return slices.DeleteFunc(slices.Clone(opened), func(g grant) bool { return b != nil && slices.Contains(b.opened, g) })
+	return slices.DeleteFunc(slices.Clone(opened), func(g grant) bool {
+		now, _ := os.Lstat(g.Path)
+		return b != nil && os.SameFile(b.opened[g], now)
+	})
 }
 
 // boxFor returns the sandbox for a command, and what the model should know of it.
@@ -148,11 +157,14 @@ func (r *runner) boxFor(ctx context.Context, opened []grant, command, dir string
 		notes = []string{"To reach the path that it names, this command ran apart from the jobs: it cannot reach their ports or temporary files. Start them again to mend that."}
 	} else {
 		if r.current != nil {
-			notes = []string{"The sandbox was started anew, to reach a path that has been opened. Temporary files of earlier commands are gone."}
+			notes = []string{"The sandbox was started anew, to reach a path that has been opened or replaced. Temporary files of earlier commands are gone."}
 		}
 		r.unpublish()
 		r.current = newest
 		runbox.Set(ctx, r.config, newest.Sandbox)
+		if r.hasRunningJob(newest) { // which was started apart, so it has no ports yet
+			notes = append(notes, r.publish(ctx, newest)...)
+		}
 	}
 	r.boxes = slices.DeleteFunc(r.boxes, func(b *box) bool {
 		idle := b != newest && b != r.current && !r.hasRunningJob(b)
@@ -178,7 +190,7 @@ func (r *runner) hasRunningJob(b *box) bool {
 	return false
 }
 
-// publish leads the host's ports to b, in which a job is about to start, and returns what
+// publish leads the host's ports to b, for the jobs in it, and returns what
 // the model should know of them. It needs r.mu.
 func (r *runner) publish(ctx context.Context, b *box) (notes []string) {
 	for _, port := range r.ports {

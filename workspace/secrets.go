@@ -36,6 +36,7 @@ type secrets struct {
 	values  credential.Values // replaced, never changed
 	masker  *credential.Masker
 	visited map[string]*visit
+	granted map[string]map[string]*visit // the same, for each path that a session was granted
 }
 
 // A visit is what was found at a path, which holds until that changes.
@@ -73,10 +74,30 @@ func (s *secrets) forFile(z *zones, path string) *credential.Masker {
 	return s.masker
 }
 
-// search heeds no .gitignore, since that is where credential files are listed.
 func (s *secrets) search() {
-	before := s.visited
-	s.visited = make(map[string]*visit, len(before))
+	roots := []string{s.zones.dir}
+	if s.zones.checkout != "" { // commands can read all of it
+		roots = append(roots, s.zones.checkout)
+	}
+	s.visited = s.walk(&s.zones, s.visited, roots...)
+}
+
+// searchGranted looks at a path that z has been widened to. Only the calls of its session pay for that.
+func (s *secrets) searchGranted(z *zones, path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if credential.Source(path) {
+		s.learn(z, path)
+	}
+	if s.granted == nil {
+		s.granted = map[string]map[string]*visit{}
+	}
+	s.granted[path] = s.walk(z, s.granted[path], path)
+}
+
+// walk heeds no .gitignore, since that is where credential files are listed.
+func (s *secrets) walk(z *zones, before map[string]*visit, queue ...string) map[string]*visit {
+	visited := make(map[string]*visit, len(before))
 	changed := func(path string) bool {
 		now := time.Now()
 		info, err := os.Stat(path)
@@ -85,12 +106,8 @@ func (s *secrets) search() {
 		if !same {
 			v = &visit{info: info, at: now}
 		}
-		s.visited[path] = v
+		visited[path] = v
 		return !same
-	}
-	queue := []string{s.zones.dir}
-	if s.zones.checkout != "" { // commands can read all of it
-		queue = append(queue, s.zones.checkout)
 	}
 	for i := 0; i < len(queue) && i < maxSecretFolders; i++ {
 		dir := queue[i]
@@ -98,15 +115,16 @@ func (s *secrets) search() {
 			continue
 		}
 		if changed(dir) {
-			s.list(dir, s.visited[dir])
+			s.list(dir, visited[dir])
 		}
-		queue = append(queue, s.visited[dir].folders...)
-		for _, file := range s.visited[dir].files {
+		queue = append(queue, visited[dir].folders...)
+		for _, file := range visited[dir].files {
 			if changed(file) {
-				s.learn(&s.zones, file)
+				s.learn(z, file)
 			}
 		}
 	}
+	return visited
 }
 
 func (s *secrets) list(dir string, v *visit) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/credential"
+	"github.com/belay/belay/internal/runbox"
 	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/scope"
 	"github.com/belay/belay/internal/shellcmd"
@@ -97,7 +98,9 @@ func (w *workspace) shell(ctx context.Context, program string, in shellArgs) (re
 	if err != nil {
 		return belay.Result{}, belay.CodeToolUnavailable.Errorf("The command cannot be run: %v", err)
 	}
-	notes = append(notes, w.allowHosts(ctx, box)...)
+	if w.mayRequest {
+		notes = append(notes, runbox.AllowHosts(ctx, box.Sandbox)...)
+	}
 	defer func() { result.Notes = append(result.Notes, notes...) }()
 	if in.Background {
 		return r.startJob(ctx, box, []string{program, "-c", "--", in.Command}, dir, w.secrets.known().Output(maxJobOutput)), nil

@@ -17,5 +17,5 @@ func (a *assembly) addBrowser() error {
 }
 
 func browserTools(box sandbox.Config, s *config.Settings) ([]*belay.Tool, error) {
-	return browser.Tools(browser.Config{Sandbox: box, Program: s.Features.BrowserProgram})
+	return browser.Tools(browser.Config{Sandbox: box, Program: s.Features.BrowserProgram, Granted: !s.FixedAccess})
 }

@@ -177,6 +177,14 @@ func TestChatOpensPathsAndKeepsAServer(t *testing.T) {
 	w.start("belay --approve all --publish " + port)
 	w.say("/allow", "Name a host or a path")
 	w.say("/allow /proc", "hidden")
+	link := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink(mine, link); err != nil {
+		t.Fatal(err)
+	}
+	w.enter("/allow " + link + " --write")
+	w.shows("│ read and write "+mine, "y yes · n [reason] no")
+	w.enter("n")
+	w.shows(chatIsIdle)
 	w.say("/allow "+mine, "can now read "+mine)
 	w.enter("Serve it")
 	w.shows("│ read and write "+asked, "for the page", "y yes · n [reason] no")

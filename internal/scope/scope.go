@@ -46,8 +46,14 @@ func Begin(ctx context.Context, child bool) (context.Context, func() error) {
 	return context.WithValue(ctx, scopeKey{}, s), func() error { return errors.Join(s.closeAll(true), s.keeper.closeUnlessWanted()) }
 }
 
-// Reset closes the values of the run of ctx, which opens them anew if it needs them.
-func Reset(ctx context.Context) error { return ctx.Value(scopeKey{}).(*scope).closeAll(false) }
+// Reset closes the values of the run of ctx, the lasting ones too. It opens them anew if it needs them.
+func Reset(ctx context.Context) error {
+	s := ctx.Value(scopeKey{}).(*scope)
+	if s.keeper.s == nil {
+		return s.closeAll(false)
+	}
+	return errors.Join(s.closeAll(false), s.keeper.Close())
+}
 
 func (s *scope) closeAll(end bool) error {
 	s.mu.Lock()

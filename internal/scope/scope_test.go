@@ -30,3 +30,13 @@ func TestValuesAreMadeOnceAndClosedNewestFirst(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestResetClosesWhatAKeeperHolds(t *testing.T) {
+	ctx, end := Begin(NewKeeper().With(t.Context()), false)
+	defer end()
+	closed := false
+	_, err := Lasting(ctx, "job", func() (closer, error) { return func() error { closed = true; return nil }, nil })
+	if err = errors.Join(err, Reset(ctx)); err != nil || !closed {
+		t.Errorf("closed is %v, with the error %v", closed, err)
+	}
+}

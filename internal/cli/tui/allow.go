@@ -1,14 +1,17 @@
 package tui
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/tui/styled"
+	"github.com/belay/belay/internal/safefs/fspath"
 )
 
 // An accessRequest has the arguments of the tool request_access.
@@ -38,6 +41,7 @@ func parseAllow(argument string) (accessRequest, bool) {
 }
 
 // allow makes the call that the model would, and approves it, since the user has typed it.
+// A path that leads elsewhere is not what they typed, so they are asked.
 func (c *chat) allow(argument string) {
 	request, ok := parseAllow(argument)
 	if !ok {
@@ -66,6 +70,8 @@ func (r runner) requestAccess(ctx context.Context, request accessRequest) (strin
 		switch {
 		case err != nil:
 			return "", err
+		case e.Approval != nil && r.leadsElsewhere(request.Path):
+			r.awaitDecision(ctx, *e.Approval, e.Seq)
 		case e.Approval != nil:
 			if err := r.Session.Settle(ctx, e.Approval.Approve()); err != nil {
 				return "", err
@@ -75,7 +81,22 @@ func (r runner) requestAccess(ctx context.Context, request accessRequest) (strin
 		}
 	}
 	if result.Code != belay.CodeOK {
-		return "", errors.New(result.Text)
+		return "", errors.New(cmp.Or(result.Text, "Nothing was opened."))
 	}
 	return strings.Join(append([]string{result.Text}, result.Notes...), " "), nil
+}
+
+// leadsElsewhere reports whether a path goes through a link, which a command could have made.
+func (r runner) leadsElsewhere(path string) bool {
+	dir := r.Workspace
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		dir, _ = os.UserHomeDir()
+		path = "." + path[1:]
+	}
+	dir, _ = filepath.EvalSymlinks(dir)
+	resolved, err := fspath.Resolve(dir, path)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	return err != nil || resolved != filepath.Clean(path)
 }
