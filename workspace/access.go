@@ -100,8 +100,8 @@ func (w *workspace) wanted(ctx context.Context, in accessArgs) (g grant, needed 
 	if needed, err = w.withGrants(ctx).checkGrant(g); err != nil || !needed {
 		return g, false, err
 	}
-	if ask, err := w.forPath(ctx, g.Path, g.use()).checkPath(g.Path, g.use()); err == nil && !ask {
-		return g, false, nil // such as the system's folders
+	if !g.Write && w.commandsRead(ctx, g.Path) {
+		return g, false, nil
 	}
 	if !g.Write && fspath.Within(g.Path, "/tmp") {
 		return g, false, belay.CodeArgumentError.Errorf("That would leave commands no /tmp to write to. Ask for a file or folder within it.")
@@ -110,6 +110,18 @@ func (w *workspace) wanted(ctx context.Context, in accessArgs) (g grant, needed 
 		return g, false, failed("open", in.Path, err)
 	}
 	return g, true, nil
+}
+
+// commandsRead reports whether a path is readable with no grant, as the system's are.
+// It spares the run's own sandbox, which a grant would replace at once.
+func (w *workspace) commandsRead(ctx context.Context, path string) bool {
+	trial, err := sandbox.New(w.sandbox)
+	if err != nil {
+		return false
+	}
+	defer trial.Close()
+	view, _ := trial.View(ctx)
+	return fspath.WithinAny(view.Read, path) && !fspath.WithinAny(view.Hide, path)
 }
 
 // checkGrant refuses a path that no approval opens, such as a hidden one, and reports

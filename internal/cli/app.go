@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -56,6 +58,10 @@ func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Ag
 	a.workspace = workspace.Config{
 		Dir: s.Workspace, Sandbox: s.Sandbox, AskRead: s.AskRead, AskWrite: s.AskWrite, RequireOutputs: s.RequireOutputs,
 		RequestAccess: !s.FixedAccess, Publish: s.Publish(),
+	}
+	if !s.FixedAccess {
+		// Only what exists can be guarded from a grant. Where Belay cannot make it, nor can a command.
+		_ = os.MkdirAll(filepath.Dir(s.Home.Config), 0o700)
 	}
 
 	// The sandbox, the store and the tools' schemas each take a few milliseconds, so they overlap.

@@ -33,7 +33,7 @@ func TestValuesAreMadeOnceAndClosedNewestFirst(t *testing.T) {
 
 func TestResetClosesWhatAKeeperHolds(t *testing.T) {
 	ctx, end := Begin(NewKeeper().With(t.Context()), false)
-	defer end()
+	defer func() { _ = end() }()
 	closed := false
 	_, err := Lasting(ctx, "job", func() (closer, error) { return func() error { closed = true; return nil }, nil })
 	if err = errors.Join(err, Reset(ctx)); err != nil || !closed {

@@ -231,13 +231,17 @@ func (s *Settings) protect(named, usual string) error {
 		writable = append(writable, resolved)
 	}
 	cwd, _ := os.Getwd()
-	if path, err := fspath.Resolve(cwd, named); err == nil && named != "" && fspath.WithinAny(writable, path) {
+	if path, err := fspath.Resolve(cwd, named); err == nil && named != "" {
 		s.Sandbox.ReadOnly = append(s.Sandbox.ReadOnly, path)
 	}
 	// The whole folder, made now if need be, since the file may not exist yet.
-	if dir, err := fspath.Resolve(cwd, filepath.Dir(usual)); err == nil && filepath.Dir(usual) != s.Home.Dir && fspath.WithinAny(writable, dir) {
+	switch dir, err := fspath.Resolve(cwd, filepath.Dir(usual)); {
+	case err != nil || filepath.Dir(usual) == s.Home.Dir:
+	case fspath.WithinAny(writable, dir):
 		s.Sandbox.Hide = append(s.Sandbox.Hide, dir)
 		return os.MkdirAll(dir, 0o700)
+	default: // a session may yet be granted what holds it
+		s.Sandbox.ReadOnly = append(s.Sandbox.ReadOnly, dir)
 	}
 	return nil
 }

@@ -32,6 +32,7 @@ func TestInChromium(t *testing.T) {
 	}{
 		{"a run with an approval, by keyboard", testApproval},
 		{"deny and always", testDenyAndAlways},
+		{"a request for access", testAccess},
 		{"a turn that the server did not start", testForeignTurn},
 		{"streaming, steering, stop and resume", testStreaming},
 		{"a lost connection", testReconnection},
@@ -130,6 +131,20 @@ func testDenyAndAlways(t *testing.T, browser context.Context) {
 	if got := heard(model); !strings.Contains(got, "The reason given: far too many") {
 		t.Errorf("the model did not hear the reason:\n%s", got)
 	}
+}
+
+func testAccess(t *testing.T, browser context.Context) {
+	model := replay.New(call("request_access", map[string]string{"host": "a.test:443", "reason": "to fetch"}), replay.Say("Opened."))
+	tools := check(workspace.Tools(workspace.Config{Dir: t.TempDir(), RequestAccess: true}))(t)
+	s := newSite(t, browser, belay.Config{Model: model, Tools: tools})
+	s.run("access", "Fetch it")
+	s.open("access")
+
+	s.see(".approval", "could reach a.test:443 for the rest of the session")
+	s.see(".approval", "The reason given: to fetch")
+	s.gone(".always", "")
+	s.press(".approve", "")
+	s.see(".reply", "Opened.")
 }
 
 func testForeignTurn(t *testing.T, browser context.Context) {
