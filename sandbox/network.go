@@ -16,7 +16,7 @@ import (
 // A network is an instance's way to the allowed hosts. The Sandbox's lock guards it.
 type network struct {
 	proxy   *netproxy.Proxy // nil until a host is allowed
-	address string // of the proxy, once it serves
+	address string          // of the proxy, once it serves
 	// forwarded are the ports of the host's loopback that commands reach.
 	forwarded []int
 }
