@@ -197,7 +197,7 @@ func TestConfinementOfPrivileges(t *testing.T) {
 }
 
 func TestConfinementOfTheTerminal(t *testing.T) {
-	each(t, bothTiers, func(t *testing.T, v variant) {
+	each(t, []variant{namespaces, landlock, landlockHiding}, func(t *testing.T, v variant) {
 		master := must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))(t)
 		defer master.Close()
 		if err := unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0); err != nil {

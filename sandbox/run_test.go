@@ -71,7 +71,7 @@ type writerFunc func([]byte) (int, error)
 func (w writerFunc) Write(data []byte) (int, error) { return w(data) }
 
 func TestStreams(t *testing.T) {
-	each(t, allTiers, func(t *testing.T, v variant) {
+	each(t, []variant{namespaces, landlock, landlockHiding, off}, func(t *testing.T, v variant) {
 		b := v.open(t, Config{})
 		run := func(script string, in io.Reader, out, errs io.Writer) int {
 			t.Helper()

@@ -274,3 +274,19 @@ func TestConfinementOfProtectedFiles(t *testing.T) {
 		contains(t, b.noted("echo > pkg/a_test.sh"), "The user has protected")
 	})
 }
+
+// A wait for a pipe's other end must end with its caller, as must the thread that serves a command.
+func TestSupervisorKeepsNothingOfACommand(t *testing.T) {
+	each(t, []variant{landlock, landlockHiding}, func(t *testing.T, v variant) {
+		b := v.open(t, Config{})
+		b.succeeds("mkfifo pipe; timeout 0.1 cat pipe || true; timeout 0.1 sh -c 'echo stale > pipe' || true")
+		if got := b.succeeds("echo fresh > pipe & cat pipe"); got != "fresh" {
+			t.Errorf("got %q", got)
+		}
+		const commands = 40
+		for range commands {
+			b.succeeds("true")
+		}
+		eventually(t, "its threads have ended", func() bool { return len(strings.Fields(b.succeeds("ls /proc/$PPID/task"))) < commands/2 })
+	})
+}

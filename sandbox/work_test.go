@@ -37,7 +37,7 @@ func TestOrdinaryWork(t *testing.T) {
 from multiprocessing.shared_memory import SharedMemory as S
 a = S(create=True, size=6); a.buf[:] = b"shared"; b = S(a.name); print(bytes(b.buf)); a.unlink()'`},
 		{name: "/proc", program: "bash", want: "sleep", script: `
-			grep -q MemTotal /proc/meminfo; grep -q proc /proc/mounts; head -c1 /proc/thread-self/environ /proc/self/exe
+			ln -s /proc/meminfo memory; grep -q MemTotal memory; (cd /proc; grep -q Name self/status); grep -q proc /proc/mounts; head -c1 /proc/thread-self/environ /proc/self/exe
 			sleep 600 & until grep -aqv bash /proc/$!/comm; do :; done; cat /proc/[0-9]*/cmdline 2> /dev/null || kill $!`},
 		{name: "priorities", program: "renice", script: "nice true; sleep 600 & renice -n 19 -p $!; taskset -p ffffffff $!; ionice -c 3 -p $!; kill $!"},
 		{name: "go", program: "go", want: "built", script: `
