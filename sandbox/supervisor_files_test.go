@@ -175,7 +175,7 @@ umask(0o27) and 0; mkdir("d"); mkdir("d"); mkdir("d/e/"); mkdir("d/."); mkdir("x
 flags(open("f", O_CREAT | O_WRONLY | O_APPEND, 0o666)); look("f"); open("f", O_CREAT | O_EXCL); open("f/", O_RDONLY); open("f/x", O_CREAT); open("d", O_WRONLY)
 umask(0o77); mkdir("private"); look("private"); umask(0o22); flags(open("f", O_RDWR | O_NONBLOCK)); flags(libc.open(b"f", O_WRONLY)); open("absent", O_RDONLY); open("absent", O_WRONLY); open("f", O_DIRECTORY)
 libc.open(8, O_WRONLY); ctypes.get_errno(); open("a/" * 3000, O_WRONLY); open("f", O_WRONLY, dir_fd=999)
-symlink("made", "l"); open("l", O_CREAT | O_EXCL); open("l", O_WRONLY | O_NOFOLLOW); close(open("l", O_CREAT | O_WRONLY)); look("made"); symlink("x", "l")
+symlink("made", "l"); open("l", O_CREAT | O_EXCL); open("l/", O_CREAT | O_EXCL); open("d/.", O_CREAT | O_EXCL); open("l", O_WRONLY | O_NOFOLLOW); close(open("l", O_CREAT | O_WRONLY)); look("made"); symlink("x", "l")
 symlink("loop", "loop"); open("loop", O_WRONLY); mkdir("loop/x"); symlink("d/e", "de"); close(open("de/../up", O_CREAT)); look("d/up"); rmdir("de/"); unlink("de/")
 symlink(getcwd() + "/d", "abs"); mkdir(getcwd() + "/abs//z"); rename("abs/z/", "z/"); rename("z", "d"); rename("f", "d"); rename("absent", "x"); rmdir("z"); rmdir("d"); rmdir("d/e/."); unlink("d")
 link("f", "g"); link("l", "m", follow_symlinks=False); look("m"); link("l", "o", src_dir_fd=open(".", O_PATH)); look("o"); link("f", "g"); link("absent", "p"); link("d", "p")

@@ -36,7 +36,7 @@ func (w *walk) change(p *place, err error, call func(fd int) error) response {
 		return result(err)
 	}
 	if w.judge(p).access != Write && !w.ownTerminal(p) {
-		if p.stat.Mode == 0 {
+		if p.name != "" && p.stat.Mode == 0 {
 			return result(unix.ENOENT)
 		}
 		return result(unix.EROFS)
@@ -74,25 +74,23 @@ func (w *walk) target(flags int) (*place, error) {
 
 // setTimes takes two times of seconds and, if unit is not zero, a fraction in that many nanoseconds.
 func (w *walk) setTimes(unit int64) response {
-	p, err := w.target(w.integer(3))
-	return w.change(p, err, func(fd int) error {
-		times := []unix.Timespec{{Nsec: unix.UTIME_NOW}, {Nsec: unix.UTIME_NOW}}
-		if w.args[2] != 0 {
-			var given [4]int64
-			raw := (*[32]byte)(unsafe.Pointer(&given))[:]
-			if unit == 0 {
-				raw = raw[:16]
-			}
-			if err := w.read(w.args[2], raw); err != nil {
-				return err
-			}
-			if unit == 0 {
-				given[1], given[2] = 0, given[1]
-			}
-			times = []unix.Timespec{{Sec: given[0], Nsec: given[1] * unit}, {Sec: given[2], Nsec: given[3] * unit}}
+	times := []unix.Timespec{{Nsec: unix.UTIME_NOW}, {Nsec: unix.UTIME_NOW}}
+	if w.args[2] != 0 {
+		var given [4]int64
+		raw := (*[32]byte)(unsafe.Pointer(&given))[:]
+		if unit == 0 {
+			raw = raw[:16]
 		}
-		return unix.UtimesNanoAt(fd, "", times, unix.AT_EMPTY_PATH)
-	})
+		if err := readMemory(int(w.tid), w.args[2], raw); err != nil {
+			return result(err)
+		}
+		if unit == 0 {
+			given[1], given[2] = 0, given[1]
+		}
+		times = []unix.Timespec{{Sec: given[0], Nsec: given[1] * unit}, {Sec: given[2], Nsec: given[3] * unit}}
+	}
+	p, err := w.target(w.integer(3))
+	return w.change(p, err, func(fd int) error { return unix.UtimesNanoAt(fd, "", times, unix.AT_EMPTY_PATH) })
 }
 
 func (w *walk) truncate() response {

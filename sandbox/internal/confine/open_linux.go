@@ -28,20 +28,25 @@ func openFilter() (p program) {
 func exclusive(flags int) bool { return flags&unix.O_CREAT != 0 && flags&unix.O_EXCL != 0 }
 
 func (w *walk) open() response {
-	flags, follow := w.integer(2), 0
-	if !w.readsAll && flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == 0 && w.seemsOrdinary() {
+	flags := w.integer(2)
+	var p *place
+	var err error
+	switch {
+	case !w.readsAll && flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == 0 && w.seemsOrdinary():
 		return proceed
+	case exclusive(flags):
+		p, err = w.entryAt(0, 1)
+	case flags&unix.O_NOFOLLOW != 0:
+		p, err = w.fileAt(unix.AT_SYMLINK_NOFOLLOW)
+	default:
+		p, err = w.fileAt(0)
 	}
-	if flags&unix.O_NOFOLLOW != 0 || exclusive(flags) {
-		follow = unix.AT_SYMLINK_NOFOLLOW
-	}
-	p, err := w.fileAt(follow)
 	if err != nil && w.readsAll {
 		return result(err)
 	} else if err != nil {
 		return unresolved(err)
 	}
-	writes := flags&(unix.O_ACCMODE|unix.O_TRUNC|tmpFile) != 0 || flags&unix.O_CREAT != 0 && (p.stat.Mode == 0 || flags&unix.O_EXCL != 0)
+	writes := flags&(unix.O_ACCMODE|unix.O_TRUNC|tmpFile) != 0 || flags&unix.O_CREAT != 0 && p.stat.Mode == 0
 	switch v := w.judge(p); {
 	case !w.readsAll && v.access != Hide && (v.direct || !writes && !Within(p.path, w.shared.path)):
 		return proceed
@@ -73,6 +78,9 @@ func (w *walk) seemsOrdinary() bool {
 	path, err := w.text(w.args[1])
 	if err != nil || Within(path, "/proc") || Within(path, "/dev") {
 		return false
+	}
+	if Within(path, "/usr") || Within(path, "/lib") { // each program starts with dozens of these
+		return true
 	}
 	absolute := slash.IsAbs(path)
 	if !absolute {
@@ -125,7 +133,7 @@ func (w *walk) openAt(p *place, flags int) (fd int, err error) {
 }
 
 func (w *walk) grant(p *place, flags int) response {
-	if p.is(unix.S_IFIFO) && !p.anonymous() && !exclusive(flags) && flags&(unix.O_NONBLOCK|tmpFile) == 0 && flags&unix.O_ACCMODE != unix.O_RDWR {
+	if p.is(unix.S_IFIFO) && !p.anonymous() && flags&(unix.O_NONBLOCK|tmpFile) == 0 && flags&unix.O_ACCMODE != unix.O_RDWR {
 		return w.awaitPipe(p, flags)
 	}
 	// A program cannot be run while it is open for writing, even in a child that the helper is starting.

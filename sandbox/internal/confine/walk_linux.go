@@ -229,8 +229,12 @@ func (w *walk) fileAt(flags int) (*place, error) {
 
 // descriptorAt finds the file that the first argument refers to.
 func (w *walk) descriptorAt() (*place, error) {
-	p, err := w.opened(w.borrow(w.integer(0)))
+	fd, err := w.borrow(w.integer(0))
 	if err != nil {
+		return nil, err
+	}
+	p := &place{fd: fd}
+	if p.path, err = readLink(w.descriptors, strconv.Itoa(fd)); err != nil {
 		return nil, err
 	}
 	return p, w.waiting()
