@@ -5,6 +5,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -32,6 +33,11 @@ func probeFiles(name string, args []string) error {
 			return unix.Chown(args[1], os.Getuid(), os.Getgid())
 		}
 		return unix.UtimesNanoAt(fd, "", nil, unix.AT_EMPTY_PATH)
+	case "socket-file": // PATH
+		return unix.Mknod(args[0], unix.S_IFSOCK|0o600, 0)
+	case "no-access": // PATH
+		_, err := unix.Open(args[0], unix.O_ACCMODE, 0)
+		return err
 	case "exchange": // PATH PATH
 		return unix.Renameat2(unix.AT_FDCWD, args[0], unix.AT_FDCWD, args[1], unix.RENAME_EXCHANGE)
 	case "reopen", "reopen-later": // PATH
@@ -150,7 +156,7 @@ func TestSupervisorAgainstChangingFiles(t *testing.T) {
 func TestSupervisorsFiles(t *testing.T) {
 	testenv.Program(t, "python3")
 	script := write(t, t.TempDir()+"/files.py", `
-import ctypes, errno, fcntl, os, platform, threading, time
+import ctypes, errno, fcntl, os, platform, resource, shutil, signal, threading, time
 from os import *
 libc = ctypes.CDLL(None, use_errno=True)
 def old(number, *args): # a call that only amd64 has
@@ -169,6 +175,26 @@ def meet(first, second):
     waited = time.monotonic() - began > 0.04
     t.join()
     return waited
+def interrupted(call, *args):
+    def stop(*_): raise OSError(errno.EINTR, "")
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    call(*args)
+def restarted(): # by the kernel, since libc does not try again
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.siginterrupt(signal.SIGALRM, False)
+    signal.setitimer(signal.ITIMER_REAL, 0.02)
+    system("sleep 0.2 && : < pipe &")
+    return libc.open(b"pipe", O_WRONLY) > 0
+def crowded(call, *args):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    try: call(*args)
+    finally: resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+def descend(levels):
+    for _ in range(levels):
+        mkdir("n" * 250)
+        chdir("n" * 250)
 def pair(*numbers): return (ctypes.c_long * len(numbers))(*numbers)
 for line in """
 umask(0o27) and 0; mkdir("d"); mkdir("d"); mkdir("d/e/"); mkdir("d/."); mkdir("x/y"); mkdir(""); mkdir("/usr"); mkdir("n" * 300); look("d")
@@ -186,6 +212,9 @@ utime("f", ns=(1, 2)); look("f"); utime("l", ns=(3, 4), follow_symlinks=False); 
 old(132, b"f", pair(7, 8)); look("f"); old(235, b"f", pair(1, 2, 3, 4)); look("f"); old(85, b"f", 0); look("f")
 setxattr("f", "user.a", b"v"); getxattr("f", "user.a"); setxattr("f", "user.a", b"", XATTR_CREATE); removexattr(open("f", O_RDONLY), "user.a"); listxattr("f"); removexattr("l", "user.a")
 mkfifo("pipe"); look("pipe"); open("pipe", O_WRONLY | O_NONBLOCK); meet(O_WRONLY, O_RDONLY); meet(O_RDONLY, O_WRONLY)
+interrupted(open, "pipe", O_WRONLY); interrupted(open, "pipe", O_RDONLY); restarted(); open("/dev/null", O_CREAT | O_EXCL); open("/usr", O_CREAT | O_EXCL); link("f", "/usr")
+crowded(open, "lock", O_CREAT | O_EXCL); look("lock")
+descend(20); close(open("f", O_CREAT)); rename("f", "g"); chmod("g", 0o600); look("g"); chmod(".", 0o700); listdir("."); chdir("../" * 20); shutil.rmtree("n" * 250)
 close(open("/dev/fd/%d" % pipe()[1], O_WRONLY)); close(open("/proc/self/fd/%d" % memfd_create("m"), O_RDWR)); close(open("/dev/null", O_WRONLY | O_CREAT | O_TRUNC))
 rename("f", environ["TMPDIR"] + "/f"); rename(environ["TMPDIR"] + "/f", "back"); mkdir("gone"); chdir("gone"); rmdir("../gone"); open("x", O_CREAT)
 """.replace("\n", "; ").split("; ")[1:-1]:
@@ -195,7 +224,13 @@ rename("f", environ["TMPDIR"] + "/f"); rename(environ["TMPDIR"] + "/f", "back");
         print(line, errno.errorcode[e.errno])
 `)
 	run := func(t *testing.T, v variant) []string {
-		return strings.Split(v.open(t, Config{Read: []string{script}}).succeeds("python3 "+script), "\n")
+		b := v.open(t, Config{Read: []string{script}})
+		folder := b.succeeds("echo /proc/$PPID/fd")
+		held := func() int { names, _ := os.ReadDir(folder); return len(names) } // which only root can list
+		before := held()
+		out := b.succeeds("python3 " + script)
+		eventually(t, "the helper has closed what it opened", func() bool { return held() <= before })
+		return strings.Split(out, "\n")
 	}
 	want := run(t, variant{"landlock-only", LandlockOnly, 0}) // in which the kernel does all
 	if len(want) < 100 {
@@ -225,6 +260,31 @@ func TestSupervisorGuardsWhatIsAbsent(t *testing.T) {
 		b.fails(script)
 	}
 	b.succeeds("touch a/c")
+}
+
+// Landlock lets commands make socket files in all of the workspace, for the sake of bind.
+func TestSupervisorGuardsAgainstSocketFiles(t *testing.T) {
+	dir := must(os.MkdirTemp("", "in"))(t) // short, for the socket's sake
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	l := must(net.Listen("unix", dir+"/hidden"))(t)
+	defer l.Close()
+	go serveEcho(l)
+	b := landlock.open(t, Config{Workspace: dir, Hide: []string{"hidden"}})
+	b.succeeds("probe socket-file own; ln own second")
+	for _, script := range []string{"probe socket-file .belay", "ln own belay.toml", "ln hidden door; probe echo unix door"} {
+		b.fails(script)
+	}
+}
+
+// The kernel names no folder whose path is longer than PATH_MAX.
+func TestSupervisorGuardsDeepFolders(t *testing.T) {
+	dir := t.TempDir()
+	const descend = `name=$(printf %0250d 0); for _ in {1..20}; do mkdir -p $name; cd -P $name; done; `
+	onHost(t, dir, "mkdir kept hidden; for top in kept hidden; do (cd $top; "+descend+"echo x > f); done")
+	b := landlock.open(t, Config{Workspace: dir, ReadOnly: []string{"kept"}, Hide: []string{"hidden"}})
+	b.succeeds("cd kept; " + descend + "cat f")
+	contains(t, b.fails("cd kept; "+descend+"rm f"), "Permission denied")
+	contains(t, b.fails("cd hidden; "+descend+"cat f"), "Permission denied")
 }
 
 func TestSupervisorHidesAReplacedFile(t *testing.T) {

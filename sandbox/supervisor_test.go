@@ -166,7 +166,7 @@ func TestSupervisorAgainstAChangingPath(t *testing.T) {
 func TestSupervisorsUnixSockets(t *testing.T) {
 	testenv.Program(t, "python3")
 	script := write(t, t.TempDir()+"/sockets.py", `
-import os
+import os, signal
 from socket import *
 for kind in SOCK_STREAM, SOCK_SEQPACKET:
     for name in "relative%d" % kind, "@at%d" % kind, "\0abstract%d-%d" % (kind, os.getpid()), "":
@@ -181,6 +181,30 @@ for kind in SOCK_STREAM, SOCK_SEQPACKET:
         assert peer.recv(2) == b"x" and peer.recv(1) == b""
 os.chmod("relative1", 0)
 assert socket(AF_UNIX).connect_ex("relative1") == 13
+
+lock = "\0lock%d" % os.getpid()
+for _ in range(2):
+    with socket(AF_UNIX) as held:
+        held.bind(lock)
+        try:
+            socket(AF_UNIX).bind(lock)
+            assert False
+        except OSError as e:
+            assert e.errno == 98
+
+full, client = socket(AF_UNIX), socket(AF_UNIX)
+full.bind("full")
+full.listen(0)
+socket(AF_UNIX).connect("full")
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+try:
+    client.connect("full")
+    assert False
+except KeyboardInterrupt:
+    full.accept()
+client.connect("full")
+assert not any(client.getsockopt(SOL_SOCKET, SO_SNDTIMEO, 16))
 `)
 	each(t, append([]variant{namespaces}, supervised...), func(t *testing.T, v variant) {
 		v.open(t, Config{Read: []string{script}}).succeeds("python3 " + script)
@@ -242,6 +266,10 @@ with create_server(("::", port), family=AF_INET6) as six, create_server(("", por
     talk(six, "::1")
     talk(four, "127.0.0.1")
 fails(errno.ECONNREFUSED, socket().connect, ("127.0.0.1", port))
+with create_server(("", port), reuse_port=True) as first, create_server(("", port), reuse_port=True) as second:
+    fails(errno.EADDRINUSE, socket().bind, ("", port))
+    first.close()
+    talk(second, "127.0.0.1")
 with socket() as server:
     server.listen()
     port = server.getsockname()[1]

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -208,6 +210,26 @@ func (w *walk) later(answer func() response) response {
 	return deferred
 }
 
+// longestPause is how often a call that is answered later looks whether it is [walk.interrupted].
+const longestPause = 20 * time.Millisecond
+
+// interrupted fails if the caller has gone, or has a signal to handle, which the kernel holds back
+// until the call is answered. The error then has the kernel restart the call or report EINTR, as the
+// handler asks. That is right only for a signal that no other thread could take.
+func (w *walk) interrupted() error {
+	const restart = unix.Errno(512) // ERESTARTSYS
+	signals := func(name string) uint64 { set, _ := strconv.ParseUint(w.field(name), 16, 64); return set }
+	w.status = ""
+	pending := signals("SigPnd")
+	if w.field("Threads") == "1" {
+		pending |= signals("ShdPnd")
+	}
+	if pending&^signals("SigBlk") != 0 && w.field("SigIgn") != "" { // the last shows that the others were read whole
+		return restart
+	}
+	return w.waiting()
+}
+
 func (b *broker) answer(w *walk) response {
 	n := w.notification
 	if n.tid != w.masked || n.call == unix.SYS_UMASK {
@@ -230,12 +252,9 @@ func (b *broker) answer(w *walk) response {
 		return b.listen(n)
 	case unix.SYS_GETSOCKNAME:
 		return b.loopback.name(n)
-	case unix.SYS_KILL:
-		return judgeSignal(n.integer(0))
-	case unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO:
-		return judgeSignal(n.integer(0)) // these fail by themselves for what would be a group
-	case unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR:
-		return judgeSignal(n.integer(0))
+	case unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO,
+		unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR:
+		return judgeSignal(n.integer(0)) // all but kill fail by themselves for what would be a group
 	case unix.SYS_SETPRIORITY:
 		return judgePriority(n.integer(0), n.integer(1))
 	case unix.SYS_IOPRIO_SET:

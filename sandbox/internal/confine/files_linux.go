@@ -12,7 +12,8 @@ import (
 
 // files does for commands what Landlock cannot allow in part. A writable folder that holds a
 // guard is read-only to Landlock, and the broker makes each change to the rest of it. So a
-// call that the broker will not make may proceed, and Landlock refuses it.
+// call that the broker will not make may proceed, and Landlock refuses it. The exception is
+// a call that could make a socket file, which Landlock allows for the sake of bind.
 type files struct {
 	rules *ruleTree
 	// readsAll is set where Landlock would let a hidden path be read. No open may then proceed.
@@ -99,13 +100,26 @@ func unresolved(err error) response {
 	return result(err)
 }
 
+// cannotMake is the error for a name that a command may not make.
+func cannotMake(p *place) error {
+	if p.name == "" || unix.Fstatat(p.fd, p.name, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW) == nil {
+		return unix.EEXIST
+	}
+	return unix.EACCES
+}
+
 func (w *walk) mkdir() response { return w.makeNode(unix.Mkdirat) }
 
 func (w *walk) mknod() response {
-	if kind := w.args[2] & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
+	kind := w.args[2] & unix.S_IFMT
+	if kind == unix.S_IFCHR || kind == unix.S_IFBLK {
 		return result(unix.EPERM)
 	}
-	return w.makeNode(func(dir int, name string, mode uint32) error { return unix.Mknodat(dir, name, mode, 0) })
+	r := w.makeNode(func(dir int, name string, mode uint32) error { return unix.Mknodat(dir, name, mode, 0) })
+	if r == proceed && kind == unix.S_IFSOCK {
+		return result(unix.EACCES)
+	}
+	return r
 }
 
 func (w *walk) makeNode(call func(dir int, name string, mode uint32) error) response {
@@ -162,6 +176,7 @@ func (w *walk) rename() response {
 	}
 }
 
+// link never proceeds: Landlock would give a hidden socket a second name, or any socket a guarded one.
 func (w *walk) link() response {
 	flags := w.integer(4)
 	if flags&unix.AT_SYMLINK_FOLLOW == 0 {
@@ -169,14 +184,18 @@ func (w *walk) link() response {
 	}
 	from, err := w.fileAt(flags)
 	if err != nil {
-		return unresolved(err)
+		return result(err)
 	}
 	to, err := w.entryAt(2, 3)
 	switch {
 	case err != nil:
-		return unresolved(err)
-	case w.judge(from).access != Write || !w.replaceable(to):
-		return proceed
+		return result(err)
+	case from.name != "" && from.stat.Mode == 0:
+		return result(unix.ENOENT)
+	case !w.replaceable(to):
+		return result(cannotMake(to))
+	case w.judge(from).access != Write:
+		return result(unix.EXDEV) // for which programs copy instead
 	case from.name == "":
 		return result(unix.Linkat(w.descriptors, strconv.Itoa(from.fd), to.fd, to.name, unix.AT_SYMLINK_FOLLOW))
 	}

@@ -20,6 +20,7 @@ type loopback struct {
 type binding struct {
 	address   netip.AddrPort
 	dualStack bool
+	reusePort bool
 	hostPort  int
 }
 
@@ -30,7 +31,7 @@ func (b binding) accepts(to netip.AddrPort) bool {
 }
 
 func (b binding) overlaps(other binding) bool {
-	return b.accepts(other.address) || other.accepts(b.address)
+	return (!b.reusePort || !other.reusePort) && (b.accepts(other.address) || other.accepts(b.address))
 }
 
 func newLoopback(table *socketTable) (*loopback, error) {
@@ -135,7 +136,8 @@ func (l *loopback) bind(socket string, address netip.AddrPort) error {
 }
 
 func (l *loopback) assign(s *heldSocket, address netip.AddrPort) (err error) {
-	b := binding{address: address}
+	reuse, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT)
+	b := binding{address: address, reusePort: reuse != 0}
 	if s.ipv6() {
 		only, _ := unix.GetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY)
 		b.dualStack = only == 0

@@ -60,6 +60,8 @@ func (w *walk) open() response {
 		return proceed
 
 	// What follows is what Landlock would do, but for hidden paths.
+	case exclusive(flags):
+		return result(cannotMake(p))
 	case p.path == "/dev/tty":
 		return w.openControllingTerminal(flags)
 	case !writes && v.access != Hide, slices.Contains(devices[:], p.path), w.isStream(p, flags):
@@ -143,7 +145,11 @@ func (w *walk) grant(p *place, flags int) response {
 	if err != nil {
 		return result(err)
 	}
-	return w.handOver(fd, flags)
+	r := w.handOver(fd, flags)
+	if exclusive(flags) && r.errno == -int32(unix.EMFILE) { // or a second try would find its own lock file
+		_ = unix.Unlinkat(p.fd, p.name, 0)
+	}
+	return r
 }
 
 // awaitPipe opens a named pipe once its other end is open. It polls, since an open that
@@ -157,14 +163,19 @@ func (w *walk) awaitPipe(p *place, flags int) response {
 	flags &^= unix.O_CREAT
 	fd, err := w.openAt(pipe, flags)
 	return w.later(func() response {
-		for pause := 50 * time.Microsecond; errors.Is(err, unix.ENXIO) || err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY && !hadWriter(fd); {
-			if w.waiting() != nil {
-				break
-			}
+		alone := func() bool {
+			return errors.Is(err, unix.ENXIO) || err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY && !hadWriter(fd)
+		}
+		for pause := 50 * time.Microsecond; alone(); pause = min(2*pause, longestPause) {
 			time.Sleep(pause)
-			pause = min(2*pause, 20*time.Millisecond)
-			if err != nil {
+			switch stop := w.interrupted(); {
+			case stop == nil && err != nil:
 				fd, err = w.openAt(pipe, flags)
+			case stop != nil && alone(): // or what a writer has sent would be lost
+				if err == nil {
+					closeAll(fd)
+				}
+				err = stop
 			}
 		}
 		if err != nil {

@@ -131,14 +131,19 @@ type flagged struct{ call, flags uint32 }
 
 func mask(bits uint32) program { return program{bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: bits}} }
 
-// truncationNeedsWriting refuses to truncate a file that is not opened for writing, which
-// is what every Landlock checks. Callers fall back from openat2, whose flags cannot be read.
-func truncationNeedsWriting() program {
-	p := is(unix.SYS_OPENAT2, refuse(unix.ENOSYS))
+// openNeedsAccess refuses the opens that get past Landlock's check of the access mode. The mode
+// O_ACCMODE asks for neither reading nor writing, so it opens any file or device, for ioctls. Early
+// versions also let a file be truncated that is opened for reading.
+func openNeedsAccess(abi int) (p program) {
+	refused := []uint32{unix.O_ACCMODE, unix.O_TRUNC | unix.O_ACCMODE}
+	if abi < ABITruncate {
+		refused = append(refused, unix.O_TRUNC|unix.O_RDONLY)
+	}
+	if abi < ABIDeviceIoctl { // its flags cannot be read, and callers fall back from it
+		p = is(unix.SYS_OPENAT2, refuse(unix.ENOSYS))
+	}
 	for _, open := range openCalls {
-		p = slices.Concat(p, is(open.call, argument(open.flags), mask(unix.O_TRUNC|unix.O_ACCMODE),
-			// The mode O_ACCMODE asks for neither reading nor writing.
-			among([]uint32{unix.O_TRUNC | unix.O_RDONLY, unix.O_TRUNC | unix.O_ACCMODE}, refuse(unix.EACCES)), allow()))
+		p = slices.Concat(p, is(open.call, argument(open.flags), mask(unix.O_TRUNC|unix.O_ACCMODE), among(refused, refuse(unix.EACCES)), allow()))
 	}
 	return p
 }
@@ -149,9 +154,7 @@ func sharedMachine(abi int, brokered bool) program {
 		unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
 		unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK,
 	}, refuse(unix.EPERM))
-	if abi < ABITruncate {
-		p = slices.Concat(p, truncationNeedsWriting())
-	}
+	p = slices.Concat(p, openNeedsAccess(abi))
 	if abi < ABITruncate && !brokered {
 		p = slices.Concat(p, is(unix.SYS_TRUNCATE, refuse(unix.EPERM)))
 	}

@@ -51,11 +51,14 @@ func newRuleTree(rules []Rule) *ruleTree {
 	return root
 }
 
+// deleted ends the path that /proc gives for a file that has lost its name.
+const deleted = " (deleted)"
+
 // judge takes a path without links, as /proc gives it for a descriptor.
 func (t *ruleTree) judge(path string) verdict {
 	v := t.find(path)
 	// A command may still hold a guarded file that the user has replaced.
-	if former, deleted := strings.CutSuffix(path, " (deleted)"); deleted && v.access != Hide {
+	if former, ok := strings.CutSuffix(path, deleted); ok && v.access != Hide {
 		if before := t.find(former); before.access != Write {
 			return before
 		}

@@ -27,3 +27,19 @@ func TestTheTreeAgreesWithTheRules(t *testing.T) {
 		}
 	})
 }
+
+// Root owns "/", and could make a file there that is named as /proc names one in memory.
+func TestANameInAFolderIsNotAnonymous(t *testing.T) {
+	f := &files{rules: newRuleTree(nil), shared: &place{path: "/absent/shm"}}
+	for p, want := range map[place]Access{
+		{path: "/memfd:a (deleted)"}:                            Write,
+		{path: "pipe:[1]"}:                                      Write,
+		{path: "/memfd:a"}:                                      Hide,
+		{path: "/memfd:a (deleted)", name: "memfd:a (deleted)"}: Hide,
+		{path: "/memfd:a/b", name: "b"}:                         Hide,
+	} {
+		if got := f.judge(&p).access; got != want {
+			t.Errorf("%q: got %v, want %v", p.path, got, want)
+		}
+	}
+}

@@ -4,6 +4,7 @@ package confine
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -63,7 +64,13 @@ func (u *unixSockets) bind(socket string, raw []byte) response {
 	case len(raw) == 2: // the caller asks for any name
 		name += socket
 	}
-	return result(unix.Bind(s.fd, u.private(name)))
+	err := unix.Bind(s.fd, u.private(name))
+	if errors.Is(err, unix.EADDRINUSE) { // perhaps only by the duplicate of a socket that never listened
+		if u.dropClosed(); u.idle[socket] == s {
+			err = unix.Bind(s.fd, u.private(name))
+		}
+	}
+	return result(err)
 }
 
 // listen needs the table's lock.
@@ -93,7 +100,7 @@ func (u *unixSockets) connect(w *walk, socket string, raw []byte) error {
 
 	var err error
 	if name, abstract := parseUnixName(raw); abstract {
-		err = unix.Connect(s.fd, u.private(name))
+		err = w.awaitServer(s.fd, u.private(name))
 	} else {
 		err = w.connectPath(s.fd, name)
 	}
@@ -120,7 +127,28 @@ func (w *walk) connectPath(socket int, path string) error {
 	if w.judge(p).access != Write {
 		return unix.EACCES
 	}
-	return unix.Connect(socket, &unix.SockaddrUnix{Name: pathTo(file)})
+	return w.awaitServer(socket, &unix.SockaddrUnix{Name: pathTo(file)})
+}
+
+// awaitServer connects. It waits for a server whose queue is full in short spells, since a
+// connect that blocked would outlive a caller that is killed.
+func (w *walk) awaitServer(socket int, address unix.Sockaddr) error {
+	connect := func() error { return uninterrupted(func() error { return unix.Connect(socket, address) }) }
+	flags, _ := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0)
+	own, err := unix.GetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO)
+	if err != nil || flags&unix.O_NONBLOCK != 0 || own.Nano() != 0 {
+		return connect()
+	}
+	spell := unix.NsecToTimeval(int64(longestPause))
+	_ = unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &spell)
+	defer func() { _ = unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO, own) }()
+	for err == nil {
+		if err = connect(); !errors.Is(err, unix.EAGAIN) {
+			break
+		}
+		err = w.interrupted()
+	}
+	return err
 }
 
 // guardsSocket reports whether a command asks to bind in a guarded place. Only its own bind

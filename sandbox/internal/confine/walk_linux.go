@@ -40,7 +40,7 @@ type place struct {
 func (p *place) is(kind uint32) bool { return p.stat.Mode&unix.S_IFMT == kind }
 
 func (p *place) anonymous() bool {
-	return !strings.HasPrefix(p.path, "/") || strings.HasPrefix(p.path, "/memfd:")
+	return !strings.HasPrefix(p.path, "/") || p.name == "" && strings.HasPrefix(p.path, "/memfd:") && strings.HasSuffix(p.path, deleted)
 }
 
 func (w *walk) close() {
@@ -139,7 +139,7 @@ func (w *walk) entry(dir int, path string) (p *place, err error) {
 			return nil, err
 		}
 	}
-	folder, err := readLink(w.descriptors, strconv.Itoa(dir))
+	folder, err := w.pathOf(dir)
 	p = &place{fd: dir, name: path[cut:], path: strings.TrimSuffix(folder, "/") + "/" + name}
 	if folder == "/dev/shm" && w.rules.judge(p.path) == (verdict{access: Hide}) {
 		p.fd, p.path = w.shared.fd, w.shared.path+"/"+name
@@ -192,10 +192,33 @@ func (w *walk) opened(fd int, err error) (*place, error) {
 		return nil, err
 	}
 	p := &place{fd: fd}
-	if p.path, err = readLink(w.descriptors, strconv.Itoa(fd)); err != nil {
+	if p.path, err = w.pathOf(fd); err != nil {
 		return nil, err
 	}
 	return p, unix.Fstat(fd, &p.stat)
+}
+
+// pathOf returns where an open file is. A folder that is too deep for the kernel to name gets
+// the path of one above it, if no rule lies below that.
+func (w *walk) pathOf(fd int) (string, error) {
+	path, err := readLink(w.descriptors, strconv.Itoa(fd))
+	for above := fd; errors.Is(err, unix.ENAMETOOLONG); {
+		next, failure := unix.Openat(above, "..", unix.O_PATH|unix.O_CLOEXEC, 0)
+		if above != fd {
+			closeAll(above)
+		}
+		if failure != nil {
+			break
+		}
+		above = next
+		if path, err = readLink(w.descriptors, strconv.Itoa(above)); !errors.Is(err, unix.ENAMETOOLONG) {
+			closeAll(above)
+			if err == nil && w.rules.judge(path).pinned {
+				return "", unix.ENAMETOOLONG
+			}
+		}
+	}
+	return path, err
 }
 
 // entryAt is [walk.entry] for a descriptor and a path among the call's arguments.
@@ -234,7 +257,7 @@ func (w *walk) descriptorAt() (*place, error) {
 		return nil, err
 	}
 	p := &place{fd: fd}
-	if p.path, err = readLink(w.descriptors, strconv.Itoa(fd)); err != nil {
+	if p.path, err = w.pathOf(fd); err != nil {
 		return nil, err
 	}
 	return p, w.waiting()
