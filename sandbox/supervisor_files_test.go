@@ -343,6 +343,7 @@ func TestSupervisorKeepsNothingOfACommand(t *testing.T) {
 		if got := b.succeeds("echo fresh > pipe & cat pipe"); got != "fresh" {
 			t.Errorf("got %q", got)
 		}
+		contains(t, b.fails("for _ in {1..5}; do timeout 0.1 cat pipe || ! dd of=pipe oflag=nonblock count=0 || exit 0; done; false"), "No such device")
 		const commands = 40
 		for range commands {
 			b.succeeds("true")

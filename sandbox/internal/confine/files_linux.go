@@ -24,6 +24,7 @@ type files struct {
 	// shared stands in for /dev/shm, and empty for a hidden folder.
 	shared, empty *place
 	terminals     terminals
+	pipeReaders   pipeReaders
 	// special has the devices of the file systems whose files the broker opens even for reading.
 	special []uint64
 

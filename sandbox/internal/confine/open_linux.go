@@ -3,12 +3,10 @@
 package confine
 
 import (
-	"errors"
 	slash "path"
 	"slices"
 	"strconv"
 	"syscall"
-	"time"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -107,6 +105,9 @@ func (w *walk) openAt(p *place, flags int) (fd int, err error) {
 	if name == "" {
 		dir, name, own = w.descriptors, strconv.Itoa(p.fd), flags&^unix.O_NOFOLLOW
 	}
+	if p.is(unix.S_IFIFO) {
+		w.pipeReaders.outwaitKilled()
+	}
 	if !exclusive(flags) {
 		own |= unix.O_NONBLOCK
 	}
@@ -150,47 +151,4 @@ func (w *walk) grant(p *place, flags int) response {
 		_ = unix.Unlinkat(p.fd, p.name, 0)
 	}
 	return r
-}
-
-// awaitPipe opens a named pipe once its other end is open. It polls, since an open that
-// blocked would outlive a caller that is killed.
-func (w *walk) awaitPipe(p *place, flags int) response {
-	file, err := w.pin(p)
-	if err != nil {
-		return result(err)
-	}
-	pipe := &place{fd: file}
-	flags &^= unix.O_CREAT
-	fd, err := w.openAt(pipe, flags)
-	return w.later(func() response {
-		alone := func() bool {
-			return errors.Is(err, unix.ENXIO) || err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY && !hadWriter(fd)
-		}
-		for pause := 50 * time.Microsecond; alone(); pause = min(2*pause, longestPause) {
-			time.Sleep(pause)
-			switch stop := w.interrupted(); {
-			case stop == nil && err != nil:
-				fd, err = w.openAt(pipe, flags)
-			case stop != nil && alone(): // or what a writer has sent would be lost
-				if err == nil {
-					closeAll(fd)
-				}
-				err = stop
-			}
-		}
-		if err != nil {
-			return result(err)
-		}
-		return w.handOver(fd, flags)
-	})
-}
-
-func hadWriter(fd int) bool {
-	var spare [2]int
-	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); ready > 0 || unix.Pipe2(spare[:], unix.O_CLOEXEC) != nil {
-		return true
-	}
-	defer closeAll(spare[:]...)
-	copied, err := unix.Tee(fd, spare[1], 1, unix.SPLICE_F_NONBLOCK) // which takes nothing out
-	return copied > 0 || err != nil
 }

@@ -32,9 +32,9 @@ func TestTheTreeAgreesWithTheRules(t *testing.T) {
 func TestANameInAFolderIsNotAnonymous(t *testing.T) {
 	f := &files{rules: newRuleTree(nil), shared: &place{path: "/absent/shm"}}
 	for p, want := range map[place]Access{
-		{path: "/memfd:a (deleted)"}:                            Write,
-		{path: "pipe:[1]"}:                                      Write,
-		{path: "/memfd:a"}:                                      Hide,
+		{path: "/memfd:a (deleted)"}: Write,
+		{path: "pipe:[1]"}:           Write,
+		{path: "/memfd:a"}:           Hide,
 		{path: "/memfd:a (deleted)", name: "memfd:a (deleted)"}: Hide,
 		{path: "/memfd:a/b", name: "b"}:                         Hide,
 	} {
