@@ -239,6 +239,20 @@ func TestHide(t *testing.T) {
 			}
 		})
 	})
+	t.Run("what git tracks", func(t *testing.T) {
+		each(t, bothTiers, func(t *testing.T, v variant) {
+			dir := repository(t) + "/main"
+			// Git reads again a file that is as new as its index.
+			onHost(t, dir, "mkdir -p keys/deep; touch -t 200101010000 keys/a keys/deep/b; touch code; git add -A; git commit -qm second")
+			b := v.open(t, Config{Workspace: dir, Hide: []string{"keys"}})
+			const git = "git -c user.name=a -c user.email=a@example.com"
+			b.succeeds("echo 1 > code; " + git + " commit -qam third && touch new && git add -A && " + git + " commit -qm fourth")
+			b.succeeds("find . > /dev/null && grep -r 1 code keys")
+			if got := onHost(t, dir, "git status --short; git ls-tree -r --name-only HEAD"); got != "code\nkeys/a\nkeys/deep/b\nnew" {
+				t.Errorf("got %q", got)
+			}
+		})
+	})
 	t.Run("inside a readable folder", func(t *testing.T) {
 		each(t, allKernels, func(t *testing.T, v variant) {
 			dir := t.TempDir()

@@ -48,7 +48,8 @@ func guard(r Rule) error {
 	case r.Access == Pin:
 		attributes = writable
 	case r.Access == Hide && isFolder(r.Path):
-		return unix.Mount("tmpfs", r.Path, "tmpfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "mode=0755")
+		// It can be listed, so that searches pass, but not entered, or git would take its files for deleted.
+		return unix.Mount("tmpfs", r.Path, "tmpfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "mode=0444")
 	case r.Access == Hide:
 		source = os.DevNull // which cannot be opened on a mount without devices
 	}

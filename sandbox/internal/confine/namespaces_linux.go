@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	slash "path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -139,7 +140,7 @@ func buildRoot(spec *Spec) error {
 		if r.Access.Grants() && !taken {
 			continue
 		}
-		b.apply(r, tree)
+		b.apply(r, tree, spec.opensPartOf(r.Path))
 		if b.err != nil {
 			return b.blamePath()
 		}
@@ -148,7 +149,13 @@ func buildRoot(spec *Spec) error {
 	return b.err
 }
 
-func (b *builder) apply(r Rule, tree int) {
+// opensPartOf reports whether a grant, or a link on the way to one, lies below a path.
+func (s *Spec) opensPartOf(path string) bool {
+	return slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Access.Grants() && Within(r.Path, path) }) ||
+		slices.ContainsFunc(s.Links, func(l Link) bool { return Within(l.Path, path) })
+}
+
+func (b *builder) apply(r Rule, tree int, partlyOpen bool) {
 	switch {
 	case r.Access.Grants():
 		// The folders that lead to a path in /tmp are framed too. A write beside the
@@ -157,8 +164,8 @@ func (b *builder) apply(r Rule, tree int) {
 			b.frame("/tmp/" + parts[2])
 		}
 		b.attach(tree, r.Path)
-	case r.Access == Hide && isFolder(r.Path):
-		b.frame(r.Path) // which later rules can still open parts of
+	case r.Access == Hide && partlyOpen && isFolder(r.Path):
+		b.frame(r.Path)
 	default:
 		b.do("guard "+r.Path, func() error { return guard(r) })
 	}
