@@ -47,6 +47,8 @@ func (c *cleanup) begin(isJob bool) (end func()) {
 	if c.running == 1 {
 		c.evicted = c.findEvicted()
 		maps.Copy(c.neighbours, c.paths.neighbours()) // none is forgotten, since a command can close a folder for a while
+	} else {
+		c.notes = append(c.notes, c.paths.refuseNew(c.neighbours)...) // or a job's file would sway this command
 	}
 	c.loans++
 	c.pnpm.lend(c.nodeModules())

@@ -4,11 +4,27 @@ package sandbox
 
 import (
 	"os"
+	"strings"
 	"testing"
 )
 
 func TestDailyProtect(t *testing.T) {
 	each(t, bothTiers, testProtect)
+}
+
+func TestDailyProtectFromAJob(t *testing.T) {
+	each(t, bothTiers, func(t *testing.T, v variant) {
+		dir := t.TempDir()
+		write(t, dir+"/x_test.go", "")
+		b := v.open(t, Config{Workspace: dir, Protect: []string{"*_test.go"}})
+		must(b.Start(t.Context(), b.command("touch main_test.go; sleep 600")))(t)
+		eventually(t, "the job has written", func() bool { return exists(dir + "/main_test.go") })
+		p, out := b.sh("echo *.go")
+		if out != "x_test.go\n" {
+			t.Errorf("the command saw %q", out)
+		}
+		contains(t, strings.Join(b.Hints(p, out), "\n"), "main_test.go.refused-")
+	})
 }
 
 func testProtect(t *testing.T, v variant) {
