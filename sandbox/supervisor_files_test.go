@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -33,6 +34,16 @@ func probeFiles(name string, args []string) error {
 			return unix.Chown(args[1], os.Getuid(), os.Getgid())
 		}
 		return unix.UtimesNanoAt(fd, "", nil, unix.AT_EMPTY_PATH)
+	case "ioctl": // REQUEST
+		fd, err := unix.Open(".", unix.O_RDONLY, 0)
+		request, bad := strconv.ParseUint(args[0], 0, 32)
+		if err = errors.Join(err, bad); err != nil {
+			panic(err)
+		}
+		return unix.IoctlSetPointerInt(fd, uint(request), 0)
+	case "meet-reader": // PIPE
+		_, err := unix.Open(args[0], unix.O_WRONLY|unix.O_NONBLOCK, 0)
+		return err
 	case "socket-file": // PATH
 		return unix.Mknod(args[0], unix.S_IFSOCK|0o600, 0)
 	case "no-access": // PATH
@@ -287,6 +298,15 @@ func TestSupervisorGuardsDeepFolders(t *testing.T) {
 	contains(t, b.fails("cd hidden; "+descend+"cat f"), "Permission denied")
 }
 
+// A file system that lacks a request answers "inappropriate ioctl", so this tells the filter's refusal apart.
+func TestSupervisorRefusesFileSystemsOwnAttributes(t *testing.T) {
+	b := landlock.open(t, Config{})
+	const fatSetAttributes, f2fsSetPinFile = "0x40047211", "0x4004f50d"
+	for _, request := range []string{fatSetAttributes, f2fsSetPinFile} {
+		contains(t, b.fails("probe ioctl "+request), "not supported")
+	}
+}
+
 func TestSupervisorHidesAReplacedFile(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/.env", "secret")
@@ -343,7 +363,7 @@ func TestSupervisorKeepsNothingOfACommand(t *testing.T) {
 		if got := b.succeeds("echo fresh > pipe & cat pipe"); got != "fresh" {
 			t.Errorf("got %q", got)
 		}
-		contains(t, b.fails("for _ in {1..5}; do timeout 0.1 cat pipe || ! dd of=pipe oflag=nonblock count=0 || exit 0; done; false"), "No such device")
+		contains(t, b.fails("for _ in {1..5}; do timeout 0.1 cat pipe || ! probe meet-reader pipe || exit 0; done; false"), "no such device")
 		const commands = 40
 		for range commands {
 			b.succeeds("true")

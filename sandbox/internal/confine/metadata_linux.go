@@ -17,6 +17,7 @@ const maxAttribute = 64 << 10
 // metadataFilter refuses the ways to change a file's metadata that the broker does not serve.
 func metadataFilter() program {
 	const fiemap, writesAndType, writes = 0xc020660b, 0x4000ff00, 0x40000000
+	const xfs, btrfs, fat, f2fs = 'X', 0x94, 'r', 0xf5
 	return slices.Concat(
 		// Callers fall back from these, and a call that is newer than this list may be another such way.
 		among([]uint32{unix.SYS_OPENAT2, unix.SYS_FCHMODAT2}, refuse(unix.ENOSYS)),
@@ -25,7 +26,7 @@ func metadataFilter() program {
 		is(unix.SYS_IOCTL, argument(1),
 			among([]uint32{unix.FICLONE, unix.FICLONERANGE, fiemap}, allow()),
 			is(unix.FS_IOC_SET_ENCRYPTION_POLICY, refuse(unix.EOPNOTSUPP)),
-			mask(writesAndType), among([]uint32{writes | 'f'<<8, writes | 'v'<<8, writes | 'X'<<8, writes | 0x94<<8}, refuse(unix.EOPNOTSUPP)),
+			mask(writesAndType), among([]uint32{writes | 'f'<<8, writes | 'v'<<8, writes | xfs<<8, writes | btrfs<<8, writes | fat<<8, writes | f2fs<<8}, refuse(unix.EOPNOTSUPP)),
 			load(offsetCall)),
 	)
 }
