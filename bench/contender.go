@@ -64,7 +64,10 @@ func (c *contender) run(dir string, l load, more ...string) (sample, error) {
 	}
 	args := []string{"-url", url, "-sessions", strconv.Itoa(l.sessions), "-deltas", strconv.Itoa(l.deltas)}
 	if c == command {
-		args = []string{"run", "--workspace", "workspace", "--model", "compat/bench", "--base-url", url, "--max-rounds", strconv.Itoa(work.MaxRounds), work.Prompt}
+		args = []string{
+			"run", "--workspace", "workspace", "--model", "compat/bench", "--base-url", url,
+			"--max-rounds", strconv.Itoa(work.MaxRounds), "--context-window", strconv.Itoa(work.ContextWindow), work.Prompt,
+		}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()

@@ -99,6 +99,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	send(`{"index":0,"delta":{},"finish_reason":"`+finish+`"}`, "")
-	send("", fmt.Sprintf(`,"usage":{"prompt_tokens":%d,"completion_tokens":20,"total_tokens":%d}`, 500+600*round, 520+600*round))
+	tokens := 510 + 600*round // never close to a power of two, which Belay would probe as a server's cap
+	send("", fmt.Sprintf(`,"usage":{"prompt_tokens":%d,"completion_tokens":20,"total_tokens":%d}`, tokens, tokens+20))
 	fmt.Fprint(w, "data: [DONE]\n\n")
 }

@@ -22,6 +22,8 @@ const (
 	Prompt       = "Read the files, and say what is in them."
 	// MaxRounds is above every workload's, so that no contender stops early.
 	MaxRounds = 10_000
+	// ContextWindow holds every workload's history, which Belay would otherwise summarise.
+	ContextWindow = 10_000_000
 	// Marker ends each result, which lets the mock count whole ones.
 	Marker = "END_OF_FILE"
 	// Delta is one piece of an answer.

@@ -25,7 +25,7 @@ func main() {
 				func(_ context.Context, in work.Args) (string, error) { return work.Read(in.Path), nil }))
 		}
 		var err error
-		if config.Model, err = (provider.Config{BaseURL: *work.URL}).Open("compat/" + work.Model); err != nil {
+		if config.Model, err = (provider.Config{BaseURL: *work.URL, ContextWindow: work.ContextWindow}).Open("compat/" + work.Model); err != nil {
 			return nil, err
 		}
 		if config.Store, err = openStore(); err != nil {
