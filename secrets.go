@@ -83,10 +83,10 @@ func (s *secrets) masker(ctx context.Context) *credential.Masker {
 	return s.latest
 }
 
-// Mask returns text without the secrets that the agent's tools know. It is for what
-// the agent stores as given, such as the arguments of [Session.CallTool].
-func (a *Agent) Mask(ctx context.Context, text string) string {
-	return a.revision.Load().secrets.masker(ctx).Mask(text)
+// Masker returns a function that masks the secrets that the agent's tools know now. It is
+// for what the agent stores as given, such as the arguments of [Session.CallTool].
+func (a *Agent) Masker(ctx context.Context) func(text string) string {
+	return a.revision.Load().secrets.masker(ctx).Mask
 }
 
 func (s *Session) masker(ctx context.Context) *credential.Masker {

@@ -152,7 +152,7 @@ func (h *host) call(ctx context.Context, agent *belay.Agent, request *sdk.CallTo
 	}
 	var task taskArgs
 	if agent != h.Agent && json.Unmarshal(args, &task) == nil && task.Prompt != "" { // the call is stored, and not only the child's prompt
-		args, _ = jsonx.Marshal(taskArgs{agent.Mask(ctx, task.Prompt)}) // a string always encodes
+		args, _ = jsonx.Marshal(taskArgs{agent.Masker(ctx)(task.Prompt)}) // a string always encodes
 	}
 	lease := h.sessions.take(tool, args)
 	defer h.sessions.giveBack(lease)

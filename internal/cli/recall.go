@@ -17,7 +17,7 @@ func (o *options) caller(ctx context.Context, agent *belay.Agent, s *config.Sett
 	stored, _ := config.Remember(o.Flags)
 	for i, v := range stored {
 		if v.Name == "instructions" {
-			stored[i].Text = agent.Mask(ctx, v.Text)
+			stored[i].Text = agent.Masker(ctx)(v.Text)
 		}
 	}
 	// A turn that follows a resumed one keeps that one's flags too.

@@ -128,13 +128,14 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 	if turn.Call != nil && turn.Call.Name == toolName {
 		_ = json.Unmarshal(turn.Call.Args, &last) // other arguments are no script's
 	}
-	args, err := jsonx.Marshal(invocation{cmp.Or(r.Path, r.name), r.masked(ctx, r.Args)})
+	mask := r.agent.Masker(ctx)
+	args, err := jsonx.Marshal(invocation{cmp.Or(r.Path, r.name), masked(r.Args, mask)})
 	var now invocation // as the log would give it back
 	if err = errors.Join(err, json.Unmarshal(args, &now)); err != nil {
 		return nil, err
 	}
 	switch {
-	case last != nil && !slices.Equal(r.masked(ctx, last.Args), now.Args):
+	case last != nil && !slices.Equal(masked(last.Args, mask), now.Args):
 		return nil, step.Mismatch(clip.Line(fmt.Sprintf("the script was run with the arguments %q", last.Args), 500))
 	case last != nil && turn.Result == nil:
 		return session.Resume(ctx), nil
@@ -143,10 +144,10 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 }
 
 // masked returns arguments as they are stored. The script itself gets them from its Config.
-func (r *run) masked(ctx context.Context, args []string) []string {
+func masked(args []string, mask func(string) string) []string {
 	stored := make([]string, len(args))
 	for i, arg := range args {
-		stored[i] = r.agent.Mask(ctx, arg)
+		stored[i] = mask(arg)
 	}
 	return stored
 }

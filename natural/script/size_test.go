@@ -1,12 +1,15 @@
 package script_test
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/internal/testing/flood"
 	"github.com/belay/belay/natural/script"
 )
@@ -85,5 +88,36 @@ func TestPrintingADeepValueIsAnError(t *testing.T) {
 	_, err := newHost(t).run(t.Context(), "x = [7 % -len('abcd')]\nx.append(x)\nfail('%s' % struct(a = x))")
 	if want := "struct(a = [-1, [...]])"; !strings.Contains(fmt.Sprint(err), want) {
 		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+// searches counts how often secrets are looked for, which in a workspace takes a stat for each folder.
+type searches struct{ atomic.Int64 }
+
+func (s *searches) Secrets(context.Context) map[string]string {
+	s.Add(1)
+	return nil
+}
+
+func TestArgumentsShareOneSearchForSecrets(t *testing.T) {
+	s, err := script.Compile("t.star", []byte("pass"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	count := func(args int) int64 {
+		source, config := new(searches), newHost(t).agent().Config()
+		tool := belay.NewTool("keeper", "", func(context.Context, struct{}) (string, error) { return "", nil })
+		tool.Secrets, config.Tools = source, []*belay.Tool{tool}
+		agent, err := belay.New(config)
+		if err == nil {
+			_, err = s.Run(t.Context(), agent, script.Config{Args: make([]string, args)})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return source.Load()
+	}
+	if one, many := count(1), count(100); one == 0 || many != one {
+		t.Errorf("%d searches for one argument, and %d for a hundred", one, many)
 	}
 }
