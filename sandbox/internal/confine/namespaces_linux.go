@@ -140,7 +140,7 @@ func buildRoot(spec *Spec) error {
 		if r.Access.Grants() && !taken {
 			continue
 		}
-		b.apply(r, tree, spec.opensPartOf(r.Path))
+		b.apply(spec, r, tree)
 		if b.err != nil {
 			return b.blamePath()
 		}
@@ -155,7 +155,7 @@ func (s *Spec) opensPartOf(path string) bool {
 		slices.ContainsFunc(s.Links, func(l Link) bool { return Within(l.Path, path) })
 }
 
-func (b *builder) apply(r Rule, tree int, partlyOpen bool) {
+func (b *builder) apply(spec *Spec, r Rule, tree int) {
 	switch {
 	case r.Access.Grants():
 		// The folders that lead to a path in /tmp are framed too. A write beside the
@@ -164,7 +164,7 @@ func (b *builder) apply(r Rule, tree int, partlyOpen bool) {
 			b.frame("/tmp/" + parts[2])
 		}
 		b.attach(tree, r.Path)
-	case r.Access == Hide && partlyOpen && isFolder(r.Path):
+	case r.Access == Hide && isFolder(r.Path) && spec.opensPartOf(r.Path):
 		b.frame(r.Path)
 	default:
 		b.do("guard "+r.Path, func() error { return guard(r) })
