@@ -149,16 +149,16 @@ func (s *Store) disconnect() error {
 	return errors.Join(errs...)
 }
 
-// makeWayInterval is well within the time that [sqlitefile.Rewrite] waits.
-const makeWayInterval = time.Second
+// rewritePollInterval is well within the time that [sqlitefile.Rewrite] waits.
+const rewritePollInterval = time.Second
 
-// makeWay disconnects if another process wants to rewrite the store, so that
+// disconnectForRewrite disconnects if another process wants to rewrite the store, so that
 // sessions can be deleted from a full disk under a running server.
-func (s *Store) makeWay() {
+func (s *Store) disconnectForRewrite() {
 	s.mu.RLock()
 	asked := !s.closed && bytelock.IsHeld(s.locks.File, rewritingByte)
 	if !s.closed {
-		s.makeWayTimer.Reset(makeWayInterval)
+		s.rewritePoll.Reset(rewritePollInterval)
 	}
 	s.mu.RUnlock()
 	if asked {

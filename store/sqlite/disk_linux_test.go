@@ -136,7 +136,7 @@ func TestAFullDiskKeepsClaimsAndOtherProcessesSafe(t *testing.T) {
 	})
 }
 
-func TestOtherStoresMakeWayOnAFullDisk(t *testing.T) {
+func TestOtherStoresDisconnectOnAFullDisk(t *testing.T) {
 	testenv.WithMounts(t, func() {
 		ctx, disk := t.Context(), testenv.NewDisk(t, 4)
 		server := mustOpen(t, disk.Path("belay.db"))

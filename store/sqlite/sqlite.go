@@ -45,11 +45,11 @@ type Store struct {
 	// vacuumFailedAt is the number of pages in use then. The writer's turn guards it.
 	vacuumFailedAt int64
 
-	mu           sync.RWMutex // locked to connect or disconnect, and read-locked to use a connection
-	writer       *writer
-	reader       *reader
-	closed       bool
-	makeWayTimer *time.Timer
+	mu          sync.RWMutex // locked to connect or disconnect, and read-locked to use a connection
+	writer      *writer
+	reader      *reader
+	closed      bool
+	rewritePoll *time.Timer
 }
 
 var _ belay.Store = (*Store)(nil)
@@ -91,7 +91,7 @@ func (s *Store) open() (err error) {
 	s.claims.Locks, s.followers.Last, s.followers.Changed = s.locks, s.last, s.changed
 	err = s.exclusively(func() error {
 		if s.readOnly == nil {
-			s.makeWayTimer = time.AfterFunc(makeWayInterval, s.makeWay)
+			s.rewritePoll = time.AfterFunc(rewritePollInterval, s.disconnectForRewrite)
 		}
 		// Under the lock: closing a descriptor drops the locks of this process's connections.
 		f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
@@ -117,8 +117,8 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	if s.makeWayTimer != nil {
-		s.makeWayTimer.Stop()
+	if s.rewritePoll != nil {
+		s.rewritePoll.Stop()
 	}
 	err := s.disconnect()
 	if s.locks.File != nil {
