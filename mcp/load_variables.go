@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/text/textfile"
 )
 
@@ -133,8 +134,6 @@ func (v *variables) path(path string) string {
 }
 
 func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return home + path[1:]
-	}
-	return path
+	home, _ := os.UserHomeDir()
+	return fspath.ExpandHome(home, path)
 }

@@ -57,10 +57,7 @@ func compilePaths(r Rules, bad *mistakes) (p pathRules) {
 }
 
 func (p *pathRules) resolve(dir, name string) (string, error) {
-	if p.home != "" && (name == "~" || strings.HasPrefix(name, "~/")) {
-		name = p.home + name[1:]
-	}
-	return fspath.Resolve(dir, name)
+	return fspath.Resolve(dir, fspath.ExpandHome(p.home, name))
 }
 
 // judge resolves every path again, since a tool may have declared one carelessly.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/internal/safefs/pathglob"
 	"github.com/belay/belay/sandbox/internal/confine"
 )
@@ -167,12 +168,7 @@ func (p *paths) checkGrant(found place, viaUntrustedLink bool) error {
 	return nil
 }
 
-func (p *paths) expandHome(path string) string {
-	if p.home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return p.home + path[1:]
-	}
-	return path
-}
+func (p *paths) expandHome(path string) string { return fspath.ExpandHome(p.home, path) }
 
 func (p *paths) absolute(path string) string {
 	path = p.expandHome(path)

@@ -194,10 +194,8 @@ func (r *runner) locate(name string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the workspace: %w", err)
 	}
-	if home, err := os.UserHomeDir(); err == nil && (name == "~" || strings.HasPrefix(name, "~/")) {
-		name = home + name[1:]
-	}
-	return fspath.Resolve(workspace, name)
+	home, _ := os.UserHomeDir()
+	return fspath.Resolve(workspace, fspath.ExpandHome(home, name))
 }
 
 // outermost returns the widest of the zones that hold path, or "".

@@ -84,9 +84,8 @@ func (z *zones) resolveFrom(dir, name string) (string, error) {
 		return "", belay.CodeArgumentError.Errorf("A path is empty.")
 	case len(name) > maxPath || strings.ContainsRune(name, 0):
 		return "", belay.CodeArgumentError.Errorf("A path must have at most %d bytes, and no NUL.", maxPath)
-	case z.home != "" && (name == "~" || strings.HasPrefix(name, "~/")):
-		name = z.home + name[1:]
 	}
+	name = fspath.ExpandHome(z.home, name)
 	path, err := fspath.Resolve(dir, name)
 	if err == nil && z.tmp != "" && fspath.Within("/tmp", path) && !fspath.WithinAny(z.readable, path) {
 		path, err = fspath.Resolve(dir, z.tmp+path[len("/tmp"):])

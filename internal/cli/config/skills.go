@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/policy"
 )
 
@@ -176,10 +177,9 @@ func (s *Settings) longestCall() time.Duration {
 func (s *Settings) ksadk(name string) string { return strings.TrimSpace(s.env.Get("KSADK_" + name)) }
 
 func (s *Settings) skillPath(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return home + path[1:]
-	} else if filepath.IsAbs(path) {
-		return path
+	home, _ := os.UserHomeDir()
+	if expanded := fspath.ExpandHome(home, path); expanded != path || filepath.IsAbs(path) {
+		return expanded
 	}
 	return filepath.Join(s.Workspace, path)
 }

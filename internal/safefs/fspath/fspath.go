@@ -21,6 +21,14 @@ const (
 // ErrLoop is the error of a path whose links never end.
 var ErrLoop = errors.New("too many levels of symbolic links")
 
+// ExpandHome puts home, unless that is empty, in place of the "~" of "~" and "~/...".
+func ExpandHome(home, path string) string {
+	if home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return home + path[1:]
+	}
+	return path
+}
+
 // Resolve returns the absolute path, free of links, to which path leads from the
 // absolute folder dir. Unlike [filepath.EvalSymlinks] it needs nothing to exist,
 // so it also says where a file would be made, through a dangling link included.

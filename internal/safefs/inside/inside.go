@@ -35,10 +35,9 @@ func New(dir string, hide []string) (f Folder, err error) {
 		return f, fmt.Errorf("cannot use the workspace: %w", err)
 	}
 	f.hidden = []string{"/proc", "/sys", "/dev"} // in a workspace of "/", they describe the host
+	home, _ := os.UserHomeDir()
 	for _, name := range hide {
-		if home, err := os.UserHomeDir(); err == nil && (name == "~" || strings.HasPrefix(name, "~/")) {
-			name = home + name[1:]
-		}
+		name = fspath.ExpandHome(home, name)
 		path, err := fspath.Resolve(f.Dir, name)
 		if err != nil {
 			return f, err

@@ -43,10 +43,7 @@ func Parse(text string) (Glob, error) {
 
 // In anchors a glob at a project's folder and a home, which may be empty, with its links as they are now.
 func (g Glob) In(dir, home string) Glob {
-	if home != "" && (g.base == "~" || strings.HasPrefix(g.base, "~/")) {
-		g.base = home + g.base[1:]
-	}
-	base, err := fspath.Resolve(dir, g.base)
+	base, err := fspath.Resolve(dir, fspath.ExpandHome(home, g.base))
 	if err != nil {
 		base = "" // it leads nowhere, so nothing is below it
 	}
