@@ -184,6 +184,7 @@ func (b *broker) attend(cmd *command) {
 	}
 	go func() {
 		defer closeAll(queue)
+		defer b.sockets.dropEnded(queue)
 		defer c.blocked.Wait()
 		_ = b.asCommand(func() error { // should that fail, so do the command's calls
 			serveNotifications(queue, func(n *notification) {

@@ -30,6 +30,7 @@ type heldSocket struct {
 	// is closed once the socket is in use, or the peer would never see the command close it.
 	fd      int
 	family  int
+	queue   int // of the command that asked for it
 	binding // of a TCP socket
 }
 
@@ -71,6 +72,7 @@ func (t *socketTable) socket(n *notification) response {
 		closeAll(s.fd)
 		return result(err)
 	}
+	s.queue = n.queue
 	t.idle[socketName(inodeOf(s.fd))] = s
 	return response{value: int64(fd)}
 }
@@ -86,6 +88,13 @@ func routeSocket(n *notification) response {
 	return n.handOver(fd, n.integer(1))
 }
 
+// dropEnded closes the duplicates of the idle sockets that a command has left at its end.
+func (t *socketTable) dropEnded(queue int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drop(func(_ string, s *heldSocket) bool { return s.queue == queue })
+}
+
 // dropClosed closes the duplicates of the idle sockets that no command has any more.
 func (t *socketTable) dropClosed() {
 	open := map[string]bool{}
@@ -95,8 +104,12 @@ func (t *socketTable) dropClosed() {
 			open[name] = true
 		}
 	}
+	t.drop(func(name string, _ *heldSocket) bool { return !open[name] })
+}
+
+func (t *socketTable) drop(unused func(name string, s *heldSocket) bool) {
 	for name, s := range t.idle {
-		if !open[name] {
+		if unused(name, s) {
 			closeAll(s.fd)
 			delete(t.idle, name)
 		}
