@@ -31,7 +31,7 @@ type heldSocket struct {
 	fd      int
 	family  int
 	queue   int // of the command that asked for it
-	binding // of a TCP socket
+	binding     // of a TCP socket
 }
 
 // newHeldSocket ties a TCP socket to the loopback device, which only a capability could undo.
