@@ -27,7 +27,7 @@ const (
 // dependencyFolders hold other people's files, and are too large to search at every call.
 var dependencyFolders = []string{".git", "node_modules", "site-packages", "__pycache__", ".cache"}
 
-// secrets knows the secret values of the workspace's credential files and of the
+// secrets knows the secret values of the credential files that the tools may read, and of the
 // sandbox's environment. It forgets none: an old key may still work.
 type secrets struct {
 	zones zones
@@ -36,7 +36,7 @@ type secrets struct {
 	values  credential.Values // replaced, never changed
 	masker  *credential.Masker
 	visited map[string]*visit
-	granted map[string]map[string]*visit // the same, for each path that a session was granted
+	outside map[string]map[string]*visit // the same, for each other path that was allowed or granted
 }
 
 // A visit is what was found at a path, which holds until that changes.
@@ -80,19 +80,29 @@ func (s *secrets) search() {
 		roots = append(roots, s.zones.checkout)
 	}
 	s.visited = s.walk(&s.zones, s.visited, roots...)
+	for _, path := range s.zones.readable {
+		if !slices.Contains(roots, path) {
+			s.searchOutside(&s.zones, path)
+		}
+	}
 }
 
 // searchGranted looks at a path that z has been widened to. Only the calls of its session pay for that.
 func (s *secrets) searchGranted(z *zones, path string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.searchOutside(z, path)
+}
+
+// searchOutside gives a path a walk of its own, so that a large one does not use up the workspace's.
+func (s *secrets) searchOutside(z *zones, path string) {
 	if credential.Source(path) {
 		s.learn(z, path)
 	}
-	if s.granted == nil {
-		s.granted = map[string]map[string]*visit{}
+	if s.outside == nil {
+		s.outside = map[string]map[string]*visit{}
 	}
-	s.granted[path] = s.walk(z, s.granted[path], path)
+	s.outside[path] = s.walk(z, s.outside[path], path)
 }
 
 // walk heeds no .gitignore, since that is where credential files are listed.

@@ -51,6 +51,15 @@ func TestNoToolShowsASecret(t *testing.T) {
 	r.call("shell", makes(`(head -c 9 /dev/zero; cat .env) > packed.bin`, "packed.bin")).is(belay.CodeArtifactError, "holds a secret")
 }
 
+func TestSecretsInAllowedPathsAreMasked(t *testing.T) {
+	dir := folder(t, files{
+		"../api/deep/.env": "DB_PASSWORD=hunter2hunter2\n", "../out/.env": "TOKEN=letmein4242\n", "../prod.env": "API_KEY=opensesame99\n",
+	})
+	r := start(t, workspace.Config{Dir: dir, Sandbox: sandbox.Config{Tier: sandbox.Off, Read: []string{"../api", "../prod.env"}, Write: []string{"../out"}}})
+	r.sh("cat ../api/deep/.env ../out/.env ../prod.env").ok("[masked:DB_PASSWORD]", "[masked:TOKEN]", "[masked:API_KEY]")
+	r.sh("echo NEW_SECRET=$((1234567 * 7654321))x >>../out/.env; cat ../out/.env").ok("[masked:NEW_SECRET]")
+}
+
 func TestAMaskCannotDestroyItsValue(t *testing.T) {
 	a, b := madeUp(), madeUp()
 	r := open(t, files{".env": "KEY=" + a + "\r\n# KEY=" + b + "\r\n"})
