@@ -142,6 +142,9 @@ func (w *walk) grant(p *place, flags int) response {
 	// A program cannot be run while it is open for writing, even in a child that the helper is starting.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
+	if flags&unix.O_TRUNC != 0 && flags&unix.O_ACCMODE != unix.O_RDONLY && p.is(unix.S_IFREG) {
+		return w.grantEmptied(p, flags&^unix.O_TRUNC)
+	}
 	fd, err := w.openAt(p, flags)
 	if err != nil {
 		return result(err)
@@ -151,4 +154,21 @@ func (w *walk) grant(p *place, flags int) response {
 		_ = unix.Unlinkat(p.fd, p.name, 0)
 	}
 	return r
+}
+
+// grantEmptied truncates a file only once the caller has it, as the caller may have no descriptor free.
+func (w *walk) grantEmptied(p *place, flags int) response {
+	fd, err := w.openAt(p, flags)
+	if err != nil {
+		return result(err)
+	}
+	defer closeAll(fd)
+	theirs, err := w.give(fd, uint32(flags&unix.O_CLOEXEC))
+	if err == nil {
+		err = uninterrupted(func() error { return unix.Ftruncate(fd, 0) })
+	}
+	if err != nil {
+		return result(err)
+	}
+	return response{value: int64(theirs)}
 }
