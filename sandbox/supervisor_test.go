@@ -3,13 +3,16 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -304,6 +307,66 @@ func TestSupervisorsSignals(t *testing.T) {
 		}
 		b.succeeds("ls /proc/$PPID/task; for task in /proc/$PPID/task/*; do if kill -0 ${task##*/}; then exit 1; fi; done")
 	})
+}
+
+// Where Landlock has no scope for signals, a job can stop a process that the helper is still starting.
+func TestSupervisorKeepsGoingAfterAStoppedStart(t *testing.T) {
+	each(t, []variant{{"namespaces-abi4", Namespaces, 4}, landlockABI4}, func(t *testing.T, v variant) {
+		b := v.open(t, Config{})
+		onHost(t, b.workspace, "echo '#!/bin/sh' > slow; chmod +x slow")
+		slow := must(os.Open(b.workspace + "/slow"))(t)
+		defer slow.Close()
+		must(unix.FcntlInt(slow.Fd(), unix.F_SETLEASE, unix.F_WRLCK))(t) // which holds up the exec
+		input, tell, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer input.Close()
+		defer tell.Close()
+		stopper := b.command(": > ready; read -r pid; kill -STOP $pid # " + b.workspace)
+		stopper.Stdin = input
+		must(b.Start(t.Context(), stopper))(t)
+		eventually(t, "the job runs", func() bool { return exists(b.workspace + "/ready") })
+
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		defer cancel()
+		ended := make(chan error, 1)
+		go func() { _, err := b.Run(ctx, Command{Args: []string{"./slow"}}); ended <- err }()
+		var pid string
+		eventually(t, "the start has begun", func() bool { pid = siblingOf(b.workspace); return pid != "" })
+		fmt.Fprintln(tell, pid)
+		if err := <-ended; err != nil {
+			t.Fatal(err)
+		}
+		b.succeeds("true")
+	})
+}
+
+// siblingOf finds the helper's child whose command line has a mark, and returns the id that the
+// helper's other child has inside the sandbox.
+func siblingOf(mark string) string {
+	read := func(pid, name string) string {
+		data, _ := os.ReadFile("/proc/" + pid + "/" + name)
+		return string(data)
+	}
+	field := func(pid, name string) string { // its last value
+		_, line, _ := strings.Cut(read(pid, "status"), "\n"+name+":")
+		line, _, _ = strings.Cut(line, "\n")
+		return line[strings.LastIndexByte(line, '\t')+1:]
+	}
+	entries, _ := os.ReadDir("/proc")
+	for _, job := range entries {
+		if !strings.Contains(read(job.Name(), "cmdline"), "# "+mark) {
+			continue
+		}
+		helper := field(job.Name(), "PPid")
+		for _, other := range entries {
+			if other != job && field(other.Name(), "PPid") == helper {
+				return field(other.Name(), "NSpid")
+			}
+		}
+	}
+	return ""
 }
 
 func TestSupervisorThatCannotStart(t *testing.T) {

@@ -4,7 +4,10 @@ package confine
 
 import (
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -33,8 +36,39 @@ type call struct {
 
 // vfork starts a child that makes the calls in turn, and exits with 127 at the first
 // that fails. It returns the child's id, or minus an errno, once the child has made an
-// exec or has exited. The last call must do one of the two.
-func vfork(calls *call) int
+// exec or has exited. The last call must do one of the two. Meanwhile the id is in child,
+// and other goroutines run.
+func vfork(calls *call, child *int32) int
+
+// watchedVfork kills a child that is stopped before its exec, or the helper would wait for it for
+// ever. Where Landlock has no scope for signals, any command can stop one.
+func watchedVfork(calls *call) int {
+	const interval = 100 * time.Millisecond
+	var child int32
+	var mu sync.Mutex
+	var watch *time.Timer
+	mu.Lock()
+	watch = time.AfterFunc(interval, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if watch == nil {
+			return
+		}
+		var stop unix.Siginfo
+		pid := int(atomic.LoadInt32(&child))
+		if pid > 0 && unix.Waitid(unix.P_PID, pid, &stop, unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && stop.Signo != 0 {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+		watch.Reset(interval)
+	})
+	mu.Unlock()
+	pid := vfork(calls, &child)
+	mu.Lock()
+	defer mu.Unlock()
+	watch.Stop()
+	watch = nil
+	return pid
+}
 
 func (s *script) add(purpose string, trap uintptr, args ...uintptr) {
 	c := call{trap: trap}
@@ -70,7 +104,7 @@ func (s *script) run() (pid int, err error) {
 	}
 	// The lock keeps out descriptors that have arrived but are not yet close-on-exec.
 	syscall.ForkLock.Lock()
-	pid = vfork(&s.calls[0])
+	pid = watchedVfork(&s.calls[0])
 	syscall.ForkLock.Unlock()
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &saved, nil)
 	if pid < 0 {

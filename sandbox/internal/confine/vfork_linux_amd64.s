@@ -3,15 +3,16 @@
 
 #define SYS_clone	56
 #define SYS_exit_group	231
-#define FLAGS	0x4111 // CLONE_VM | CLONE_VFORK | SIGCHLD
+#define FLAGS	0x104111 // CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | SIGCHLD
 
-// func vfork(calls *call) int
+// func vfork(calls *call, child *int32) int
 // The child shares the stack, and never touches it.
-TEXT ·vfork(SB), NOSPLIT|NOFRAME, $0-16
+TEXT ·vfork(SB), NOSPLIT, $0-24
+	CALL	runtime·entersyscall(SB)
 	MOVQ	calls+0(FP), BX
 	MOVQ	$FLAGS, DI
 	XORQ	SI, SI
-	XORQ	DX, DX
+	MOVQ	child+8(FP), DX
 	XORQ	R10, R10
 	XORQ	R8, R8
 	XORQ	R9, R9
@@ -19,7 +20,8 @@ TEXT ·vfork(SB), NOSPLIT|NOFRAME, $0-16
 	SYSCALL
 	TESTQ	AX, AX
 	JEQ	next
-	MOVQ	AX, ret+8(FP)
+	MOVQ	AX, ret+16(FP)
+	CALL	runtime·exitsyscall(SB)
 	RET
 
 next:

@@ -3,22 +3,24 @@
 
 #define SYS_clone	220
 #define SYS_exit_group	94
-#define FLAGS	0x4111 // CLONE_VM | CLONE_VFORK | SIGCHLD
+#define FLAGS	0x104111 // CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | SIGCHLD
 
-// func vfork(calls *call) int
+// func vfork(calls *call, child *int32) int
 // The child shares the stack, and never touches it.
-TEXT ·vfork(SB), NOSPLIT|NOFRAME, $0-16
+TEXT ·vfork(SB), NOSPLIT, $0-24
+	BL	runtime·entersyscall(SB)
 	MOVD	calls+0(FP), R9
 	MOVD	$FLAGS, R0
 	MOVD	ZR, R1
-	MOVD	ZR, R2
+	MOVD	child+8(FP), R2
 	MOVD	ZR, R3
 	MOVD	ZR, R4
 	MOVD	ZR, R5
 	MOVD	$SYS_clone, R8
 	SVC
 	CBZ	R0, next
-	MOVD	R0, ret+8(FP)
+	MOVD	R0, ret+16(FP)
+	BL	runtime·exitsyscall(SB)
 	RET
 
 next:
