@@ -92,6 +92,8 @@ func TestSecretsInAGrantedPathAreMasked(t *testing.T) {
 	r.sh("cat ../api/deep/.env").ok("[masked:DB_PASSWORD]")
 	r.request(args{"path": "../prod.env"}).ok()
 	r.sh("cat ../prod.env").ok("[masked:API_KEY]")
+	r.request(args{"path": "../out", "write": true}).ok()
+	r.sh("echo NEW_SECRET=$((1234567 * 7654321))x >../out/.env; cat ../out/.env").ok("[masked:NEW_SECRET]")
 }
 
 func TestCommandsFollowAGrantedFileThatIsReplaced(t *testing.T) {

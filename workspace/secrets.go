@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/credential"
+	"github.com/belay/belay/internal/runbox"
 	"github.com/belay/belay/internal/safefs/nofollow"
 	"github.com/belay/belay/workspace/internal/textedit"
 )
@@ -47,10 +48,18 @@ type visit struct {
 }
 
 // Secrets looks at what has changed since it was last called.
-func (s *secrets) Secrets(context.Context) map[string]string {
+func (s *secrets) Secrets(ctx context.Context) map[string]string {
+	grants := runbox.Grants(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.search()
+	for _, g := range grants {
+		if s.outside[g.Path] != nil && isReal(g.Path) { // a call has used the grant, and may have written a secret there
+			wider := s.zones
+			wider.readable = append(slices.Clip(wider.readable), g.Path)
+			s.searchOutside(&wider, g.Path)
+		}
+	}
 	return s.values
 }
 
