@@ -153,6 +153,9 @@ func (w *workspace) requestAccess(ctx context.Context, in accessArgs) (belay.Res
 	if !needed {
 		return belay.Result{Text: fmt.Sprintf("The tools can already %s.", g)}, nil
 	}
+	if parent := call.Parent(); call.Direct && parent.Session != "" {
+		call = parent // a script makes each call in a child session, which ends with it
+	}
 	return belay.Result{Text: fmt.Sprintf("The tools can now %s, for the rest of the session.", g), Notes: notes}, call.Emit(runbox.EventGranted, g)
 }
 

@@ -194,3 +194,17 @@ func TestAGrantIsTheSessionsAndItsChildrens(t *testing.T) {
 	r.call("probe", args{"Child": true}).ok("DOCS")
 	r.call("probe", args{"Child": false}).ok("outside the workspace")
 }
+
+func TestAScriptsGrantHoldsForItsLaterCalls(t *testing.T) {
+	dir := folder(t, files{"../docs/a": "DOCS"})
+	script := belay.NewTool("script", "", func(ctx context.Context, _ struct{}) (string, error) {
+		agent := belay.CallFrom(ctx).Agent
+		if _, err := belay.Finish(agent.Child(ctx, "1").CallTool(ctx, "request_access", encode(args{"path": "../docs", "reason": "To read."}))); err != nil {
+			return "", err
+		}
+		outcome, err := belay.Finish(agent.Child(ctx, "2").CallTool(ctx, "read", encode(args{"path": "../docs/a"})))
+		return outcome.Text, err
+	})
+	script.Repeatable = true
+	asking(t, workspace.Config{Dir: dir}, belay.Approval.Approve, script).call("script", args{}).ok("DOCS")
+}
