@@ -162,8 +162,14 @@ func (s *Sandbox) pathHint(in *instance, line string) string {
 	if denied && mentions(line, "could not write config file") {
 		return "The repository's config is kept read-only, so git saved no setting, remote or upstream. Name the remote and branch each time, or use git -c NAME=VALUE."
 	}
+	guarded := func(name string) bool {
+		path := filepath.Join(s.paths.workspace, name)
+		return denied && slices.ContainsFunc(in.rules, func(r confine.Rule) bool {
+			return r.Path == path && (r.Access == confine.ReadOnly || r.Access == confine.Hide)
+		})
+	}
 	// The last path on a line is the object. The first is often the program that complains.
-	for _, path := range slices.Backward(pathsIn(line)) {
+	for _, path := range slices.Backward(pathsIn(line, guarded)) {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(s.paths.workspace, path)
 		}
@@ -220,15 +226,15 @@ func plausible(path string) bool {
 	return err == nil
 }
 
-// pathsIn returns the words of a line, and the quoted phrases, that look like paths.
-func pathsIn(line string) (paths []string) {
+// pathsIn returns the words of a line, and the quoted phrases, that look like paths or are known as files.
+func pathsIn(line string, known func(name string) bool) (paths []string) {
 	for i, part := range strings.Split(strings.NewReplacer("‘", "'", "’", "'", `"`, "'", "`", "'").Replace(line), "'") {
 		words := []string{part}
 		if i%2 == 0 || !strings.HasPrefix(part, "/") {
 			words = strings.FieldsFunc(part, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(":,;()[]=", r) })
 		}
 		for _, word := range words {
-			if len(word) > 1 && len(word) <= maxHintPath && !strings.HasPrefix(word, "//") && (strings.Contains(word, "/") || word == "belay.toml") {
+			if len(word) > 1 && len(word) <= maxHintPath && !strings.HasPrefix(word, "//") && (strings.Contains(word, "/") || known(word)) {
 				paths = append(paths, word)
 			}
 		}

@@ -19,7 +19,11 @@ func TestHints(t *testing.T) {
 		write(t, dir+"/secret", "")
 		write(t, dir+"/state/db", "")
 		write(t, dir+"/docs/page", "")
-		b := v.open(t, Config{Workspace: dir + "/main", Read: []string{dir + "/docs"}, Hide: []string{dir + "/state"}, Env: []string{"D=" + dir}})
+		write(t, dir+"/main/x_test.go", "")
+		write(t, dir+"/main/.env", "")
+		b := v.open(t, Config{
+			Workspace: dir + "/main", Read: []string{dir + "/docs"}, Hide: []string{dir + "/state", ".env"}, Protect: []string{"*_test.go"}, Env: []string{"D=" + dir},
+		})
 		rows := [][2]string{
 			{"cat $D/secret", "--allow-read " + dir + "/secret "},
 			{"cat $D/secret 2>&1 | tail", "--allow-read " + dir + "/secret "},
@@ -29,6 +33,8 @@ func TestHints(t *testing.T) {
 			{"touch $D/new", "--allow-write " + dir + " "},
 			{"echo > $D/docs/page", "--allow-write " + dir + "/docs "},
 			{"cat $D/state/db", "is hidden"},
+			{"cat .env", "is hidden"},
+			{"echo > x_test.go", "has protected"},
 			{"git config a.b c", "config is kept read-only"},
 			{"cat ~/.aws/config", "--env HOME"},
 			{"probe echo tcp 127.0.0.1:9", "--allow-net"},
