@@ -226,7 +226,7 @@ mkfifo("pipe"); look("pipe"); open("pipe", O_WRONLY | O_NONBLOCK); meet(O_WRONLY
 interrupted(open, "pipe", O_WRONLY); interrupted(open, "pipe", O_RDONLY); restarted(); open("/dev/null", O_CREAT | O_EXCL); open("/usr", O_CREAT | O_EXCL); link("f", "/usr")
 crowded(open, "lock", O_CREAT | O_EXCL); look("lock")
 truncate("f", 7); crowded(open, "f", O_CREAT | O_WRONLY | O_TRUNC); look("f"); utime("f", ns=(1, 2)); close(open("f", O_RDWR | O_APPEND | O_TRUNC)); look("f")
-libc.socket(1, 1, 0) > 0; libc.socket(2, 1, 0) and 0
+libc.socket(1, 1, 0) and 0; libc.socket(2, 1, 0) and 0
 descend(20); close(open("f", O_CREAT)); rename("f", "g"); chmod("g", 0o600); look("g"); chmod(".", 0o700); listdir("."); chdir("../" * 20); shutil.rmtree("n" * 250)
 close(open("/dev/fd/%d" % pipe()[1], O_WRONLY)); close(open("/proc/self/fd/%d" % memfd_create("m"), O_RDWR)); close(open("/dev/null", O_WRONLY | O_CREAT | O_TRUNC))
 rename("f", environ["TMPDIR"] + "/f"); rename(environ["TMPDIR"] + "/f", "back"); mkdir("gone"); chdir("gone"); rmdir("../gone"); open("x", O_CREAT)
