@@ -86,8 +86,10 @@ func TestSecretsInAGrantedPathAreMasked(t *testing.T) {
 	dir := folder(t, files{
 		"../api/deep/.env": "DB_PASSWORD=hunter2hunter2", "../api/log": "signed in with hunter2hunter2", "../prod.env": "API_KEY=opensesame99",
 	})
-	r := asking(t, workspace.Config{Dir: dir}, belay.Approval.Approve)
+	other := belay.NewTool("other", "", func(context.Context, struct{}) (string, error) { return "hunter2hunter2", nil })
+	r := asking(t, workspace.Config{Dir: dir}, belay.Approval.Approve, other)
 	r.request(args{"path": "../api"}).ok()
+	r.call("other", args{}).ok("[masked:DB_PASSWORD]")
 	r.call("read", args{"path": "../api/log"}).ok("[masked:DB_PASSWORD]")
 	r.sh("cat ../api/deep/.env").ok("[masked:DB_PASSWORD]")
 	r.request(args{"path": "../prod.env"}).ok()

@@ -54,7 +54,10 @@ func (s *secrets) Secrets(ctx context.Context) map[string]string {
 	defer s.mu.Unlock()
 	s.search()
 	for _, g := range grants {
-		if s.outside[g.Path] != nil && isReal(g.Path) { // a call has used the grant, and may have written a secret there
+		if !isReal(g.Path) {
+			continue
+		}
+		if _, err := s.zones.checkGrant(grant(g)); err == nil {
 			wider := s.zones
 			wider.readable = append(slices.Clip(wider.readable), g.Path)
 			s.searchOutside(&wider, g.Path)
