@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -75,7 +76,8 @@ func TestStalledReadersHoldLittleMemory(t *testing.T) {
 
 func TestAReaderFarBehindGetsEveryEvent(t *testing.T) {
 	t.Parallel()
-	c := newBed(t).as("a.u")
+	// It reads nothing for two whole runs, which can be slow.
+	c := newBed(t, func(s *setup) { s.tune = func(h *Handler) { h.writeTimeout = time.Hour } }).as("a.u")
 	c.send("s", "flood")
 	f := c.follow("s", 0)
 	defer f.Close()
