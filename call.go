@@ -32,6 +32,8 @@ type Call struct {
 	Agent   *Agent
 	Session string
 	Caller  Caller
+	// Turn is the id of the turn, once there is one.
+	Turn string
 
 	// History reports that an Input or Text hook is shown no new prompt or reply, but other
 	// text for the log. A hook that masks should treat it alike, and one that adds should not.
@@ -63,9 +65,10 @@ type activeCall struct {
 	// run is nil in an Input hook. The rest is as it was when the call began, for
 	// the sake of a handler that outlives its round.
 	run         *run
+	log         func() *journal
 	resultLimit int
-	turn        string
 	changed     bool // by a hook
+	changes     *Changes
 
 	children sync.Map // the *sendCounter of each, by its id
 	// keySuffix is the sendCounter suffix for the session's own children.
@@ -200,8 +203,8 @@ func (call Call) Emit(t EventType, body any) error {
 // call's session, since it was last reset. That gives a tool, a hook or a policy
 // state that lasts through a crash, and that no text can forge.
 func (call Call) Emitted(t EventType) (events []Event) {
-	if c := call.active; c != nil && c.run != nil {
-		c.run.log.view(func(s *state) { events = slices.Clip(s.emitted[t]) })
+	if c := call.active; c != nil {
+		c.log().view(func(s *state) { events = slices.Clip(s.emitted[t]) })
 	}
 	return events
 }

@@ -50,7 +50,8 @@ const (
 	EventInterruptRequested EventType = "interrupt_requested"
 	EventHistoryRepaired    EventType = "history_repaired"
 	EventReset              EventType = "reset"
-	EventForked             EventType = "forked" // Data
+	EventForked             EventType = "forked"  // Data
+	EventRewound            EventType = "rewound" // Data: the session goes on from an earlier event
 )
 
 // An Event is one fact of a session. The live stream, the log and subscribers
@@ -145,6 +146,8 @@ type Outcome struct {
 	// recovered by a later one that succeeds at the same thing.
 	Recovered   []string `json:"recovered,omitempty"`
 	Unrecovered []string `json:"unrecovered,omitempty"`
+	// Changes sums up what the turn has done to files, if that is measured.
+	Changes *Changes `json:"changes,omitempty"`
 }
 
 // String returns the answer.

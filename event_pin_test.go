@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/testing/pinned"
+	"github.com/belay/belay/internal/timeline"
 )
 
 func TestEventFieldsArePinned(t *testing.T) {
@@ -18,6 +19,7 @@ func TestEventFieldsArePinned(t *testing.T) {
 		EventToolStarted: intent{}, EventToolResult: resultBody{}, EventCallRequested: requestedCall{},
 		EventApprovalRequested: Approval{}, EventApprovalSettled: Decision{}, EventAttemptFailed: attemptBody{},
 		EventChildUsage: usageBody{}, EventForked: forkPoint{}, EventSteered: steering{}, EventLeftOut: omission{}, EventProbed: usageBody{},
+		EventRewound: timeline.Rewind{},
 	} {
 		lines = append(lines, jsonFields(string(name)+": ", reflect.TypeOf(body))...)
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A Hook can pass, change or block what moves through an agent. Hooks run in
@@ -31,8 +32,14 @@ type Hook struct {
 	// then make the same change, since an approval covers only what was shown.
 	Call func(ctx context.Context, call *ToolCall) Verdict
 	// Result sees the whole result of a call that ran, and may change its text,
-	// attachments and notes. Code, process facts and artifacts stay as measured.
+	// attachments and notes. Code, process facts, changes and artifacts stay as measured.
 	Result func(ctx context.Context, call ToolCall, result *Result) Verdict
+
+	// Measure is called just before a call that is not ReadOnly runs, and the function that
+	// it returns when the call has ended in any way. That gives [Result.Changes].
+	Measure func(ctx context.Context) (end func() *Changes)
+	// Total is called as a run ends, and gives [Outcome.Changes].
+	Total func(ctx context.Context) *Changes
 }
 
 // A Policy has the last word on a call, after every hook. It is called
@@ -129,8 +136,8 @@ type textHooks struct {
 	hooks   []Hook
 }
 
-// hooksFor returns the hooks for use outside a run's loop.
-func (s *Session) hooksFor(ctx context.Context, role string) (textHooks, error) {
+// hooksFor returns the hooks for use outside a run's loop. If j is nil, the log is read when it is needed.
+func (s *Session) hooksFor(ctx context.Context, role string, j *journal) (textHooks, error) {
 	if s.err != nil {
 		return textHooks{}, s.err
 	}
@@ -139,6 +146,12 @@ func (s *Session) hooksFor(ctx context.Context, role string) (textHooks, error) 
 		return textHooks{}, err
 	}
 	call := &activeCall{Call: Call{Agent: cmp.Or(p.agent, s.agent), Session: s.key.ID, Caller: s.caller}}
+	call.active, call.log = call, sync.OnceValue(func() *journal {
+		if j == nil {
+			j, _ = s.read(ctx) // the write that follows reports the failure
+		}
+		return cmp.Or(j, &journal{state: newState()})
+	})
 	return textHooks{call.context(ctx), s, p.config.Hooks}, nil
 }
 
@@ -290,7 +303,7 @@ func (r *run) hookResult(ctx context.Context, call ToolCall, result Result) Resu
 			continue
 		}
 		shown := result
-		shown.Process, shown.Artifacts = result.Process.clone(), slices.Clone(result.Artifacts)
+		shown.Process, shown.Artifacts, shown.Changes = result.Process.clone(), slices.Clone(result.Artifacts), result.Changes.masked(nil)
 		if v := r.session.protect(func() Verdict { return h.Result(ctx, call, &shown) }); v.stops() {
 			return withheld(result, v.reason())
 		}
@@ -300,7 +313,7 @@ func (r *run) hookResult(ctx context.Context, call ToolCall, result Result) Resu
 }
 
 func withheld(result Result, reason string) Result {
-	return Result{Code: CodeResultWithheld, Process: result.Process, Text: fmt.Sprintf(
+	return Result{Code: CodeResultWithheld, Process: result.Process, Changes: result.Changes, Text: fmt.Sprintf(
 		"The call ran and ended as %s, but its result was withheld: %s", result.Code, reason)}
 }
 

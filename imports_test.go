@@ -30,7 +30,6 @@ var exceptions = map[string]string{
 	"server -> skill":            "it lists a tenant's skills",
 	"store -> provider":          "storetest crashes a turn of the scripted model",
 	"store -> internal/testing":  "storetest is itself for tests, and checks that calls and results pair up",
-	"internal/changes -> root":   "it follows a session's calls to tell whose change is whose",
 	"internal/narrow -> root":    "it narrows an agent's Config for a child",
 	"internal/runbox -> root":    "it reads what a session has been granted, for the workspace and the browser",
 	"internal/runbox -> sandbox": "it keeps one sandbox for the length of a run",

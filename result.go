@@ -25,6 +25,8 @@ type Result struct {
 	Text      string     `json:"text"`
 	Process   *Process   `json:"process,omitempty"`
 	Artifacts []Artifact `json:"artifacts,omitempty"`
+	// Changes is set by the agent, from [Hook.Measure], if the call changed a file or a git ref.
+	Changes *Changes `json:"changes,omitempty"`
 	// Attachments reach the model only if the status is ok.
 	Attachments []Attachment `json:"attachments,omitempty"`
 	// Notes are the host's remarks. They are never cut, and change no code.
@@ -195,6 +197,9 @@ func (r *Result) facts() string {
 	}
 	if r.Process != nil {
 		facts = append(facts, r.Process.facts()...)
+	}
+	if r.Process != nil && r.Changes != nil { // any other tool says itself what it wrote
+		facts = append(facts, r.Changes.facts()...)
 	}
 	if n := len(r.Attachments); n > 0 {
 		facts = append(facts, fmt.Sprintf("%d attached after the results", n))

@@ -132,7 +132,7 @@ func (r *run) driveClaimed(ctx context.Context) error {
 		err = r.beginTurn(ctx, *r.input)
 	}
 	if _, refused := errors.AsType[*Error](err); refused && r.start.Automatic {
-		return r.fail(err) // or every sweep would try it again
+		return r.fail(r.enter(ctx, Call{}), err) // or every sweep would try it again
 	}
 	if err != nil || r.start.Queued {
 		return err
@@ -167,7 +167,7 @@ func (r *run) claim(ctx context.Context) (*journal, plan, error) {
 // digestAfterHooks gives the request the digest that it would be stored with, and reports
 // whether that is another. It is if a hook takes something out of the input.
 func (r *run) digestAfterHooks(ctx context.Context) bool {
-	hooks, err := r.session.hooksFor(ctx, r.session.caller.Role)
+	hooks, err := r.session.hooksFor(ctx, r.session.caller.Role, nil)
 	if err != nil {
 		return false
 	}
@@ -202,7 +202,7 @@ func (r *run) loop(ctx context.Context) error {
 			err = r.reconfigure()
 		case doFinish:
 			var finished bool
-			if finished, err = r.finish(next.events); finished {
+			if finished, err = r.finish(ctx, next.events); finished {
 				return nil
 			}
 		case doSuspend:
@@ -213,7 +213,7 @@ func (r *run) loop(ctx context.Context) error {
 			err = &failure
 		}
 		if err != nil {
-			return r.fail(err)
+			return r.fail(ctx, err)
 		}
 	}
 }
@@ -294,16 +294,17 @@ func (r *run) logCleanup(err error) {
 
 // finish stores a run's last events, unless another process has just appended
 // something that could make them wrong, such as an approval. The loop then decides again.
-func (r *run) finish(events []Event) (finished bool, _ error) {
+func (r *run) finish(ctx context.Context, events []Event) (finished bool, _ error) {
 	if r.compact { // A compaction is not a turn, so its end is not stored.
 		r.post(r.finishedEvent(&Outcome{Status: RunSuccess}))
 		return true, nil
 	}
+	r.total(ctx, events[len(events)-1].Outcome)
 	return r.log.appendIfCurrent(inTurn(r.state.turn.id, events)...)
 }
 
 // fail ends the run with a failure, which the consumer hears of even if the store is down.
-func (r *run) fail(err error) error {
+func (r *run) fail(ctx context.Context, err error) error {
 	failure := classify(err)
 	if r.parent != nil {
 		r.parent.childFailures.Store(failure, true)
@@ -318,6 +319,7 @@ func (r *run) fail(err error) error {
 		return r.suspend()
 	}
 	end := r.finishedEvent(r.state.turn.outcome(failure))
+	r.total(ctx, end.Outcome)
 	if r.record(end) != nil {
 		r.session.agent.observe(end)
 		r.post(end)
@@ -363,7 +365,7 @@ func (r *run) beginTurn(ctx context.Context, in Input) error {
 	if err != nil {
 		return err
 	}
-	hooks, err := r.session.hooksFor(ctx, r.session.caller.Role)
+	hooks, err := r.session.hooksFor(ctx, r.session.caller.Role, r.log)
 	if err != nil {
 		return err
 	}
@@ -523,7 +525,8 @@ func (r *run) reconfigure() error {
 func (r *run) enter(ctx context.Context, call Call) context.Context {
 	t := &r.state.turn
 	call.Agent, call.Session, call.Caller = cmp.Or(r.profile.agent, r.session.agent), r.session.key.ID, t.start.Caller
-	c := &activeCall{Call: call, run: r, resultLimit: r.resultLimit(), turn: t.id}
+	call.Turn = t.id
+	c := &activeCall{Call: call, run: r, log: func() *journal { return r.log }, resultLimit: r.resultLimit()}
 	c.active = c
 	if call.IdempotencyKey != "" && t.start.Agent != (identity{}) { // a turn of the first release has sent keys with none
 		c.keySuffix = "-" + call.IdempotencyKey[:16]

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"sync"
@@ -61,7 +62,7 @@ func (s *Session) claim(ctx context.Context, force bool) (*journal, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	claim, err := s.store.Claim(ctx, s.key, force)
+	claim, err := s.takeClaim(ctx, force)
 	if err != nil {
 		return nil, s.wrap(err)
 	}
@@ -72,6 +73,13 @@ func (s *Session) claim(ctx context.Context, force bool) (*journal, error) {
 	}
 	j.claim = claim
 	return j, nil
+}
+
+func (s *Session) takeClaim(ctx context.Context, force bool) (Claim, error) {
+	if s.held != nil {
+		return *s.held, nil
+	}
+	return s.store.Claim(ctx, s.key, force)
 }
 
 func (j *journal) close() {
@@ -187,6 +195,8 @@ func (j *journal) summarise(events []Event) Summary {
 			}
 		case EventRunFinished:
 			sum.Status = e.Outcome.Status
+		case EventRewound:
+			sum.Status = j.state.lastStatus()
 		case EventMessage:
 			if e.Message.Role == RoleUser && !j.state.titled && sum.Title == "" {
 				sum.Title = title(e.Message.Text)
@@ -215,21 +225,32 @@ func callTitle(call ToolCall) string {
 // catchUp folds the records that the state lacks, and reports whether the named
 // append is among them.
 func (j *journal) catchUp(id string) (landed bool, err error) {
-	s := j.session
+	s, rewound := j.session, false
 	for record, err := range s.store.Read(j.ctx, s.key, j.state.seq) {
 		if err != nil {
 			return landed, s.wrap(err)
+		}
+		landed, rewound = landed || record.Append == id, rewound || record.Type == EventRewound
+		if rewound {
+			continue
 		}
 		e, err := decodeRecord(s.key, record)
 		if err == nil {
 			err = j.accept(e)
 		}
 		if err != nil {
-			return landed, err
+			return false, err
 		}
-		landed = landed || record.Append == id
 	}
-	return landed, nil
+	if !rewound {
+		return landed, nil
+	}
+	// A fold cannot go back, so it starts again.
+	state, err := s.stateAt(j.ctx, math.MaxInt64)
+	if err == nil {
+		*j.state = *state
+	}
+	return landed, err
 }
 
 func (j *journal) accept(e Event) error {

@@ -16,6 +16,7 @@ import (
 // A round is the newest calls, and what became of them.
 type round struct {
 	kind      roundKind
+	after     int64 // the sequence number before its first event
 	calls     []*callState
 	approvals []*approvalState
 	// decisions counts settled approvals, so that the loop can tell that one has arrived.

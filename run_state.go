@@ -605,7 +605,7 @@ func (s *state) addNotice(e Event, n notice) error {
 }
 
 func (s *state) openRound(kind roundKind, calls ...ToolCall) {
-	s.round = round{kind: kind}
+	s.round = round{kind: kind, after: s.seq - 1}
 	for _, c := range calls {
 		s.callIDs[c.ID] = true
 		s.round.calls = append(s.round.calls, &callState{ToolCall: c})

@@ -182,12 +182,15 @@ type ending struct {
 
 // execute runs a call whose intent is stored, and stores what came of it.
 func (r *run) execute(ctx context.Context, call *activeCall) callEnd {
+	measured := r.measure(call.context(ctx), call)
 	if ctx.Err() != nil {
+		measured()
 		return r.interrupted(ctx, call, notRun("the run was stopped first"))
 	}
 	call.setRunning(true)
 	end, returned := r.supervise(call.context(ctx), call)
 	call.setRunning(false)
+	call.changes = measured()
 
 	// Going on after a pause or a wait is running the handler again.
 	if call.pauses.hasPaused() {
@@ -289,7 +292,7 @@ func (r *run) recordLateEnd(ctx context.Context, call *activeCall, ended <-chan 
 	if call.Tool.Cleanup != nil {
 		r.session.contain(func() { call.Tool.Cleanup(ctx) })
 	}
-	late := Event{Type: EventToolLate, Turn: call.turn, Call: &ToolCall{ID: call.ID, Name: call.Name}, Result: &Result{Code: result.Code, Process: result.Process}}
+	late := Event{Type: EventToolLate, Turn: call.Turn, Call: &ToolCall{ID: call.ID, Name: call.Name}, Result: &Result{Code: result.Code, Process: result.Process}}
 	if err := r.session.post(ctx, late); err != nil {
 		r.logger.Warn("belay: a call's late end was not stored", "session", call.Session, "call", call.ID, "error", err)
 	}
@@ -345,6 +348,7 @@ func reportsFailure(text string) bool {
 // also after the run has been stopped.
 func (r *run) storeResult(ctx context.Context, call *activeCall, result Result) error {
 	ctx = call.context(context.WithoutCancel(ctx))
+	result.Changes = call.changes
 	result = r.hookResult(ctx, call.ToolCall, result)
 	maskResult(r.session.masker(ctx), &result)
 	result.Text = validText(result.Text)

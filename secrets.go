@@ -128,7 +128,7 @@ func maskNotices(s *Session, events []Event) []Event {
 
 func maskResult(m *credential.Masker, result *Result) {
 	result.Text, result.Attachments = m.Mask(result.Text), maskAttachments(m, result.Attachments)
-	result.Notes = slices.Clone(result.Notes)
+	result.Notes, result.Changes = slices.Clone(result.Notes), result.Changes.masked(m)
 	for i, note := range result.Notes {
 		result.Notes[i] = m.Mask(note)
 	}

@@ -27,6 +27,7 @@ type Session struct {
 	key    SessionKey
 	caller Caller
 	err    error // why the handle is of no use
+	held   *Claim
 
 	// These are set in a child.
 	parent string
@@ -54,6 +55,9 @@ func (a *Agent) Scratch() *Session {
 // running for that caller.
 func (s *Session) As(caller Caller) *Session {
 	as := *s
+	if caller.Tenant != s.key.Tenant {
+		as.held = nil
+	}
 	as.caller, as.key.Tenant = caller, caller.Tenant
 	as.caller.Metadata = maps.Clone(caller.Metadata)
 	if as.err == nil {
@@ -177,6 +181,22 @@ func Finish(events iter.Seq2[Event, error]) (Outcome, error) {
 	return outcome, nil
 }
 
+// Hold keeps others from driving the session until release is called, so that a program can
+// change the session together with something else, such as its files. Only the handle that
+// it returns can send, notify or rewind meanwhile. It fails with [ErrBusy] during a run.
+func (s *Session) Hold(ctx context.Context) (held *Session, release func(), _ error) {
+	if _, err := s.Info(ctx); err != nil {
+		return nil, nil, err
+	}
+	claim, err := s.store.Claim(ctx, s.key, false)
+	if err != nil {
+		return nil, nil, s.wrap(err)
+	}
+	held = new(*s)
+	held.held = &Claim{Epoch: claim.Epoch, Release: func() {}}
+	return held, claim.Release, nil
+}
+
 // Interrupt asks whichever process drives the session to stop, as if its context
 // were cancelled. That takes about half a second at most, which Interrupt does not wait for.
 func (s *Session) Interrupt(ctx context.Context) error {
@@ -273,7 +293,7 @@ func (s *Session) Steer(ctx context.Context, text string, options ...Option) err
 	if err != nil {
 		return err
 	}
-	hooks, err := s.hooksFor(ctx, j.state.turn.start.Caller.Role)
+	hooks, err := s.hooksFor(ctx, j.state.turn.start.Caller.Role, j)
 	if err != nil {
 		return err
 	}
@@ -310,7 +330,7 @@ func (s *Session) Steer(ctx context.Context, text string, options ...Option) err
 // been said, without calling the model. Only their Role and Text are read. The
 // Input and Text hooks see them, and if one is blocked, none is stored.
 func (s *Session) Seed(ctx context.Context, messages ...Message) error {
-	hooks, err := s.hooksFor(ctx, s.caller.Role)
+	hooks, err := s.hooksFor(ctx, s.caller.Role, nil)
 	if err != nil {
 		return err
 	}
@@ -338,7 +358,7 @@ func (s *Session) Notify(ctx context.Context, text string) error {
 	if text == "" || len(text) > maxPromptSize {
 		return invalidInput("a notice must have from 1 byte to %d MiB of text", maxPromptSize>>20)
 	}
-	hooks, err := s.hooksFor(ctx, s.caller.Role)
+	hooks, err := s.hooksFor(ctx, s.caller.Role, nil)
 	if err != nil {
 		return err
 	}

@@ -4,69 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 )
 
-// This file treats sessions as wholes: it copies, lists and deletes them.
-
-// Fork copies the session to a new one, whose id is made up if it is empty. The
-// fork closes pending calls without running them, and inherits no approval. The
-// original is unchanged, and may be running.
-func (s *Session) Fork(ctx context.Context, id string) (*Session, error) {
-	if id == "" {
-		id = newID(12)
-	}
-	source := newState()
-	var events []Event
-	for e, err := range s.Events(ctx, 0) {
-		if err == nil {
-			err = source.apply(e)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if e.Type != EventApprovalRequested && e.Type != EventApprovalSettled {
-			events = append(events, e)
-		}
-	}
-	closing := source.closeTurn("the session was forked")
-	events = append(slices.Concat(events, closing), dataEvent(EventForked, forkPoint{s.key.ID, source.seq}))
-
-	fork := s.sibling(id)
-	j, err := fork.claim(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	defer j.close()
-	if j.state.seq > 0 {
-		return nil, invalidInput("session %q exists already: give the fork another id", id)
-	}
-	for _, e := range events {
-		for _, blob := range e.Blobs() {
-			if err := s.copyBlob(ctx, blob.SHA256, fork); err != nil {
-				return nil, err
-			}
-		}
-	}
-	j.owner = source.owner
-	if err := j.append(events...); err != nil {
-		return nil, err
-	}
-	return fork, nil
-}
-
-func (s *Session) copyBlob(ctx context.Context, sum string, to *Session) error {
-	blob, err := s.Open(ctx, sum)
-	if errors.Is(err, ErrNotFound) {
-		return nil // a tool can list an artifact that it keeps elsewhere
-	} else if err != nil {
-		return err
-	}
-	defer blob.Close()
-	_, err = to.store.PutBlob(ctx, to.key, blob)
-	return err
-}
+// This file treats sessions as wholes: it lists and deletes them.
 
 // Delete removes the session, its children, and the blobs that nothing else
 // refers to. It fails with [ErrBusy] while any of them is running.

@@ -46,6 +46,9 @@ type Tool struct {
 	// Final tools end the turn with a result whose code is [CodeOK]: its text is the
 	// answer, and [Outcome] names the call.
 	Final bool
+	// Delegates tools have no effects but those of the calls that their child sessions make.
+	// What happens to files between those calls is not taken for their work.
+	Delegates bool
 	// Ask, if set, is why every call needs approval.
 	Ask string
 	// ExplicitApproval is for calls that widen what later ones may do. Each is asked about

@@ -104,7 +104,7 @@ func taskTool(agent *belay.Agent) *belay.Tool {
 			outcome, err := agent.Child(ctx, agentTool).Run(ctx, belay.Text(in.Prompt))
 			return belay.Result{Code: belay.CodeOK, Text: outcome.Text}, err
 		})
-	t.Repeatable, t.Timeout = true, agentTimeout // a child goes on where it stopped
+	t.Repeatable, t.Delegates, t.Timeout = true, true, agentTimeout // a child goes on where it stopped
 	return t
 }
 

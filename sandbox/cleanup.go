@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay/belay/internal/gitrepo"
 	"github.com/belay/belay/sandbox/internal/confine"
-	"github.com/belay/belay/sandbox/internal/gitrepo"
 )
 
 const (

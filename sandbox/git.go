@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/belay/belay/internal/gitrepo"
 	"github.com/belay/belay/sandbox/internal/confine"
-	"github.com/belay/belay/sandbox/internal/gitrepo"
 )
 
 // addGit guards the repositories among the writable paths, opens the one that the

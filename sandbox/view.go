@@ -11,8 +11,8 @@ import (
 type View struct {
 	// Read has the readable paths, and Hide what is hidden in them. The innermost decides.
 	Read, Hide []string
-	// Private holds the commands' HOME and TMPDIR.
-	Private string
+	// Private holds the commands' HOME and TempDir, which is their TMPDIR.
+	Private, TempDir string
 	// Tmp is the folder that commands see as /tmp, in a tier that gives them their own.
 	Tmp string
 }
@@ -25,7 +25,7 @@ func (s *Sandbox) View(ctx context.Context) (View, error) {
 	if err != nil {
 		return View{}, err
 	}
-	v := View{Private: in.scratch.own()}
+	v := View{Private: in.scratch.own(), TempDir: in.scratch.temp()}
 	if in.tier == Namespaces {
 		v.Tmp = filepath.Join(in.scratch.path, "tmp")
 	}

@@ -46,7 +46,7 @@ func (t *team) schema() json.RawMessage {
 func (t *team) newTool(a Agent) *belay.Tool {
 	return &belay.Tool{
 		Name: a.Name, Description: a.Description, Schema: t.schema(),
-		ReadOnly: a.ReadOnly, Repeatable: true, Parallel: true, Timeout: cmp.Or(a.Timeout, 30*time.Minute),
+		ReadOnly: a.ReadOnly, Repeatable: true, Parallel: true, Delegates: true, Timeout: cmp.Or(a.Timeout, 30*time.Minute),
 		Access: t.access,
 		Handler: func(ctx context.Context, raw json.RawMessage) (belay.Result, error) {
 			var args arguments

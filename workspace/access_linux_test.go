@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/testing/testenv"
+	"github.com/belay/belay/provider/replay"
 	"github.com/belay/belay/sandbox"
 	"github.com/belay/belay/workspace"
 )
@@ -80,6 +81,34 @@ func TestAPathIsOpenedOnRequest(t *testing.T) {
 			t.Errorf("the user was shown %q", last)
 		}
 	})
+}
+
+func TestAnotherProcessMasksAGrantedSecretInInput(t *testing.T) {
+	config := workspace.Config{Dir: folder(t, files{"../api/.env": "DB_PASSWORD=hunter2hunter2"}), RequestAccess: true}
+	store := belay.NewMemoryStore()
+	anew := func(turns ...replay.Turn) *belay.Session {
+		tools, err := workspace.Tools(config)
+		must(t, err)
+		agent, err := belay.New(belay.Config{Model: replay.New(turns...), Tools: tools, Store: store,
+			OnApproval: func(ctx context.Context, s *belay.Session, a belay.Approval) { _ = s.Settle(ctx, a.Approve()) }})
+		must(t, err)
+		return agent.Session("s")
+	}
+	_, err := belay.Finish(anew().CallTool(t.Context(), "request_access", encode(args{"path": "../api", "reason": "To read it."})))
+	must(t, err)
+	_, err = anew(replay.Say("no")).Run(t.Context(), belay.Text("Is it hunter2hunter2?"))
+	must(t, err)
+	must(t, anew().Notify(t.Context(), "It is hunter2hunter2."))
+	var said string
+	for e, err := range anew().Events(t.Context(), 0) {
+		must(t, err)
+		if said += e.Text; e.Message != nil {
+			said += e.Message.Text
+		}
+	}
+	if strings.Count(said, "[masked:DB_PASSWORD]") != 2 {
+		t.Errorf("the log says %q", said)
+	}
 }
 
 func TestSecretsInAGrantedPathAreMasked(t *testing.T) {

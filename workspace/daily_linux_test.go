@@ -36,6 +36,8 @@ func TestFileToolsReachWhatCommandsReach(t *testing.T) {
 		folders := []string{strings.TrimSpace(r.sh("echo $TMPDIR").Text)}
 		if config.Tier == sandbox.Namespaces {
 			folders = append(folders, "/tmp")
+		} else {
+			r.call("write", write("/tmp/fix.diff")).is(belay.CodePathBlocked, folders[0])
 		}
 		for _, tmp := range folders {
 			r.sh("echo patch >" + tmp + "/fix.diff; ln -s " + dir + "/../key " + tmp + "/link").ok()

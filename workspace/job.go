@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,7 +37,9 @@ type jobArgs struct {
 }
 
 func (w *workspace) jobTool() *belay.Tool {
-	return newTool("job", "Get the new output of a background job, or stop it.", w.job)
+	t := newTool("job", "Get the new output of a background job, or stop it.", w.job)
+	t.Access = func(context.Context, json.RawMessage) belay.Access { return belay.Access{Dir: w.dir} }
+	return t
 }
 
 func (r *runner) startJob(ctx context.Context, b *box, args []string, dir string, out *credential.Output) belay.Result {

@@ -27,6 +27,9 @@ func (w *workspace) forPath(ctx context.Context, name string, u use) *workspace 
 	if filepath.IsAbs(name) && w.inCommandsTmp(view, path, u) { // "../x" means the folder around the workspace
 		wider.tmp, own = view.Tmp, append(own, view.Tmp)
 	}
+	if _, missing := os.Lstat(path); view.Tmp == "" && filepath.Dir(path) == "/tmp" && (u == writing || missing != nil) {
+		wider.inPlaceOfTmp = view.TempDir
+	}
 	wider.writable, wider.readable = slices.Concat(w.writable, own), slices.Concat(w.readable, own)
 	if u == reading && !w.sandbox.Guest { // this process may hold rights that a guest's commands lack
 		system := slices.DeleteFunc(view.Read, func(path string) bool { return fspath.WithinAny(hostState, path) })

@@ -31,6 +31,8 @@ type zones struct {
 	checkout string
 	// tmp, if set, stands for /tmp.
 	tmp string
+	// inPlaceOfTmp is the folder to advise, in a tier whose commands have no /tmp.
+	inPlaceOfTmp string
 }
 
 // hostState would describe the host to the file tools: /proc/self/environ holds its keys.
@@ -106,6 +108,8 @@ func (z *zones) checkPath(path string, u use) (ask bool, err error) {
 	switch {
 	case z.hides(path):
 		return false, belay.CodePathBlocked.Errorf("%s is hidden from the tools.", z.show(path))
+	case ask && !fspath.WithinAny(wider, path) && z.inPlaceOfTmp != "":
+		return false, belay.CodePathBlocked.Errorf("/tmp is closed in this tier. Use the commands' $TMPDIR, which is %s.", z.inPlaceOfTmp)
 	case ask && !fspath.WithinAny(wider, path):
 		return false, belay.CodePathBlocked.Errorf("%s is outside the workspace (%s). The user can allow it with --allow-%s %s", path, z.dir, u, grantFor(path, u))
 	case u == reading:

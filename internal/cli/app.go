@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/checkpoint"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/skill"
 	"github.com/belay/belay/workspace"
@@ -23,6 +24,7 @@ type assembly struct {
 	*config.Settings
 	config    belay.Config
 	workspace workspace.Config
+	archive   *checkpoint.Archive
 	skillSet  skill.Set
 	skills    belay.Offer // what the skills add to config
 	// ready runs once the agent exists.

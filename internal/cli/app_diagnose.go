@@ -46,7 +46,8 @@ func examineSandbox(ctx context.Context, s *config.Settings) finding {
 
 func examineStore(ctx context.Context, s *config.Settings) finding {
 	sessions, err := checkStore(ctx, s.Home)
-	err = errors.Join(err, archive(s.Home).Check(ctx))
+	archive := openArchive(s.Home)
+	err = errors.Join(err, archive.Check(ctx), archive.Close())
 	return found("store", fmt.Sprintf("%s (sessions: %d)", storeName(s.Home), sessions), err)
 }
 

@@ -45,6 +45,11 @@ func (p process) newService(ctx context.Context, s *config.Settings, name string
 			own.Sandbox.Tier = sandbox.Namespaces // auto could fall back later, as when namespaces run out
 		}
 		a := &assembly{process: p, Settings: own, config: belay.Config{Name: name, Store: store, OnApproval: onApproval(s.Approve)}}
+		if tenant != "" {
+			v.mu.Lock()
+			a.archive = v.tenants[""].archive
+			v.mu.Unlock()
+		}
 		agent, err := a.build(context.WithoutCancel(ctx), models) // its MCP servers must outlast a drain
 		if err == nil {
 			v.mu.Lock()

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/checkpoint"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/tui"
 	"github.com/belay/belay/store/postgres"
@@ -98,7 +99,8 @@ func (a *assembly) startStore(ctx context.Context) (wait func() error) {
 	return func() error {
 		err := <-opened
 		if err == nil {
-			a.config.Store, a.closers = deletingAll(a.Home, store), slices.Insert(a.closers, 0, io.Closer(store))
+			a.config.Store = deletingAll(a.Home, a.ownArchive(), store)
+			a.closers = slices.Insert(a.closers, 0, io.Closer(store))
 		}
 		return err
 	}
@@ -107,8 +109,8 @@ func (a *assembly) startStore(ctx context.Context) (wait func() error) {
 func historyFile(home config.Home) string { return filepath.Join(home.Dir, "history") }
 
 // deletingAll returns a store that deletes with a session what the home keeps of it.
-func deletingAll(home config.Home, store belay.Store) belay.Store {
-	return archive(home).Wrap(forgettingHistory{store, historyFile(home)})
+func deletingAll(home config.Home, archive *checkpoint.Archive, store belay.Store) belay.Store {
+	return archive.Wrap(forgettingHistory{store, historyFile(home)})
 }
 
 type forgettingHistory struct {

@@ -36,11 +36,11 @@ func TestChangesOutliveACrash(t *testing.T) {
 	if len(marks) != 1 || os.Chtimes(marks[0], time.Time{}, time.Now()) != nil {
 		t.Fatal(marks)
 	}
+	time.Sleep(50 * time.Millisecond) // a file's clock is coarser
+	d.write(filepath.Join(d.dir, "mine"), "edited\n")
 	if patch, _ := d.exits(0, "sessions", "diff", "s"); strings.Count(patch, "new file") != 2 {
 		t.Errorf("after the crash, the patch is\n%s", patch)
 	}
-	time.Sleep(600 * time.Millisecond)
-	d.write(filepath.Join(d.dir, "mine"), "edited\n")
 	d.exits(0, "resume", "s")
 
 	if patch, said := d.exits(0, "sessions", "diff", "s"); strings.Count(patch, "new file") != 3 || !strings.HasSuffix(said, "not the session's in: mine\n") {

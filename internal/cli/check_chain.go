@@ -9,8 +9,10 @@ import (
 	"iter"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/changes"
 )
+
+// followsKey in a caller's metadata marks the later turns of a chain, which are undone with the first.
+const followsKey = "follows"
 
 // resumeChain goes on with a stored chain whose last turn is a check. If that passed, it
 // repeats the model's answer. Otherwise the task goes on as one turn, on the same terms.
@@ -26,7 +28,7 @@ func (d *driver) resumeChain(ctx context.Context) iter.Seq2[belay.Event, error] 
 			case err != nil:
 				yield(e, err)
 				return
-			case e.Caller != nil && e.Caller.Metadata[changes.Follows] == "":
+			case e.Caller != nil && e.Caller.Metadata[followsKey] == "":
 				terms.Language, terms.Schema = "", nil
 				_ = json.Unmarshal(e.Data, &terms) // the session has read it already
 			case e.Outcome != nil && e.Turn != d.lastTurn.ID:
@@ -39,7 +41,7 @@ func (d *driver) resumeChain(ctx context.Context) iter.Seq2[belay.Event, error] 
 			return
 		}
 		caller := d.caller(ctx, d.agent, d.parts.Settings)
-		caller.Metadata[changes.Follows] = "true"
+		caller.Metadata[followsKey] = "true"
 		in := belay.Input{Text: "Go on with the task until its check passes.", Language: terms.Language, Schema: terms.Schema, Check: d.check.check()}
 		d.session.As(caller).Send(ctx, in)(yield)
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/cli/tui"
@@ -69,10 +68,11 @@ func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.M
 	o.Flags = append(recalled, o.Flags...)
 	session := h.agent.Session(id).As(o.caller(context.Background(), h.agent, s))
 	h.session = session
+	archive := h.parts.archive
 	return tui.Scene{
 		Session: session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),
 		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: historyFile(s.Home),
-		Diff: func(ctx context.Context) (string, error) { return annotatedPatch(ctx, archive(s.Home), session) },
+		Archive: archive, Diff: func(ctx context.Context) (string, error) { return annotatedPatch(ctx, archive, session) },
 	}
 }
 
@@ -141,11 +141,6 @@ func firstWorkspace(ctx context.Context, session *belay.Session) string {
 		}
 	}
 	return ""
-}
-
-func (h *chatHost) Move(ctx context.Context, way changes.Direction, skip bool) (string, error) {
-	summary, err := archive(h.parts.Home).Move(ctx, h.parts.config.Store, h.session, way, skip)
-	return summary, moveError(err, way, "/"+string(way)+" --skip")
 }
 
 func (h *chatHost) Close() error {

@@ -38,8 +38,6 @@ func (o *options) serveMCP(ctx context.Context) error {
 	}
 	// A file of servers that is shared with an editor may name this command, which would start itself.
 	s.MCP.Off = true
-	// Each of a client's calls is a run, and snapshots would scan the whole tree twice for it.
-	s.NoSnapshots = true
 	// A grant is a session's, and a client's calls do not share one.
 	s.FixedAccess = true
 	models, err := s.Models()

@@ -7,8 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/changes"
-	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/text/textfile"
 	"github.com/belay/belay/natural/script"
 )
@@ -97,20 +95,15 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 	for _, a := range waiting {
 		v.decide(ctx, a)
 	}
-	ctx, changed := changes.Gather(ctx, id, stepTools)
 	outcome, err := program.Run(ctx, agent, script.Config{
 		Session: id, Caller: o.caller(ctx, agent, s), Path: absolute(path), Args: args, Print: v.print, OpenModel: models.open,
 		Observe: func(e belay.Event, replayed bool) {
 			if replayed {
 				models.skip(e)
 			} else {
-				changed.Observe(e)
 				v.observe(e)
 			}
 		},
 	})
-	if err := changed.Close(); err != nil {
-		v.view.Line(term.Yellow, "belay: the script's changes were not recorded: %v", err)
-	}
 	return v.end(outcome, err)
 }

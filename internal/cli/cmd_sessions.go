@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/changes"
+	"github.com/belay/belay/checkpoint"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
 )
@@ -22,10 +22,10 @@ import (
 func sessionsCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "sessions",
-		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "redo", "history", "log"},
-		Short:      "List, show, diff, undo, fork and delete stored sessions",
+		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "redo", "rewind", "history", "log"},
+		Short:      "List, show, diff, undo, rewind, fork and delete stored sessions",
 	}
-	cmd.AddCommand(listCommand(p), waitingCommand(p), showCommand(p), diffCommand(p), undoCommand(p), redoCommand(p), exportCommand(p), artifactCommand(p),
+	cmd.AddCommand(listCommand(p), waitingCommand(p), showCommand(p), diffCommand(p), undoCommand(p), redoCommand(p), rewindCommand(p), exportCommand(p), artifactCommand(p),
 		sessionCommand(p, "fork SESSION [NEW]", "Copy a session, and print the copy's id", 1, 2, p.fork),
 		sessionCommand(p, "reset SESSION", "Make the model forget a session; its log stays", 1, 1,
 			func(ctx context.Context, s *belay.Session, _ []string) error { return s.Reset(ctx) }),
@@ -170,7 +170,7 @@ func removeCommand(p process) *cobra.Command {
 		if filter.AllTenants && !selects {
 			return errors.New("a session's id belongs to one tenant: name that with --tenant, in place of --all-tenants")
 		}
-		return p.withArchive(func(agent *belay.Agent, _ changes.Archive) (err error) {
+		return p.withArchive(func(agent *belay.Agent, _ *checkpoint.Archive) (err error) {
 			for _, id := range ids {
 				err = errors.Join(err, agent.Session(id).As(belay.Caller{Tenant: filter.Tenant}).Delete(cmd.Context()))
 			}
@@ -209,16 +209,18 @@ func (p process) withSessions(f func(*belay.Agent) error) error {
 }
 
 // withArchive is withSessions plus the snapshots. Deleting a session then deletes its snapshots too.
-func (p process) withArchive(f func(*belay.Agent, changes.Archive) error) error {
+func (p process) withArchive(f func(*belay.Agent, *checkpoint.Archive) error) error {
 	home, err := config.FindHome(p.env)
 	if err != nil {
 		return err
 	}
+	archive := openArchive(home)
+	defer archive.Close()
 	return p.withSessions(func(agent *belay.Agent) error {
-		agent, err := agent.With(func(c *belay.Config) { c.Store = deletingAll(home, c.Store) })
+		agent, err := agent.With(func(c *belay.Config) { c.Store = deletingAll(home, archive, c.Store) })
 		if err != nil {
 			return err
 		}
-		return f(agent, archive(home))
+		return f(agent, archive)
 	})
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/changes"
+	"github.com/belay/belay/checkpoint"
 	"github.com/belay/belay/internal/cli/term"
 )
 
 // annotatedPatch returns what a session has changed, or "". Lines that start with "# " come
 // first where the patch lacks something, and git apply skips them.
-func annotatedPatch(ctx context.Context, a changes.Archive, session *belay.Session) (string, error) {
+func annotatedPatch(ctx context.Context, a *checkpoint.Archive, session *belay.Session) (string, error) {
 	d, err := a.Diff(ctx, session)
 	if errors.Is(err, belay.ErrNotFound) { // nothing has been sent to it yet
 		return "", nil
@@ -27,7 +27,7 @@ func annotatedPatch(ctx context.Context, a changes.Archive, session *belay.Sessi
 	return notes.String() + d.Patch, err
 }
 
-func diffNotes(d changes.Diff) (notes []string) {
+func diffNotes(d checkpoint.Diff) (notes []string) {
 	for _, missing := range d.Missing {
 		notes = append(notes, "The patch lacks "+missing)
 	}
@@ -45,8 +45,8 @@ If the patch lacks anything else, stderr says what, and the exit code is 1.`,
 		Example: "  belay sessions diff k3xq7w2mfa\n  belay sessions diff k3xq7w2mfa | git -C ../other-clone apply",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var d changes.Diff
-			err := p.withArchive(func(agent *belay.Agent, archive changes.Archive) (err error) {
+			var d checkpoint.Diff
+			err := p.withArchive(func(agent *belay.Agent, archive *checkpoint.Archive) (err error) {
 				d, err = archive.Diff(cmd.Context(), agent.Session(args[0]).As(owner))
 				return err
 			})

@@ -32,6 +32,12 @@ func (k Keeper) With(ctx context.Context) context.Context {
 // Busy reports whether work is going on.
 func (k Keeper) Busy() bool { return k.any(Worker.Busy) }
 
+// Busy reports whether a [Worker] of the run of ctx is at work.
+func Busy(ctx context.Context) bool {
+	s, _ := ctx.Value(scopeKey{}).(*scope)
+	return s != nil && (Keeper{s}.Busy() || s.keeper.s != nil && s.keeper.Busy())
+}
+
 // Close closes the values. Later runs open them anew.
 func (k Keeper) Close() error { return k.s.closeAll(false) }
 

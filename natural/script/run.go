@@ -89,7 +89,7 @@ func (s *Script) Run(ctx context.Context, agent *belay.Agent, config Config) (be
 	r := &run{Script: s, Config: config, agent: agent, locked: map[starlark.Value]bool{}, printed: map[string]int{}}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	tool := &belay.Tool{Name: toolName, Repeatable: true, Timeout: step.Forever}
+	tool := &belay.Tool{Name: toolName, Repeatable: true, Delegates: true, Timeout: step.Forever}
 	tool.Handler = func(ctx context.Context, _ json.RawMessage) (belay.Result, error) {
 		return belay.Result{}, r.handle(ctx, fail)
 	}
@@ -99,7 +99,10 @@ func (s *Script) Run(ctx context.Context, agent *belay.Agent, config Config) (be
 		if r.Caller.Role != "" && c.Roles != nil {
 			r.offered = c.Roles[r.Caller.Role].Tools
 		}
-		c.Tools, c.Roles, c.Disabled, c.Hooks, c.Policy = []*belay.Tool{tool}, nil, nil, nil, nil
+		c.Tools, c.Roles, c.Disabled, c.Policy = []*belay.Tool{tool}, nil, nil, nil
+		for i, h := range c.Hooks {
+			c.Hooks[i] = belay.Hook{Total: h.Total}
+		}
 	})
 	if err != nil {
 		return belay.Outcome{}, err
@@ -187,7 +190,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 		return err
 	}
 	r.predeclared = r.builtins()
-	scope := step.NewScope(bare, step.Settings{Name: belay.CallFrom(ctx).Session})
+	scope := step.NewScope(bare, step.Settings{Name: belay.CallFrom(ctx).Session, Gated: true})
 	thread, end := r.newThread(&frame{ctx: ctx, scope: scope})
 	defer end()
 	_, err = r.program.Init(thread, r.predeclared)

@@ -2,12 +2,14 @@ package term
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/timeline"
 )
 
 // A View turns a session's events into lines.
@@ -90,6 +92,10 @@ func (v *View) Show(e belay.Event) {
 		if v.Whole && (!v.direct || e.Outcome.Status != belay.RunSuccess) {
 			v.Outcome(e.Outcome)
 		}
+	case belay.EventRewound:
+		var rewind timeline.Rewind
+		_ = json.Unmarshal(e.Data, &rewind) // the session checks it
+		v.aside(Yellow, "rewound: the session goes on from event %d, without what came since", rewind.To)
 	case belay.EventReset, belay.EventForked:
 		v.aside(Dim, "%s", e.Type)
 	}
@@ -257,6 +263,9 @@ func (v *View) attempt(a *belay.Attempt) {
 // Outcome writes how a run ended.
 func (v *View) Outcome(o *belay.Outcome) {
 	v.interject()
+	for _, row := range ChangeRows(o.Changes) {
+		v.Line(Plain, "  %s", row)
+	}
 	facts := []string{string(o.Status)}
 	if o.RoundLimit {
 		facts = append(facts, "round limit hit")

@@ -16,7 +16,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/changes"
+	"github.com/belay/belay/checkpoint"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/skill"
@@ -32,7 +32,6 @@ type Host interface {
 	UseModel(ctx context.Context, name string) (Scene, error)
 	// Sessions lists those of the workspace, the most recently used first.
 	Sessions(ctx context.Context) ([]belay.SessionInfo, error)
-	Move(ctx context.Context, way changes.Direction, skip bool) (summary string, err error)
 	Close() error
 }
 
@@ -47,7 +46,8 @@ type Scene struct {
 	Approve  config.Approve
 	Skills   []skill.Skill
 	// Tools are asked for the diffs of their calls.
-	Tools []*belay.Tool
+	Tools   []*belay.Tool
+	Archive *checkpoint.Archive
 	// Diff can be called at any time.
 	Diff func(context.Context) (patch string, err error)
 	// History is the file that keeps what was typed.

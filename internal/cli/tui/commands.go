@@ -3,14 +3,12 @@ package tui
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/changes"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/cli/tui/styled"
 	"github.com/belay/belay/internal/text/clip"
@@ -30,7 +28,8 @@ func commands() []command {
 		{"/allow", "HOST|PATH [--write]", "open a host or a path for this session", (*chat).allow, false},
 		{"/diff", "", "show what this session has changed", (*chat).diff, true},
 		{"/undo", "[--skip]", "take back the last turn that changed files", (*chat).undo, false},
-		{"/redo", "[--skip]", "bring back what the last undo took away", (*chat).redo, false},
+		{"/rewind", "[--skip]", "go back to before a call, or edit an earlier prompt", (*chat).rewind, false},
+		{"/redo", "[--skip]", "take back the last undo or rewind", (*chat).redo, false},
 		{"/compact", "", "summarise the history, to make room", (*chat).compact, false},
 		{"/resume", "", "go on with a turn that was stopped or has failed", (*chat).resume, false},
 		{"/sessions", "[ID]", "take up an earlier session", (*chat).sessions, false},
@@ -133,7 +132,7 @@ func (c *chat) startLogged(label string, work func(context.Context) error, repor
 			return nil, err
 		}
 		err = work(ctx)
-		added, _ := read(context.WithoutCancel(ctx), session, last) // even a failure can have used tokens
+		added, _ := read(session.Events(context.WithoutCancel(ctx), last)) // even a failure can have used tokens
 		return func(c *chat) {
 			for _, e := range added {
 				c.count(e)
@@ -214,27 +213,4 @@ func (c *chat) diff(string) {
 			return nil
 		}))
 	}()
-}
-
-func (c *chat) undo(argument string) { c.moveFiles(changes.Undo, argument) }
-
-func (c *chat) redo(argument string) { c.moveFiles(changes.Redo, argument) }
-
-func (c *chat) moveFiles(way changes.Direction, argument string) {
-	skip := argument == "--skip"
-	switch {
-	case argument != "" && !skip:
-		c.note(styled.Yellow, fmt.Sprintf("/%s goes one turn at a time. With --skip it leaves the files that have changed since.", way))
-		return
-	case !c.stored:
-		c.note(styled.Dim, fmt.Sprintf("There is no turn to %s.", way))
-		return
-	}
-	r, summary := runner{c.Scene, c.send}, ""
-	c.startLogged("Putting files back", func(ctx context.Context) (err error) {
-		if err = r.denyWaiting(ctx, fmt.Sprintf("the user asked to %s instead", way)); err == nil {
-			summary, err = c.host.Move(ctx, way, skip)
-		}
-		return err
-	}, func([]belay.Event) string { return summary })
 }

@@ -16,6 +16,7 @@ var keyHelp = [][2]string{
 	{"Ctrl-R", "earlier prompts that contain what is typed"},
 	{"Tab", "complete a command or a path; open a paste for editing"},
 	{"Esc, Ctrl-C", "interrupt the run"},
+	{"Esc Esc", "/rewind"},
 	{"Ctrl-D", "leave"},
 }
 
@@ -56,6 +57,9 @@ func (c *chat) press(msg tea.KeyPressMsg) tea.Cmd {
 	case "esc":
 		if c.job != nil {
 			c.interrupt()
+			c.pressed = ""
+		} else if again && e.empty() {
+			c.rewind("")
 		}
 	case "ctrl+c":
 		c.cancel(again)

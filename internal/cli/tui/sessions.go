@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/term"
@@ -27,12 +26,13 @@ func open(ctx context.Context, host Host, id string) (*loadedSession, error) {
 	if err != nil {
 		return nil, err
 	}
-	events, err := read(ctx, scene.Session, 0)
+	events, err := read(scene.Session.History(ctx))
 	return &loadedSession{scene, events}, err
 }
 
-func read(ctx context.Context, s *belay.Session, after int64) (events []belay.Event, _ error) {
-	for e, err := range s.Events(ctx, after) {
+// read finds no events in a session that has yet to be made.
+func read(all iter.Seq2[belay.Event, error]) (events []belay.Event, _ error) {
+	for e, err := range all {
 		if errors.Is(err, belay.ErrNotFound) {
 			break
 		} else if err != nil {
@@ -108,10 +108,15 @@ func (c *chat) sessions(id string) {
 			return func(c *chat) { c.openSession(id) }, nil
 		}
 		list, err := c.host.Sessions(ctx)
-		list = slices.DeleteFunc(list, func(s belay.SessionInfo) bool { return s.ID == current })
+		var choices []choice
+		for _, s := range list {
+			if s.ID != current {
+				choices = append(choices, sessionChoice(s))
+			}
+		}
 		return func(c *chat) {
-			if len(list) > 0 {
-				c.picker = &picker{sessions: list}
+			if len(choices) > 0 {
+				c.picker = &picker{verb: "opens", choices: choices}
 			} else if err == nil {
 				c.note(styled.Dim, "There is no other session in this workspace.")
 			}
@@ -119,72 +124,12 @@ func (c *chat) sessions(id string) {
 	})
 }
 
-// A picker offers the sessions whose titles or ids have what is in the editor.
-type picker struct {
-	sessions []belay.SessionInfo
-	chosen   int
-}
-
-func (p *picker) matches(filter string) []belay.SessionInfo {
-	list := slices.DeleteFunc(slices.Clone(p.sessions), func(s belay.SessionInfo) bool {
-		return !strings.Contains(strings.ToLower(s.Title+" "+s.ID), strings.ToLower(strings.TrimSpace(filter)))
-	})
-	p.chosen = max(0, min(p.chosen, len(list)-1))
-	return list
-}
-
-// pick reports whether the key was for the picker.
-func (c *chat) pick(key string) bool {
-	p := c.picker
-	switch key {
-	case "up", "ctrl+p":
-		p.chosen--
-	case "down", "ctrl+n", "tab":
-		p.chosen++
-	case "enter":
-		list := p.matches(c.editor.text())
-		if len(list) == 0 || c.job != nil {
-			break
-		}
-		c.openSession(list[p.chosen].ID)
-		fallthrough
-	case "esc", "ctrl+c":
-		c.picker, c.pressed = nil, ""
-		c.editor.set("")
-	default:
-		return false
+func sessionChoice(s belay.SessionInfo) choice {
+	c := choice{time: s.Updated, title: cmp.Or(s.Title, "(no prompt)"), id: s.ID, take: func(c *chat) { c.openSession(s.ID) }}
+	if s.Claimed {
+		c.warning = "running"
+	} else if s.Status != belay.RunSuccess {
+		c.warning = string(s.Status)
 	}
-	return true
-}
-
-func (p *picker) view(filter string, height int) (rows []styled.Line) {
-	list := p.matches(filter)
-	top := max(0, min(p.chosen-height/2, len(list)-height))
-	for i, s := range list[top:min(len(list), top+height)] {
-		mark, style := "  ", styled.Plain
-		if top+i == p.chosen {
-			mark, style = "→ ", styled.Cyan|styled.Bold
-		}
-		row := styled.Text(style, mark).Add(styled.Dim, fmt.Sprintf("%-8s ", age(s.Updated))).Add(style, cmp.Or(s.Title, "(no prompt)"))
-		if s.Claimed {
-			row = row.Add(styled.Yellow, " · running")
-		} else if s.Status != belay.RunSuccess && s.Status != "" {
-			row = row.Add(styled.Yellow, " · "+string(s.Status))
-		}
-		rows = append(rows, row.Add(styled.Dim, " · "+s.ID))
-	}
-	return rows
-}
-
-func age(t time.Time) string {
-	switch d := time.Since(t); {
-	case d < time.Minute:
-		return "just now"
-	case d < time.Hour:
-		return fmt.Sprintf("%dm ago", int(d.Minutes()))
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%dh ago", int(d.Hours()))
-	default:
-		return fmt.Sprintf("%dd ago", int(d.Hours()/24))
-	}
+	return c
 }

@@ -185,6 +185,9 @@ func (t *transcript) attempt(a *belay.Attempt) {
 
 func (t *transcript) outcome(e belay.Event) {
 	t.endRun()
+	for _, row := range term.ChangeRows(e.Outcome.Changes) {
+		t.note(styled.Dim, row)
+	}
 	switch o := e.Outcome; o.Status {
 	case belay.RunInterrupted:
 		t.note(styled.Yellow, "Interrupted. Say what to do instead, or go on with /resume.")

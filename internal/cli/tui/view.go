@@ -126,7 +126,7 @@ func (c *chat) input(height int) (rows []styled.Line, y int, before styled.Line)
 	case c.question != nil:
 		mark, placeholder = styled.Yellow, ""
 	case c.picker != nil:
-		placeholder = "Type to search · Up and Down choose · Enter opens · Esc closes"
+		placeholder = "Type to search · Up and Down choose · Enter " + c.picker.verb + " · Esc closes"
 	case c.job != nil && c.job.steerable:
 		placeholder = "Type to steer"
 	case c.job != nil:

@@ -7,6 +7,7 @@ import (
 	"os"
 )
 
-func hardLinked(fs.FileInfo) bool { return false }
+// HardLinked reports whether a file has several names.
+func HardLinked(fs.FileInfo) bool { return false }
 
 func copyOwner(*os.File, fs.FileInfo) {}

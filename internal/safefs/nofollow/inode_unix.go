@@ -8,7 +8,8 @@ import (
 	"syscall"
 )
 
-func hardLinked(info fs.FileInfo) bool {
+// HardLinked reports whether a file has several names.
+func HardLinked(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && stat.Nlink > 1
 }

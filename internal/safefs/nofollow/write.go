@@ -23,7 +23,7 @@ func (d Dir) Write(name string, old fs.FileInfo, data []byte) error {
 		if err != nil {
 			return err
 		}
-		if hardLinked(old) {
+		if HardLinked(old) {
 			return errors.Join(d.overwrite(f, old, data), f.Close())
 		}
 		_ = f.Close()

@@ -22,6 +22,8 @@ type Settings struct {
 	Hooks        []belay.Hook
 	Budget       belay.Budget
 	Limits       bounded.Limits
+	// Gated, in the outermost scope, says that the steps' functions have effects only through calls that pass the gate.
+	Gated bool
 }
 
 // A Scope is a group of steps, within those of its parent.

@@ -41,6 +41,7 @@ func (r *Run) tools() []*belay.Tool {
 		schema, _ := jsonx.Marshal(map[string]any{"type": "object", "properties": properties, "required": required})
 		return &belay.Tool{
 			Name: name, Description: description, Schema: schema, Repeatable: true, Final: name == "finish", Timeout: Forever,
+			Delegates: r.Scope.chain[0].settings.Gated,
 			Handler: func(ctx context.Context, args json.RawMessage) (belay.Result, error) {
 				return r.handle(ctx, name, args)
 			},

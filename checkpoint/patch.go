@@ -1,4 +1,4 @@
-package changes
+package checkpoint
 
 import (
 	"bytes"
@@ -24,9 +24,7 @@ const (
 // A side is a path as git sees it, before or after. The zero side does not exist.
 type side struct{ mode, data string }
 
-func (s side) isText() bool {
-	return (s.mode == modeFile || s.mode == modeProgram) && !strings.Contains(s.data, "\x00")
-}
+func (s side) isBinary() bool { return strings.Contains(s.data, "\x00") }
 
 // id is the name of git's blob, without which it applies no binary patch.
 func (s side) id() string {
@@ -61,7 +59,7 @@ func writePatch(w io.Writer, path string, old, now side) error {
 	}
 	switch oldID, newID := old.id(), now.id(); {
 	case oldID == newID:
-	case strings.Contains(old.data, "\x00") || strings.Contains(now.data, "\x00"):
+	case old.isBinary() || now.isBinary():
 		fmt.Fprintf(&b, "index %s..%s%s\nGIT binary patch\n", oldID, newID, sameMode)
 		writeLiteral(&b, now.data)
 		writeLiteral(&b, old.data) // for git apply --reverse

@@ -1,6 +1,6 @@
 //go:build linux
 
-package changes
+package checkpoint
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,19 +29,44 @@ import (
 type bench struct {
 	testing.TB
 	dir     string
-	archive Archive
+	archive *Archive
 	store   belay.Store
 	tenant  string
 	id      string
 	hooks   []belay.Hook
 	policy  belay.Policy
+	more    []*belay.Tool
+	during  func(context.Context)
 }
 
 func newBench(t testing.TB, setup string) *bench {
-	b := &bench{TB: t, dir: t.TempDir(), archive: Archive(filepath.Join(t.TempDir(), "changes")), id: "s"}
-	b.store = b.archive.Wrap(belay.NewMemoryStore())
+	b := &bench{TB: t, dir: t.TempDir(), id: "s", store: belay.NewMemoryStore()}
+	b.useArchive(filepath.Join(t.TempDir(), "changes"))
 	b.sh(setup)
 	return b
+}
+
+func (b *bench) useArchive(dir string) {
+	archive := Open(dir)
+	b.Cleanup(func() { must(b, archive.Close()) })
+	b.archive = archive
+}
+
+// process returns the bench as another process has it, for a session.
+func (b *bench) process(id string) *bench {
+	other := *b
+	other.id = id
+	other.useArchive(b.archive.dir)
+	return &other
+}
+
+func sorted(list []string) []string { return slices.Sorted(slices.Values(list)) }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func (b *bench) sh(command string) { b.Helper(); run(b, b.dir, nil, "sh", "-ec", command) }
@@ -55,12 +81,36 @@ func run(t testing.TB, dir string, stdin []byte, args ...string) {
 	}
 }
 
-func (b *bench) session(turns ...replay.Turn) *belay.Session {
-	sh := belay.NewTool("sh", "", func(_ context.Context, in struct{ Command string }) (string, error) { b.sh(in.Command); return "", nil })
+type fileArgs struct{ Path, Text string }
+
+// tools are sh, write, look, and "do", which calls b.during.
+func (b *bench) tools() []*belay.Tool {
+	sh := belay.NewTool("sh", "", func(_ context.Context, in struct{ Command string }) (belay.Result, error) {
+		b.sh(in.Command)
+		return belay.Result{Process: &belay.Process{ExitCode: new(0)}}, nil
+	})
+	do := belay.NewTool("do", "", func(ctx context.Context, _ struct{}) (string, error) { b.during(ctx); return "", nil })
+	sh.Access = func(context.Context, json.RawMessage) belay.Access { return belay.Access{Command: "sh"} }
+	do.Access = sh.Access
+	write := belay.NewTool("write", "", func(_ context.Context, in fileArgs) (string, error) {
+		path := filepath.Join(b.dir, in.Path)
+		return "", errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(in.Text), 0o644))
+	})
+	write.Access = func(_ context.Context, args json.RawMessage) belay.Access {
+		var in fileArgs
+		_ = json.Unmarshal(args, &in)
+		return belay.Access{Writes: []string{filepath.Join(b.dir, in.Path)}}
+	}
 	look := belay.NewTool("look", "", func(context.Context, struct{}) (string, error) { return "", nil })
 	look.ReadOnly = true
-	c := belay.Config{Model: replay.New(turns...), Store: b.store, Tools: []*belay.Tool{sh, look}, Hooks: b.hooks, Policy: b.policy}
-	b.archive.Track(&c, b.dir, []string{"secret"})
+	return append([]*belay.Tool{sh, do, write, look}, b.more...)
+}
+
+func (b *bench) session(turns ...replay.Turn) *belay.Session {
+	c := belay.Config{Model: replay.New(turns...), Store: b.archive.Wrap(b.store), Tools: b.tools(), Hooks: b.hooks, Policy: b.policy}
+	offer, err := b.archive.Track(Workspace{Dir: b.dir, Hide: []string{"secret"}, Confined: func(context.Context) bool { return true }})
+	must(b, err)
+	c.Add(offer)
 	agent, err := belay.New(c)
 	if err != nil {
 		b.Fatal(err)
@@ -92,11 +142,13 @@ func (b *bench) diff() (patch string, rest Diff) {
 }
 
 func (b *bench) undo(skip bool) (string, error) {
-	return b.archive.Move(b.Context(), b.store, b.session(), Undo, skip)
+	report, err := b.archive.Undo(b.Context(), b.session(), Options{Skip: skip})
+	return report.String(), err
 }
 
 func (b *bench) redo(skip bool) (string, error) {
-	return b.archive.Move(b.Context(), b.store, b.session(), Redo, skip)
+	report, err := b.archive.Redo(b.Context(), b.session(), Options{Skip: skip})
+	return report.String(), err
 }
 
 func (b *bench) redoesTo(want map[string]string) {
@@ -270,10 +322,10 @@ func FuzzPatch(f *testing.F) {
 func TestATurnWithoutEffectsTouchesNothing(t *testing.T) {
 	b := newBench(t, "echo x >file")
 	b.call("look", "{}")
-	if _, err := os.Stat(string(b.archive)); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(b.archive.dir); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the archive was made: %v", err)
 	}
-	if _, err := b.undo(false); !errors.Is(err, errNothingTo[Undo]) {
+	if _, err := b.undo(false); !errors.Is(err, errNothingToUndo) {
 		t.Error(err)
 	}
 }
@@ -303,7 +355,7 @@ func TestUndoGoesBackTurnByTurnAndTellsTheModel(t *testing.T) {
 	b.turn("true")
 	b.undoesTo(second)
 	b.undoesTo(first)
-	if _, err := b.undo(false); !errors.Is(err, errNothingTo[Undo]) {
+	if _, err := b.undo(false); !errors.Is(err, errNothingToUndo) {
 		t.Error(err)
 	}
 	var last string
@@ -323,7 +375,7 @@ func TestUndoDestroysNothingThatChangedSince(t *testing.T) {
 		"new, edited":   {"echo 1 >new", "echo mine >>new", "new"},
 		"made again":    {"rm d/file", "echo mine >d/file", "d/file"},
 		"deleted":       {"echo 1 >d/file", "rm d/file", "d/file"},
-		"mode":          {"echo 1 >d/file", "chmod +x d/file", "d/file"},
+		"mode":          {"chmod 600 d/file", "chmod +x d/file", "d/file"},
 		"now a folder":  {"rm d/file; mkdir d/file", "echo mine >d/file/mine", "d/file"},
 		"behind a link": {"rm d/file", "rmdir d; ln -s other d", "d/file"},
 	} {
@@ -342,55 +394,15 @@ func TestUndoDestroysNothingThatChangedSince(t *testing.T) {
 	}
 }
 
-func TestAnEditWhileTheModelThinksIsNotUndone(t *testing.T) {
-	b := newBench(t, "echo 0 >mine")
-	b.hooks = []belay.Hook{{Text: func(_ context.Context, text *string) belay.Verdict {
-		if *text == "done" {
-			time.Sleep(slack + 50*time.Millisecond)
-			b.sh("echo 1 >mine")
-		}
-		return belay.Verdict{}
-	}}}
-	if _, err := b.session(replay.Call("sh", arguments("echo 1 >new")), replay.Say("done")).Run(b.Context(), belay.Text("Go")); err != nil {
-		t.Fatal(err)
-	}
-	b.refuses("none of its calls was running: mine.")
-}
-
-func TestAnEditWhileACallWaitsIsNotUndone(t *testing.T) {
-	for name, approved := range map[string]bool{"and the call writes the same file": true, "and the call is denied": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := newBench(t, "echo 0 >mine")
-			b.policy = func(_ context.Context, c belay.Call) belay.Verdict {
-				return belay.Verdict{Ask: strings.Contains(string(c.Args), "mine")}
-			}
-			session := b.session(replay.Call("sh", arguments("echo 1 >new")), replay.Call("sh", arguments("echo 2 >>mine")), replay.Say("done"))
-			for e, err := range session.Send(b.Context(), belay.Text("Go")) {
-				if err == nil && e.Approval != nil {
-					time.Sleep(slack + 50*time.Millisecond)
-					b.sh("echo 1 >>mine")
-					err = session.Settle(b.Context(), belay.Decision{CallID: e.Approval.CallID, Approved: approved})
-				}
-				if err != nil {
-					t.Fatal(err)
-				}
-			}
-			b.refuses("none of its calls was running: mine.")
-		})
-	}
-}
-
 func TestRedoTakesBackTheLatestUndo(t *testing.T) {
 	b := newBench(t, "echo 0 >file; echo .env >.gitignore; echo only copy >.env")
 	b.turn("echo 1 >file")
 	one := b.now()
 	b.turn("mv .env moved")
 	moved := b.now()
-	if _, err := b.redo(false); !errors.Is(err, errNothingTo[Redo]) {
+	if _, err := b.redo(false); !errors.Is(err, errNothingToRedo) {
 		t.Error(err)
 	}
-	delete(one, ".env")
 	b.undoesTo(one)
 	if _, err := b.undo(false); err != nil {
 		t.Fatal(err)
@@ -423,8 +435,8 @@ func TestLinksAreNotFollowed(t *testing.T) {
 	}
 }
 
-func contents(t *testing.T, a Archive) (all string) {
-	paths, _ := filepath.Glob(filepath.Join(string(a), "*", "*"))
+func contents(t *testing.T, a *Archive) (all string) {
+	paths, _ := filepath.Glob(filepath.Join(a.dir, "*", "*"))
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		if info, _ := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
@@ -446,10 +458,11 @@ func TestWhatGitIgnores(t *testing.T) {
 	if n := strings.Count(patch, "diff --git"); n != 2 || !strings.Contains(patch, "-0\n+1\n") {
 		t.Errorf("the patch is\n%s", patch)
 	}
-	if summary, err := b.undo(false); err != nil || !strings.HasSuffix(summary, "Restored: .gitignore, kept.") {
+	const want = "Restored: .gitignore, kept. Removed: a.log, a.tmp. Changes in ignored folders stay: build."
+	if summary, err := b.undo(false); err != nil || !strings.HasSuffix(summary, want) {
 		t.Error(summary, err)
 	}
-	b.sh("test -f .env && test -f a.log && test -d nested/.git")
+	b.sh("test -f .env && test -f build/out && test -d nested/.git")
 }
 
 func TestLimitsAreSaid(t *testing.T) {
@@ -460,17 +473,10 @@ func TestLimitsAreSaid(t *testing.T) {
 		t.Error(summary, err)
 	}
 	b.turn("echo x >>big; echo 1 >small")
-	if patch, report := b.diff(); !strings.Contains(patch, "small") || fmt.Sprint(report.Missing) != "[what is over 16 MiB or cannot be read: big]" {
+	if patch, report := b.diff(); !strings.Contains(patch, "small") || fmt.Sprint(report.Missing) != "[what is over 16 MiB, cannot be read or did not fit: big]" {
 		t.Errorf("%q\n%s", report, patch)
 	}
 	b.refuses("no copy: big.")
-
-	b.turn("for i in $(seq 33); do truncate -s 16M $i; done")
-	b.turn("rm [0-9]*")
-	if _, report := b.diff(); len(report.Missing) != 3 || !strings.Contains(report.Missing[1], "over 512 MiB") {
-		t.Errorf("the report is %q", report)
-	}
-	b.refuses("over 512 MiB")
 }
 
 func TestSnapshotsGoWithTheirSession(t *testing.T) {
@@ -491,7 +497,7 @@ func TestSnapshotsGoWithTheirSession(t *testing.T) {
 			t.Errorf("%v is not gone: %v", key, err)
 		}
 	}
-	if left, _ := os.ReadDir(string(b.archive)); len(left) != 1 {
+	if left, _ := os.ReadDir(b.archive.dir); len(left) != 1 {
 		t.Errorf("the archive holds %v", left)
 	}
 }
@@ -499,9 +505,9 @@ func TestSnapshotsGoWithTheirSession(t *testing.T) {
 // testdata/format1 was written by the first release, and must stay as it is.
 func TestFormat1(t *testing.T) {
 	b := newBench(t, "")
-	b.archive = Archive(t.TempDir())
+	b.useArchive(t.TempDir())
 	key := belay.SessionKey{Tenant: "acme", ID: "s"}
-	if err := os.CopyFS(string(b.archive), os.DirFS("testdata/format1")); err != nil {
+	if err := os.CopyFS(b.archive.dir, os.DirFS("testdata/format1")); err != nil {
 		t.Fatal(err)
 	}
 	shelves, err := b.archive.shelves(key)
@@ -536,34 +542,12 @@ func TestFormat1(t *testing.T) {
 			t.Error(summary, err)
 		}
 	}
-	if err := shelves[0].use(t.Context(), func(db *database) error { return db.exec(`PRAGMA user_version = 2`) }); err != nil {
+	if err := shelves[0].use(t.Context(), func(db *database) error { return db.exec(`PRAGMA user_version = 3`) }); err != nil {
 		t.Fatal(err)
 	}
+	must(t, b.archive.Close())
 	if _, err := b.undo(false); err == nil || !strings.Contains(err.Error(), "upgrade Belay") {
 		t.Errorf("a later format gives %v", err)
 	}
 }
 
-// BenchmarkTurn is the cost of tracking one turn in a tree of 10,000 files of 8 KiB.
-func BenchmarkTurn(t *testing.B) {
-	b := newBench(t, `for d in $(seq 100); do mkdir $d; head -c 819200 /dev/urandom | split -b 8192 - $d/; done`)
-	time.Sleep(racy)
-	for _, name := range []string{"first", "later"} {
-		t.Run(name, func(t *testing.B) {
-			for t.Loop() {
-				if name == "first" {
-					t.StopTimer()
-					_ = os.RemoveAll(string(b.archive))
-					t.StartTimer()
-				}
-				b.turn("echo x >>file")
-			}
-		})
-	}
-	t.Run("between calls", func(t *testing.B) {
-		r := &recording{tracker: &tracker{workspace: b.dir}, span: &span{}, others: map[string]bool{}}
-		for t.Loop() {
-			r.noteOthersWrites(t.Context(), belay.Access{})
-		}
-	})
-}

@@ -1,4 +1,4 @@
-package changes
+package checkpoint
 
 import (
 	"context"
@@ -6,19 +6,18 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/belay/belay/internal/sqlitefile"
 )
 
-// Check reads every snapshot, and fails if any is damaged.
-func (a Archive) Check(ctx context.Context) error {
-	entries, err := os.ReadDir(string(a))
+// Check reads every checkpoint, and fails if any is damaged.
+func (a *Archive) Check(ctx context.Context) error {
+	entries, err := os.ReadDir(a.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, e := range entries {
-		s := shelf(filepath.Join(string(a), e.Name()))
+		s := a.shelf(e.Name())
 		if info, statErr := os.Stat(s.path()); statErr == nil && info.Size() > 0 {
 			err = errors.Join(err, s.view(ctx, func(db *database) error { return s.check(ctx, db) }))
 		}
@@ -26,11 +25,11 @@ func (a Archive) Check(ctx context.Context) error {
 	return err
 }
 
-func (s shelf) check(ctx context.Context, db *database) error {
+func (s *shelf) check(ctx context.Context, db *database) error {
 	var sum string
 	var data []byte
 	intact := true
-	err := sqlitefile.Check(ctx, db.tx)
+	err := sqlitefile.Check(ctx, db.conn)
 	if err == nil {
 		err = db.each(`SELECT sum, data FROM content`, nil, []any{&sum, &data}, func() { intact = intact && hash(data) == sum })
 	}
