@@ -92,10 +92,10 @@ func (c *Changes) masked(m *credential.Masker) *Changes {
 }
 
 // measure tells the hooks that a call is about to run. The function that it returns tells them of its end.
-func (r *run) measure(ctx context.Context, call *activeCall) (end func() *Changes) {
+func (r *run) measure(ctx context.Context) (end func() *Changes) {
 	var ends []func() *Changes
 	for _, h := range r.config.Hooks {
-		if h.Measure != nil && !call.Tool.ReadOnly {
+		if h.Measure != nil {
 			r.session.contain(func() { ends = append(ends, h.Measure(ctx)) })
 		}
 	}

@@ -35,7 +35,7 @@ type Hook struct {
 	// attachments and notes. Code, process facts, changes and artifacts stay as measured.
 	Result func(ctx context.Context, call ToolCall, result *Result) Verdict
 
-	// Measure is called just before a call that is not ReadOnly runs, and the function that
+	// Measure is called just before a call runs, and the function that
 	// it returns when the call has ended in any way. That gives [Result.Changes].
 	Measure func(ctx context.Context) (end func() *Changes)
 	// Total is called as a run ends, and gives [Outcome.Changes].

@@ -182,7 +182,7 @@ type ending struct {
 
 // execute runs a call whose intent is stored, and stores what came of it.
 func (r *run) execute(ctx context.Context, call *activeCall) callEnd {
-	measured := r.measure(call.context(ctx), call)
+	measured := r.measure(call.context(ctx))
 	if ctx.Err() != nil {
 		measured()
 		return r.interrupted(ctx, call, notRun("the run was stopped first"))

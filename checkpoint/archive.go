@@ -14,14 +14,16 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/safefs/fspath"
 )
 
 // An Archive is a folder of checkpoints, which any number of processes can share. Keep it
 // from commands and file tools. It is safe for concurrent use.
 type Archive struct {
-	// dir holds what follows. SHELF and SESSION are hashes, and the layout is part of the stored format.
+	// dir holds what follows. SHELF, SESSION and ID are hashes, and the layout is part of the stored format.
 	//
-	//	lock                   a byte for each shelf
+	//	lock                   a byte for each shelf and each branch
+	//	branches/ID/NAME       a branch's copy, with its record in ID.json, and in ID.pending what it has yet to get
 	//	SHELF/changes.db       all that is kept of one tenant's workspace
 	//	SHELF/SESSION.mark     empty: its time is the session's last sign of life, and a byte is locked for each running call
 	dir string
@@ -34,6 +36,9 @@ type Archive struct {
 func Open(dir string) *Archive {
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
+	}
+	if resolved, err := fspath.Resolve("", dir); err == nil { // branches lie in it, and a workspace's path has no links
+		dir = resolved
 	}
 	return &Archive{dir: dir, byName: map[string]*shelf{}}
 }
@@ -90,7 +95,7 @@ func lastAlive(mark string) time.Time {
 	return info.ModTime()
 }
 
-// Wrap returns a store that deletes a session's checkpoints along with it.
+// Wrap returns a store that deletes a session's checkpoints and branch along with it.
 func (a *Archive) Wrap(store belay.Store) belay.Store { return forgetting{store, a} }
 
 type forgetting struct {
@@ -101,6 +106,9 @@ type forgetting struct {
 // Delete takes the checkpoints first: after a crash in between, the session is still there to delete.
 func (f forgetting) Delete(ctx context.Context, key belay.SessionKey) error {
 	shelves, err := f.archive.shelves(key)
+	if b, branchErr := f.archive.Branch(key); branchErr == nil {
+		err = errors.Join(err, lock(ctx, f.archive.dir, b.id, b.removeFiles))
+	}
 	for _, s := range shelves {
 		err = errors.Join(err, s.locked(ctx, func() error { return s.forget(ctx, key) }))
 	}

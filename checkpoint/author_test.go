@@ -136,7 +136,7 @@ func TestWhatChangesAfterACrashIsInDoubt(t *testing.T) {
 	b.holds("d/gone=0 e/deleted=0 edited=0")
 	b.redoesTo(crashed)
 	b.mustUndo(Options{Skip: true})
-	b.holds("d/gone=0 edited=1 made=1")
+	b.holds("d/gone=0 d/new=1 edited=1 made=1") // the new file could be what was deleted
 }
 
 func TestAnotherSessionsWritesDuringACommand(t *testing.T) {
@@ -204,6 +204,15 @@ func TestUndoKeepsTheOnlyCopy(t *testing.T) {
 	if report := b.mustUndo(Options{}); fmt.Sprint(report.Left, report.Written, report.Removed) != "[node_modules] [a] [b d/a u.tar]" {
 		t.Error(report)
 	}
+}
+
+func TestUndoMakesNoHalfOfAMove(t *testing.T) {
+	b := newBench(t, "echo .env >.gitignore; echo 0 >.env")
+	b.run(shell("mv .env a; echo 1 >>a"), shell("mv a b"), shell("echo 1 >other"))
+	b.sh("echo mine >.env")
+	b.refuses("was moved or removed: b.")
+	b.mustUndo(Options{Skip: true})
+	b.holds(".gitignore=.env .env=mine b=0,1")
 }
 
 type job struct{ io.Closer }

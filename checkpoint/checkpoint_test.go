@@ -107,7 +107,8 @@ func (b *bench) tools() []*belay.Tool {
 }
 
 func (b *bench) session(turns ...replay.Turn) *belay.Session {
-	c := belay.Config{Model: replay.New(turns...), Store: b.archive.Wrap(b.store), Tools: b.tools(), Hooks: b.hooks, Policy: b.policy}
+	model := &replay.Model{Respond: func(*belay.Request) (next replay.Turn) { next, turns = turns[0], turns[1:]; return next }}
+	c := belay.Config{Model: model, Store: b.archive.Wrap(b.store), Tools: b.tools(), Hooks: b.hooks, Policy: b.policy}
 	offer, err := b.archive.Track(Workspace{Dir: b.dir, Hide: []string{"secret"}, Confined: func(context.Context) bool { return true }})
 	must(b, err)
 	c.Add(offer)
@@ -381,7 +382,7 @@ func TestUndoDestroysNothingThatChangedSince(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, "mkdir d other; echo 0 >d/file")
-			b.turn(c.turn + "; echo 1 >rest")
+			b.run(shell(c.turn), shell("echo 1 >rest"))
 			b.sh(c.user)
 			b.refuses("Changed since: " + c.named + ".")
 			want := b.now()
@@ -550,4 +551,3 @@ func TestFormat1(t *testing.T) {
 		t.Errorf("a later format gives %v", err)
 	}
 }
-

@@ -20,7 +20,7 @@ const formatVersion = 2
 
 const schema = `
 CREATE TABLE IF NOT EXISTS content (sum TEXT PRIMARY KEY, data BLOB NOT NULL);
--- The trees as they were last seen. Tree 0 is the workspace's.
+-- The trees as they were last seen. Tree 0 is the workspace's, and a branch has one of its own and one of its base.
 CREATE TABLE entry (
 	tree INTEGER, path BLOB, kind TEXT NOT NULL, perm INTEGER NOT NULL, sum TEXT NOT NULL, stamp TEXT NOT NULL, ignored INTEGER NOT NULL,
 	PRIMARY KEY (tree, path)) WITHOUT ROWID;
@@ -104,13 +104,13 @@ func openDatabase(path string) (*database, error) {
 func connect(pool *sql.DB) (*database, error) {
 	conn, err := pool.Conn(context.Background())
 	if err != nil {
-		return nil, fmt.Errorf("%w: delete its folder to start afresh", err)
+		return nil, withRemedy(err)
 	}
 	db := &database{pool: pool, conn: conn, prepared: map[string]*sql.Stmt{}, watchers: map[string]*watcher{}}
 	var version int
 	switch err = conn.QueryRowContext(context.Background(), `PRAGMA user_version`).Scan(&version); {
 	case err != nil:
-		err = fmt.Errorf("%w: delete its folder to start afresh", err)
+		err = withRemedy(err)
 	case version > formatVersion:
 		err = fmt.Errorf("it has format %d, from a newer Belay, and this one reads up to format %d: upgrade Belay", version, formatVersion)
 	case version < formatVersion:
@@ -122,6 +122,16 @@ func connect(pool *sql.DB) (*database, error) {
 		return nil, err
 	}
 	return db, nil
+}
+
+func withRemedy(err error) error {
+	switch {
+	case sqlitefile.IsFull(err):
+		return fmt.Errorf("%w: make room on its disk", err)
+	case sqlitefile.IsDamaged(err):
+		return fmt.Errorf("%w: delete its folder to start afresh", err)
+	}
+	return err
 }
 
 func (db *database) close() {

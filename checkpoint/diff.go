@@ -22,16 +22,18 @@ type Diff struct {
 	Notes []string
 }
 
-// Diff can be had while the session runs, and after its workspace is gone.
+// Diff can be had while the session runs, and after its workspace is gone. Of a session
+// with a branch, it is what [Archive.Merge] would bring.
 func (a *Archive) Diff(ctx context.Context, session *belay.Session) (Diff, error) {
-	h, err := readHistory(ctx, session)
-	if err != nil {
-		return Diff{}, err
-	}
-	shelves, err := a.shelves(h.key)
+	h, err := a.history(ctx, session)
 	var d Diff
-	if err == nil && len(shelves) > 0 {
-		err = shelves[0].view(ctx, func(db *database) (err error) { d, err = h.diff(ctx, db); return err })
+	switch {
+	case err != nil:
+	case h.branch != nil:
+		d, _, err = h.branch.diff(ctx)
+		return d, err
+	case h.shelf != nil:
+		err = h.shelf.view(ctx, func(db *database) (err error) { d, err = h.diff(ctx, db); return err })
 	}
 	if err != nil {
 		return Diff{}, err

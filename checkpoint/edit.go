@@ -98,19 +98,24 @@ func summarise(edits []*edit, refs []string) *belay.Changes {
 }
 
 // countLines fills in the line counts of a summary of the edits.
-func (db *database) countLines(c *belay.Changes, edits []*edit) error {
+func (db *database) countLines(c *belay.Changes, edits []*edit) (err error) {
 	for i := range c.Files {
 		f := &c.Files[i]
 		at, _ := slices.BinarySearchFunc(edits, f.Path, func(e *edit, name string) int { return cmp.Compare(e.path, name) })
-		old, now, _, err := db.sides(edits[at])
-		if err != nil {
+		if f.Added, f.Removed, err = db.lines(edits[at]); err != nil {
 			return err
-		}
-		if !old.isBinary() && !now.isBinary() && edits[at].isKept() {
-			f.Added, f.Removed = diff3.Count(old.data, now.data)
 		}
 	}
 	return nil
+}
+
+// lines counts none in a binary file.
+func (db *database) lines(e *edit) (added, removed int, _ error) {
+	old, now, _, err := db.sides(e)
+	if err == nil && e.isKept() && !old.isBinary() && !now.isBinary() {
+		added, removed = diff3.Count(old.data, now.data)
+	}
+	return added, removed, err
 }
 
 func (e *edit) isKept() bool {

@@ -1,8 +1,10 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -18,6 +20,10 @@ const follows = "follows"
 // A history is what a session's log says of its spans.
 type history struct {
 	key     belay.SessionKey
+	archive *Archive
+	// shelf is nil if the session has no checkpoints, and branch if it has none.
+	shelf   *shelf
+	branch  *Branch
 	calls   []*call
 	byID    map[string]*call
 	rewinds []timeline.Rewind
@@ -26,11 +32,15 @@ type history struct {
 	forked, last int64
 }
 
-type turn struct{ prompt string }
+type turn struct {
+	prompt string
+	// tool is the first that it calls.
+	tool string
+}
 
 func (t *turn) String() string {
 	if t.prompt == "" {
-		return "a turn with no prompt"
+		return "the call of " + strconv.Quote(t.tool)
 	}
 	return "the turn " + strconv.Quote(clip.Line(clip.Head(t.prompt, 1<<10), 60))
 }
@@ -51,8 +61,8 @@ func (c *call) unrecorded() bool { return c.wrote && c.span == nil }
 // noCheckpoint is why a call can be unrecorded.
 const noCheckpoint = "no checkpoint of it is here: it ran in another session or workspace, on another machine, or with no snapshots"
 
-func readHistory(ctx context.Context, session *belay.Session) (*history, error) {
-	h := &history{byID: map[string]*call{}}
+func (a *Archive) history(ctx context.Context, session *belay.Session) (*history, error) {
+	h := &history{archive: a, byID: map[string]*call{}}
 	turns := map[string]*turn{}
 	var latest *turn
 	for e, err := range session.Events(ctx, 0) {
@@ -85,10 +95,20 @@ func readHistory(ctx context.Context, session *belay.Session) (*history, error) 
 				h.note(c.ID, t, e)
 			}
 		case e.Call != nil:
+			t.tool = cmp.Or(t.tool, clip.Line(e.Call.Name, 60))
 			h.note(e.Call.ID, t, e)
 		}
 	}
-	return h, nil
+	shelves, err := a.shelves(h.key)
+	if len(shelves) > 0 {
+		h.shelf = shelves[0]
+	}
+	if b, branchErr := a.Branch(h.key); branchErr == nil {
+		h.branch, h.shelf = b, a.shelf(b.stored.Shelf)
+	} else if !errors.Is(branchErr, ErrNoBranch) {
+		return nil, branchErr
+	}
+	return h, err
 }
 
 func (h *history) note(id string, t *turn, e belay.Event) {
@@ -113,7 +133,7 @@ func (h *history) turnOf(s *span) *turn { return h.byID[s.call].turn }
 func (h *history) spans(ctx context.Context, db *database) ([]*span, error) {
 	spans, err := db.spans(`session = ?`, h.key.ID)
 	if i := slices.IndexFunc(spans, func(s *span) bool { return s.state == open }); i >= 0 && err == nil {
-		if _, err = db.look(ctx, h.key.Tenant, placeOf(spans[i])); err == nil {
+		if _, err = db.look(ctx, h.key.Tenant, h.placeOf(spans[i])); err == nil {
 			spans, err = db.spans(`session = ?`, h.key.ID)
 		}
 	}
@@ -133,7 +153,12 @@ func (h *history) spans(ctx context.Context, db *database) ([]*span, error) {
 	return spans, err
 }
 
-func placeOf(s *span) *place { return &place{dir: s.workspace, guessHidden: true} }
+func (h *history) placeOf(s *span) *place {
+	if h.branch != nil && h.branch.Dir == s.workspace {
+		return h.branch.place()
+	}
+	return &place{dir: s.workspace, tree: h.archive.treeOf(s.workspace), guessHidden: true}
+}
 
 // turnsOf returns the turns of the calls that are selected, in order.
 func (h *history) turnsOf(selects func(*call) bool) (turns []*turn) {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,6 +34,8 @@ func inherited(workspace string) (rules *gitignore.Rules) {
 	}
 	return rules
 }
+
+func hasRules(e fs.FileInfo) bool { return e.Name() == ".git" || e.Name() == ".gitignore" }
 
 // rulesIn adds a folder's own rules to those from above, which end at a repository.
 func rulesIn(dir nofollow.Dir, prefix string, rules *gitignore.Rules) *gitignore.Rules {

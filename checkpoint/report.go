@@ -21,9 +21,12 @@ type Report struct {
 	// Stays is what no checkpoint covers.
 	Stays Uncovered
 
-	// did and left are sentences, and verb is the word for Written.
-	did, verb string
-	left      []string
+	// did and left are sentences.
+	did    string
+	left   []string
+	merged bool
+	// built are the ignored files that a merge passes over.
+	built []string
 }
 
 // Uncovered is what may have been done by the calls that were taken back, and is still so.
@@ -38,14 +41,18 @@ type Uncovered struct {
 
 // String says it all in sentences, and names up to twenty of each kind.
 func (r Report) String() string {
-	said := slices.Concat(sentence(r.verb, r.Written), sentence("Removed", r.Removed))
+	written, stay := "Restored", "stay"
+	if r.merged {
+		written, stay = "Written", "were not merged"
+	}
+	said := slices.Concat(sentence(written, r.Written), sentence("Removed", r.Removed))
 	if len(r.left) > 0 {
 		said = slices.Concat(said, []string{"The rest stays as it is."}, r.left)
 	} else if len(said) == 0 {
 		said = []string{"No file had to change."}
 	}
-	said = slices.Concat([]string{r.did}, said, sentence("Commits and other moves of git's refs stay", r.Stays.Refs),
-		sentence("Changes in ignored folders stay", r.Stays.Folders))
+	said = slices.Concat([]string{r.did}, said, sentence("Commits and other moves of git's refs "+stay, r.Stays.Refs),
+		sentence("Changes in ignored folders "+stay, r.Stays.Folders), sentence("Ignored files were not merged", r.built))
 	if calls := r.Stays.Calls; len(calls) > 0 {
 		said = append(said, "What these calls did outside the workspace stays: "+some(calls)+".")
 	}

@@ -16,6 +16,11 @@ type restoration struct {
 	*place
 	Options
 	db *database
+	// merging only changes its words.
+	merging bool
+
+	// changes are what the edits sum up, in the direction in which they are made. A merge has none.
+	changes []change
 
 	writes []write
 	// left has the edits that it will not make, by the reason.
@@ -70,7 +75,8 @@ func (r *restoration) editsOf(back, forward []*span) ([]*edit, error) {
 			mayHoldIt[c.path] = true
 		}
 	}
-	edits := net(append(reversed(taken), brought...))
+	r.changes = append(reversed(taken), brought...)
+	edits := net(r.changes)
 	for _, e := range edits {
 		e.onlyCopy = mayHoldIt[e.path]
 	}
@@ -85,8 +91,10 @@ func (r *restoration) run(ctx context.Context, edits []*edit) (Report, error) {
 	}
 	dir.Close()
 	r.removeTemporary(edits)
-	if err := r.plan(edits); err != nil {
-		return Report{}, err
+	for again := true; again; again = r.keepMovedFiles() {
+		if err := r.plan(edits); err != nil {
+			return Report{}, err
+		}
 	}
 	if err := cmp.Or(r.conflict(), ctx.Err()); err != nil {
 		return Report{}, err
@@ -117,7 +125,7 @@ func (r *restoration) removeTemporary(edits []*edit) {
 func (r *restoration) leave(why obstacle, e *edit) { r.left[why] = append(r.left[why], e) }
 
 func (r *restoration) plan(edits []*edit) error {
-	r.left = map[obstacle][]*edit{}
+	r.writes, r.left = nil, map[obstacle][]*edit{}
 	leaving := map[string]bool{}
 	// Backward, since whether a folder can go depends on what it holds.
 	for _, e := range slices.Backward(edits) {
@@ -154,6 +162,51 @@ func (r *restoration) plan(edits []*edit) error {
 		return blocked
 	})
 	return nil
+}
+
+// keepMovedFiles keeps half of a move from being made: where a path is left, those stay that its content was
+// to come from. It reports whether that changes the plan. A file that was moved and then edited has another
+// sum, so for one that was to appear, any file that the same call changed may be the source.
+func (r *restoration) keepMovedFiles() (changed bool) {
+	type origin struct {
+		span *span
+		sum  string
+	}
+	sources, needs := map[origin][]string{}, map[string][]origin{}
+	queue, _ := r.explain(true)
+	for _, c := range r.changes {
+		if c.doubtful { // even where the sum of the changes to its path is none
+			queue = append(queue, c.path)
+		}
+		if c.span.reach == declaredPaths {
+			continue
+		}
+		if c.old.hasContent() {
+			for _, o := range []origin{{c.span, c.old.sum}, {c.span, ""}} {
+				sources[o] = append(sources[o], c.path)
+			}
+		}
+		if c.new.hasContent() && c.old.hasContent() {
+			needs[c.path] = append(needs[c.path], origin{c.span, c.new.sum})
+		} else if c.new.hasContent() {
+			needs[c.path] = append(needs[c.path], origin{c.span, ""})
+		}
+	}
+	stays := map[string]bool{}
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, o := range needs[queue[0]] {
+			for _, name := range sources[o] {
+				queue, stays[name] = append(queue, name), true
+			}
+			delete(sources, o)
+		}
+	}
+	for _, w := range r.writes {
+		if stays[w.path] && !w.onlyCopy {
+			w.onlyCopy, changed = true, true
+		}
+	}
+	return changed
 }
 
 // target returns what an edit makes of a path, or false for a conflict.
@@ -212,6 +265,9 @@ func (r *restoration) explain(ignoredToo bool) (paths, reasons []string) {
 				names = append(names, e.path)
 			}
 		}
+		if why == changedSince && r.merging {
+			why = "Changed on both sides"
+		}
 		paths, reasons = append(paths, names...), append(reasons, sentence(string(why), names)...)
 	}
 	slices.Sort(paths)
@@ -228,7 +284,7 @@ func (r *restoration) conflict() error {
 }
 
 func (r *restoration) report() Report {
-	report := Report{verb: "Restored"}
+	report := Report{merged: r.merging}
 	report.Left, report.left = r.explain(true)
 	for _, w := range r.writes {
 		if w.to.hasContent() {

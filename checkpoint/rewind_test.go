@@ -54,7 +54,7 @@ func TestRewindGoesToAnyCallAndBack(t *testing.T) {
 
 	// From one line of work to another.
 	b.rewind(calls[1])
-	outcome, err := belay.Finish(b.session(shell("replayed"), shell("echo 1 >d"), replay.Say("done")).Resume(t.Context()))
+	outcome, err := belay.Finish(b.session(shell("echo 1 >d"), replay.Say("done")).Resume(t.Context()))
 	if must(t, err); fmt.Sprint(outcome.Changes.Files) != "[{a modified 1 1 false false} {d added 1 0 false false}]" {
 		t.Error(outcome.Changes)
 	}

@@ -43,6 +43,9 @@ type scan struct {
 	// steady keeps a folder in sight that a running call has had git ignore.
 	steady bool
 
+	// original, if set, is the tree of which this is a fresh copy.
+	original tree
+
 	before, found tree
 	unread        []unread
 	// temporary has the files that a write of Belay's has yet to rename, or has left behind.
@@ -187,7 +190,7 @@ func (s *scan) addFolder(ctx context.Context, parent nofollow.Dir, info fs.FileI
 	if err != nil || strings.Count(name, "/") >= maxDepth {
 		return unkeptVersion(info), nil
 	}
-	if slices.ContainsFunc(infos, func(e fs.FileInfo) bool { return e.Name() == ".git" || e.Name() == ".gitignore" }) {
+	if slices.ContainsFunc(infos, hasRules) {
 		rules = rulesIn(dir, s.prefix()+name+"/", rules)
 	}
 	return version{kind: folder, perm: info.Mode().Perm()}, s.add(ctx, dir, name+"/", rules, infos)
@@ -210,6 +213,10 @@ func (s *scan) addFile(name string, info fs.FileInfo, ignored bool, alike map[st
 	was := s.before[name]
 	if was.stamp == now {
 		return was.version, now
+	}
+	// A stamp ends with the one time that a copy does not keep.
+	if same := s.original[name]; same.kind == file && strings.HasPrefix(same.stamp, now[:strings.LastIndexByte(now, '.')+1]) {
+		return same.version, now
 	}
 	// A file that has a copy keeps one, or the call that had git ignore it could not be taken back.
 	small := !ignored || was.hasContent() && !was.ignored || info.Size() <= maxIgnoredSize && (was.hasContent() || alike[path.Ext(name)] <= maxIgnoredAlike)

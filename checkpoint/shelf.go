@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -45,7 +46,11 @@ func (s *shelf) locked(ctx context.Context, f func() error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	archive := filepath.Dir(s.dir)
+	return lock(ctx, filepath.Dir(s.dir), filepath.Base(s.dir), f)
+}
+
+// lock calls f while it holds the archive's lock for a name.
+func lock(ctx context.Context, archive, name string, f func() error) error {
 	if err := os.MkdirAll(archive, 0o700); err != nil {
 		return err
 	}
@@ -54,7 +59,7 @@ func (s *shelf) locked(ctx context.Context, f func() error) error {
 		return err
 	}
 	defer file.Close()
-	sum := sha256.Sum256([]byte(filepath.Base(s.dir)))
+	sum := sha256.Sum256([]byte(name))
 	if err := bytelock.Wait(ctx, file, int64(binary.BigEndian.Uint32(sum[:])>>1)); err != nil {
 		return err
 	}
@@ -66,11 +71,11 @@ func (s *shelf) use(ctx context.Context, f func(*database) error) error {
 	return s.locked(ctx, func() error { return s.transact(f) })
 }
 
-// view is use for what must also work in an archive that is read-only. There it gets a copy.
+// view is use for what must also work in an archive that is read-only or full. There it gets a copy.
 func (s *shelf) view(ctx context.Context, f func(*database) error) error {
 	called := false
 	err := s.use(ctx, func(db *database) error { called = true; return f(db) })
-	if called || !sqlitefile.IsReadOnly(err) {
+	if called || !sqlitefile.IsReadOnly(err) && !sqlitefile.IsFull(err) {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "belay-changes-")
@@ -171,7 +176,7 @@ func (s *shelf) forget(ctx context.Context, key belay.SessionKey) error {
 		s.close()
 		return os.RemoveAll(s.dir)
 	}
-	forget := func(db *database) error { return db.forget(key.ID) }
+	forget := func(db *database) error { return cmp.Or(db.forgetTree(treeNumber(branchID(key))), db.forget(key.ID)) }
 	switch err = s.transact(forget); {
 	case err == nil:
 		err = s.db.emptyLog()

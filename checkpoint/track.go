@@ -22,6 +22,8 @@ import (
 // A Workspace is the folder in which an agent's tools work.
 type Workspace struct {
 	Dir string
+	// Checkout, if set, is the top of the repository that Dir is a subfolder of. A branch copies all of it.
+	Checkout string
 	// Hide has paths of which nothing is to be read. A relative one starts at Dir.
 	Hide []string
 	// Confined, if set, reports whether the command of the call of ctx can have no effects outside
@@ -32,42 +34,62 @@ type Workspace struct {
 // Track returns the offer that makes an agent take checkpoints of a workspace, and report
 // [belay.Result.Changes] and [belay.Outcome.Changes]. The work of a child is part of its parent's call.
 func (a *Archive) Track(w Workspace) (belay.Offer, error) {
-	p, err := a.place(w)
+	t, err := a.tracker(w)
 	if err != nil {
 		return belay.Offer{}, err
 	}
-	t := &tracker{archive: a, place: p, confined: w.Confined}
 	return belay.Offer{Hooks: []belay.Hook{{Measure: t.measure, Total: t.total}}}, nil
-}
-
-func (a *Archive) place(w Workspace) (*place, error) {
-	dir, err := filepath.Abs(w.Dir)
-	if err == nil {
-		dir, err = fspath.Resolve("", dir)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the workspace %s: %w", w.Dir, err)
-	}
-	p := &place{dir: dir}
-	for _, name := range append(slices.Clip(w.Hide), a.dir) {
-		if path, err := fspath.Resolve(dir, name); err == nil && path != dir && fspath.Within(dir, path) {
-			p.hidden = append(p.hidden, path)
-		}
-	}
-	return p, nil
 }
 
 type tracker struct {
 	archive *Archive
 	*place
+	// branch is set where the place is one.
+	branch   *Branch
 	confined func(context.Context) bool
 }
 
-func (t *tracker) shelf(tenant string) *shelf { return t.archive.shelf(name(tenant, t.dir)) }
+func (a *Archive) tracker(w Workspace) (t *tracker, err error) {
+	t = &tracker{archive: a, place: new(place), confined: w.Confined}
+	if t.dir, err = filepath.Abs(w.Dir); err == nil {
+		t.dir, err = fspath.Resolve("", t.dir)
+	}
+	if id := a.idAt(t.dir); id != "" && err == nil {
+		if t.branch, err = a.readBranch(id); err == nil {
+			t.place = t.branch.place()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the workspace %s: %w", w.Dir, err)
+	}
+	t.hidden = append(t.hidden, a.hidden(w, t.dir)...)
+	slices.Sort(t.hidden)
+	t.hidden = slices.Compact(t.hidden)
+	return t, nil
+}
 
-// outermost returns the call under which the log has this one's work.
+// hidden returns the paths within a folder that are not to be read.
+func (a *Archive) hidden(w Workspace, within string) (paths []string) {
+	home, _ := os.UserHomeDir() // without one, "~" is an ordinary name
+	dir, _ := filepath.Abs(w.Dir)
+	for _, name := range append(slices.Clip(w.Hide), a.dir) {
+		if path, err := fspath.Resolve(dir, fspath.ExpandHome(home, name)); err == nil && path != within && fspath.Within(within, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func (t *tracker) shelf(tenant string) *shelf {
+	if t.branch != nil {
+		return t.archive.shelf(t.branch.stored.Shelf)
+	}
+	return t.archive.shelf(name(tenant, t.dir))
+}
+
+// outermost returns the call under which a log has this one's work. In a branch, it is the owner's.
 func (t *tracker) outermost(call belay.Call) belay.Call {
-	for call.Parent().Session != "" {
+	for call.Parent().Session != "" && (t.branch == nil || call.Session != t.branch.stored.Key.ID) {
 		call = call.Parent()
 	}
 	return call
@@ -75,20 +97,29 @@ func (t *tracker) outermost(call belay.Call) belay.Call {
 
 func (t *tracker) measure(ctx context.Context) (end func() *belay.Changes) {
 	call := belay.CallFrom(ctx)
-	top := t.outermost(call)
-	if call.Tool.Delegates {
+	top, access := t.outermost(call), call.Access
+	declares := access.Command == "" && len(access.Writes) > 0
+	anywhere := !call.Tool.ReadOnly && !call.Tool.Delegates && !declares
+	if t.branch != nil && t.branch.needs(anywhere, slices.Concat(access.Reads, access.Writes)) {
+		if err := t.branch.Fill(ctx); err != nil && ctx.Err() == nil {
+			slog.Warn("belay: a branch lacks some of the ignored folders", "reason", err)
+		}
+	}
+	switch {
+	case call.Tool.ReadOnly:
+		return nothing
+	case call.Tool.Delegates:
 		return func() *belay.Changes { return t.report(ctx, false) }
 	}
 	r, err := scope.Value(ctx, t, func() (*recording, error) {
 		return &recording{tracker: t, key: belay.SessionKey{Tenant: top.Caller.Tenant, ID: top.Session}}, nil
 	})
 	if err != nil {
-		return func() *belay.Changes { return nil }
+		return nothing
 	}
 	s := &span{session: top.Session, turn: top.Turn, call: top.ID, workspace: t.dir, reach: anyPath}
-	access := call.Access
 	declared, outside := t.relative(access.Writes)
-	if access.Command == "" && len(access.Writes) > 0 {
+	if declares {
 		s.reach = declaredPaths
 	} else {
 		declared, outside = nil, access.Command == "" && access.Dir == "" || t.confined == nil || !t.confined(ctx)
@@ -99,6 +130,8 @@ func (t *tracker) measure(ctx context.Context) (end func() *belay.Changes) {
 	running := r.begin(ctx, s, declared)
 	return func() *belay.Changes { return r.end(context.WithoutCancel(ctx), running) }
 }
+
+func nothing() *belay.Changes { return nil }
 
 // relative returns the paths that a checkpoint may read, and reports whether there are others.
 func (t *tracker) relative(paths []string) (names []string, others bool) {

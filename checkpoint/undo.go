@@ -50,7 +50,6 @@ type move struct {
 	*history
 	Options
 	session *belay.Session
-	shelf   *shelf // nil if it has no checkpoints
 	spans   []*span
 	flips   map[*span][]int64
 	report  Report
@@ -74,17 +73,12 @@ func (a *Archive) move(ctx context.Context, session *belay.Session, o Options, f
 
 // newMove has a transaction of its own, so that what a crashed call did is on disk before any of it is undone.
 func (a *Archive) newMove(ctx context.Context, session *belay.Session, o Options) (*move, error) {
-	h, err := readHistory(ctx, session)
+	h, err := a.history(ctx, session)
 	if err != nil {
 		return nil, err
 	}
 	m := &move{history: h, Options: o, session: session, flips: map[*span][]int64{}}
-	shelves, err := a.shelves(h.key)
-	if err != nil || len(shelves) == 0 {
-		return m, err
-	}
-	m.shelf = shelves[0]
-	return m, m.shelf.use(ctx, func(db *database) (err error) {
+	return m, m.use(ctx, func(db *database) (err error) {
 		m.spans, err = h.spans(ctx, db)
 		for _, s := range m.spans {
 			if err == nil {
@@ -230,17 +224,7 @@ func (m *move) rewind(ctx context.Context, before int64, did string) error {
 	if err := m.checkEvent(before); err != nil {
 		return err
 	}
-	back, forward, unknown := m.towards(before)
-	if m.shelf == nil && len(unknown) > 0 && !m.Skip {
-		return &Conflict{reasons: unknownChanges(unknown)}
-	}
-	m.report.left = unknownChanges(unknown)
-	if err := m.use(ctx, func(db *database) error {
-		if err := m.restore(ctx, db, back, forward, unknown); err != nil {
-			return err
-		}
-		return db.mark(back, forward)
-	}); err != nil {
+	if err := m.restoreTo(ctx, before, true); err != nil {
 		return err
 	}
 	m.report.did = did
@@ -248,6 +232,20 @@ func (m *move) rewind(ctx context.Context, before int64, did string) error {
 		return fmt.Errorf("the files are back, but the conversation is not, so do this again: %w", err)
 	}
 	return nil
+}
+
+// restoreTo puts the files as they were before an event. With mark, they are the session's own.
+func (m *move) restoreTo(ctx context.Context, before int64, mark bool) error {
+	back, forward, unknown := m.towards(before)
+	if m.shelf == nil {
+		return m.restore(ctx, nil, nil, nil, unknown)
+	}
+	return m.use(ctx, func(db *database) error {
+		if err := m.restore(ctx, db, back, forward, unknown); err != nil || !mark {
+			return err
+		}
+		return db.mark(back, forward)
+	})
 }
 
 func (h *history) checkEvent(seq int64) error {
@@ -293,13 +291,20 @@ func (m *move) use(ctx context.Context, f func(*database) error) error {
 
 func (m *move) restore(ctx context.Context, db *database, back, forward []*span, unknown []*turn) error {
 	r := &restoration{db: db, Options: m.Options, reasons: unknownChanges(unknown)}
+	all := slices.Concat(back, forward)
+	if len(all) == 0 {
+		m.report = r.report()
+		return r.conflict()
+	}
+	if r.place = m.placeOf(all[0]); m.branch != nil {
+		r.place = m.branch.place()
+	}
 	edits, err := r.editsOf(back, forward)
-	if all := slices.Concat(back, forward); err == nil && len(all) > 0 {
-		r.place = placeOf(all[0])
+	if err == nil {
 		m.report, err = r.run(ctx, edits)
-		m.report.Stays = remains(ctx, db, r.place, back)
-	} else if err == nil {
-		err = r.conflict()
+	}
+	if err == nil {
+		m.report.Stays = remains(ctx, db, m.placeOf(all[0]), back)
 	}
 	return err
 }

@@ -39,6 +39,15 @@ func (db *database) watcher(p *place) *watcher {
 	return db.watchers[key]
 }
 
+func (db *database) unwatch(dir string) {
+	for key, w := range db.watchers {
+		if w.dir == dir {
+			w.close()
+			delete(db.watchers, key)
+		}
+	}
+}
+
 var everything = []string{""}
 
 // changed returns the paths at or below which something may have changed since it was last called.

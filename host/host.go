@@ -27,6 +27,9 @@ type Config struct {
 	// ForTenant, if set, returns the agent that runs one tenant's sessions, which
 	// must have Agent's store, and no shorter ApprovalTimeout. What it returns is kept.
 	ForTenant func(ctx context.Context, tenant string) (*belay.Agent, error)
+	// ForRun, if set, can return another agent for one run, such as one that works in the session's branch,
+	// and what to call at the run's end. It must have the Name and the store of the tenant's, for which nil stands.
+	ForRun func(ctx context.Context, key belay.SessionKey) (agent *belay.Agent, release func(), _ error)
 
 	// MaxRuns and MaxTenantRuns, if set, bound the runs that this process has at
 	// once. New work beyond them gets [ErrFull]. Turns that go on after an approval

@@ -50,8 +50,7 @@ func (h *Host) Resume(ctx context.Context, caller belay.Caller, id string, optio
 }
 
 func (h *Host) start(ctx context.Context, caller belay.Caller, id string, req request) (Started, error) {
-	s, err := h.Session(ctx, caller, id)
-	if err != nil {
+	if _, err := h.Agent(ctx, caller.Tenant); err != nil {
 		return Started{}, err
 	}
 	key, queue := belay.SessionKey{Tenant: caller.Tenant, ID: id}, h.config.Schedule != nil
@@ -72,7 +71,7 @@ func (h *Host) start(ctx context.Context, caller belay.Caller, id string, req re
 				opened <- Started{Session: id, Turn: e.Turn, After: e.Seq - 1}
 			}
 		}}
-		turn, err := h.drive(context.WithoutCancel(ctx), key, s, runner, req)
+		turn, err := h.drive(context.WithoutCancel(ctx), caller, id, runner, req)
 		h.runs.leave(key)
 		if began {
 			h.report(key, err)
@@ -108,7 +107,7 @@ func (h *Host) start(ctx context.Context, caller belay.Caller, id string, req re
 }
 
 // drive does one run, which a drain pauses and whose deltas followers can read.
-func (h *Host) drive(ctx context.Context, key belay.SessionKey, s *belay.Session, runner belay.Runner, req request) (_ belay.Turn, err error) {
+func (h *Host) drive(ctx context.Context, caller belay.Caller, id string, runner belay.Runner, req request) (_ belay.Turn, err error) {
 	defer func() { // one session's model or policy must not end all the others
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
@@ -117,6 +116,19 @@ func (h *Host) drive(ctx context.Context, key belay.SessionKey, s *belay.Session
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(h.runs.lifetime, cancel)()
+	key := belay.SessionKey{Tenant: caller.Tenant, ID: id}
+	agent, err := h.Agent(ctx, key.Tenant)
+	if err != nil {
+		return belay.Turn{}, err
+	}
+	if h.config.ForRun != nil && !runner.Queue {
+		if own, release, err := h.config.ForRun(ctx, key); err != nil {
+			return belay.Turn{}, err
+		} else if own != nil {
+			agent = own
+			defer release()
+		}
+	}
 	draft := h.drafts.open(key)
 	defer h.drafts.close(key)
 
@@ -135,7 +147,7 @@ func (h *Host) drive(ctx context.Context, key belay.SessionKey, s *belay.Session
 			onEvent(e)
 		}
 	}
-	return req(runner, ctx, s)
+	return req(runner, ctx, agent.Session(id).As(caller))
 }
 
 // report logs the failure of a run that has no caller to tell.

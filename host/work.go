@@ -24,13 +24,9 @@ func (h *Host) Work(ctx context.Context, key belay.SessionKey, force bool) (bela
 }
 
 func (h *Host) work(ctx context.Context, key belay.SessionKey, runner belay.Runner) (belay.RunStatus, error) {
-	s, err := h.Session(ctx, belay.Caller{Tenant: key.Tenant}, key.ID)
-	if err != nil {
-		return belay.RunUnfinished, err
-	}
 	began := false
 	runner.OnEvent = func(belay.Event) { began = true }
-	turn, err := h.drive(ctx, key, s, runner, belay.Runner.Work)
+	turn, err := h.drive(ctx, belay.Caller{Tenant: key.Tenant}, key.ID, runner, belay.Runner.Work)
 	switch {
 	case err != nil || turn.Due && (began || !turn.Foreign):
 		return belay.RunUnfinished, err

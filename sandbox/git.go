@@ -15,7 +15,7 @@ import (
 func (y *policy) addGit(home string) error {
 	gitDir := filepath.Join(y.workspace, ".git")
 	checkouts := slices.Clone(y.write)
-	if top := y.enclosingCheckout(); top != "" && y.offer(top) {
+	if top := y.enclosingCheckout(); top != "" && (y.offer(top) || y.isNamed(top)) {
 		checkouts = append(checkouts, place{path: top})
 	}
 	for i, root := range checkouts {
@@ -23,7 +23,7 @@ func (y *policy) addGit(home string) error {
 			continue
 		}
 		layout := gitrepo.Inspect(root.path)
-		if layout.Dir != "" && !y.hidden(layout.Common) {
+		if layout.Dir != "" && (!y.hidden(layout.Common) || i == len(y.write) && y.isOwnGitFolder(root.path, layout.Common)) {
 			y.add(confine.Write, place{path: layout.Common})
 			if root.path == y.workspace || i == len(y.write) {
 				gitDir = layout.Dir
@@ -57,6 +57,11 @@ func (y *policy) addGit(home string) error {
 	return err
 }
 
+// isOwnGitFolder reports whether a checkout that is opened within a hidden folder has its git folder in it, not hidden itself.
+func (p *paths) isOwnGitFolder(top, gitDir string) bool {
+	return confine.Within(gitDir, top) && !slices.ContainsFunc(p.hide, func(h place) bool { return confine.Within(h.path, top) && confine.Within(gitDir, h.path) })
+}
+
 // maxNestedGuards bounds the nested repositories that get guards, each of which takes mounts.
 const maxNestedGuards = 64
 
@@ -73,7 +78,7 @@ func (p *paths) enclosingCheckout() string {
 		}
 		// Anyone can make a /tmp/.git.
 		owned := ownedByUs(dotGit) || sameOwner(dotGit, p.workspace)
-		if dir == p.workspace || !owned || inAny(p.hide, p.workspace) || confine.Within(p.workspace, dotGit) || !gitrepo.IsCheckout(dir) {
+		if dir == p.workspace || !owned || inAny(p.hide, p.workspace) && !p.isNamed(dir) || confine.Within(p.workspace, dotGit) || !gitrepo.IsCheckout(dir) {
 			return ""
 		}
 		return dir

@@ -180,6 +180,11 @@ func (p *paths) absolute(path string) string {
 
 func (p *paths) writable(path string) bool { return inAny(p.write, path) }
 
+// isNamed reports whether the user has opened this very path to reading.
+func (p *paths) isNamed(path string) bool {
+	return slices.ContainsFunc(p.read, func(p place) bool { return p.path == path })
+}
+
 func inAny(places []place, path string) bool {
 	return slices.ContainsFunc(places, func(p place) bool { return confine.Within(path, p.path) })
 }

@@ -124,8 +124,7 @@ func (y *policy) offer(path string) bool {
 // withhold hides a path, unless the user has opened it.
 func (y *policy) withhold(path string) {
 	found := locate(path)
-	named := slices.ContainsFunc(y.read, func(p place) bool { return p.path == found.path })
-	if filepath.IsAbs(path) && found.exists && !named && !y.tainted(found) {
+	if filepath.IsAbs(path) && found.exists && !y.isNamed(found.path) && !y.tainted(found) {
 		y.add(confine.Hide, place{path: found.path})
 	}
 }

@@ -93,6 +93,41 @@ paths:
       responses:
         "201": {description: The copy., content: *session}
         default: *error
+  /v1/sessions/{id}/diff:
+    parameters: [*id]
+    get:
+      operationId: diff
+      summary: What a session has changed in its workspace, or what a merge of its branch would bring
+      responses:
+        "200":
+          description: A patch for git apply, with secrets masked, and what it lacks.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [patch]
+                properties:
+                  patch: {type: string}
+                  missing: {type: array, items: {type: string}}
+        default: *error
+  /v1/sessions/{id}/merge:
+    parameters: [*id]
+    post:
+      operationId: merge
+      summary: Merge a session's branch into the workspace. A conflict is a 409, and changes nothing.
+      responses:
+        "200":
+          description: What was merged.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [summary]
+                properties:
+                  summary: {type: string}
+                  written: {type: array, items: {type: string}}
+                  removed: {type: array, items: {type: string}}
+        default: *error
 
   /v1/sessions/{id}/turns:
     parameters: [*id]
@@ -382,6 +417,7 @@ components:
             properties:
               name: *string
               data: {type: string, contentEncoding: base64, description: "A PNG, JPEG, GIF, WebP, PDF or text file of 20 MiB at most."}
+        branch: {type: boolean, description: "In a session's first turn, gives it a private copy of the workspace for all of its turns."}
         language: {type: string, description: "The language of the reply, such as French."}
         schema: {type: object, description: "A JSON Schema that the answer must fit, of 1 MiB at most."}
         check:

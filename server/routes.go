@@ -38,6 +38,8 @@ func routes() []route {
 		{"GET /v1/sessions/{id}", (*exchange).getSession, native},
 		{"DELETE /v1/sessions/{id}", (*exchange).deleteSession, native},
 		{"POST /v1/sessions/{id}/fork", (*exchange).fork, native},
+		{"GET /v1/sessions/{id}/diff", (*exchange).diff, native},
+		{"POST /v1/sessions/{id}/merge", (*exchange).merge, native},
 		{"POST /v1/sessions/{id}/turns", (*exchange).send, creating},
 		{"POST /v1/sessions/{id}/resume", (*exchange).resume, resuming},
 		{"POST /v1/sessions/{id}/interrupt", (*exchange).interrupt, native},

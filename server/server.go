@@ -41,6 +41,8 @@ type Config struct {
 
 	// Skills, if set, returns the skills to list for a tenant.
 	Skills func(ctx context.Context, tenant string) (skill.Set, error)
+	// Files, if set, lets sessions have branches, and serves their diffs.
+	Files Files
 	// Origins, such as "https://chat.example.com", are those whose pages may call
 	// the API from a browser, without cookies.
 	Origins []string

@@ -105,7 +105,11 @@ func (x *exchange) fork() error {
 		}
 	}
 	s, err := x.session(x.id())
-	if err == nil && !repeated {
+	switch {
+	case err != nil || repeated:
+	case x.config.Files != nil && isNew:
+		err = x.config.Files.Fork(x.ctx, s, id)
+	default:
 		_, err = s.Fork(x.ctx, id)
 	}
 	if err != nil {

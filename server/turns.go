@@ -13,10 +13,10 @@ const keyHeader = "Idempotency-Key"
 // maxAttachments is the most that one turn takes.
 const maxAttachments = 32
 
-func (x *exchange) readInput() (in belay.Input, _ error) {
+func (x *exchange) readInput(branch *bool) (in belay.Input, _ error) {
 	var attachments, check value
 	if err := x.decode(fields{
-		{"text", (*longText)(&in.Text)}, {"attachments", &attachments}, {"language", &in.Language}, {"schema", &in.Schema}, {"check", &check},
+		{"text", (*longText)(&in.Text)}, {"attachments", &attachments}, {"language", &in.Language}, {"schema", &in.Schema}, {"check", &check}, {"branch", branch},
 	}); err != nil {
 		return in, err
 	}
@@ -47,18 +47,29 @@ func (x *exchange) readInput() (in belay.Input, _ error) {
 }
 
 func (x *exchange) send() error {
-	in, err := x.readInput()
+	var branch bool
+	in, err := x.readInput(&branch)
 	if err != nil {
 		return err
 	}
 	in.Key = x.key
-	_, release, err := x.reserve(x.id())
+	isNew, release, err := x.reserve(x.id())
 	if err != nil {
 		return err
 	}
 	defer release()
+	if branch {
+		if err := x.branch(isNew); err != nil {
+			return err
+		}
+	}
 	// A client that hangs up must not end the reservation before the turn is stored.
-	return x.accepted(x.config.Host.Send(context.WithoutCancel(x.ctx), x.caller, x.id(), in))
+	ctx := context.WithoutCancel(x.ctx)
+	started, err := x.config.Host.Send(ctx, x.caller, x.id(), in)
+	if s, _ := x.session(x.id()); err != nil && branch && isNew && s != nil {
+		_ = s.Delete(ctx) // and so its branch. There is no session to find.
+	}
+	return x.accepted(started, err)
 }
 
 func (x *exchange) resume() error {

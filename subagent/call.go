@@ -100,7 +100,19 @@ func (t *team) delegate(ctx context.Context, a *Agent, args arguments) (belay.Re
 		return blocked("One turn can ask for only %d subagents. Do the task yourself.", here.maxChildren), nil
 	}
 
-	outcome, err := t.run(context.WithValue(ctx, lineageKey{}, here), child, args)
+	run := func(child *belay.Session) (belay.Result, error) {
+		return t.complete(context.WithValue(ctx, lineageKey{}, here), child, args, facts)
+	}
+	if a.Isolate != nil {
+		return a.Isolate(ctx, agent, a.Name, run)
+	}
+	return run(child)
+}
+
+// complete runs the child, and says what came of it.
+func (t *team) complete(ctx context.Context, child *belay.Session, args arguments, facts record) (belay.Result, error) {
+	call := belay.CallFrom(ctx)
+	outcome, err := t.run(ctx, child, args)
 	if errors.Is(err, belay.ErrWaiting) || err != nil && ctx.Err() != nil {
 		return belay.Result{}, err // the gate parks the call, or leaves it for a resume
 	}

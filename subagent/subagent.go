@@ -8,6 +8,7 @@ package subagent
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path"
@@ -39,6 +40,10 @@ type Agent struct {
 	Hooks []belay.Hook
 	// Policy is joined to the parent's: the stricter verdict holds.
 	Policy belay.Policy
+
+	// Isolate, if set, has it work apart and brings its changes back, as checkpoint.Brancher.Isolate
+	// does. It must call run with the agent's child of that name.
+	Isolate func(ctx context.Context, agent *belay.Agent, name string, run func(child *belay.Session) (belay.Result, error)) (belay.Result, error)
 
 	// MaxRounds and Budget hold where they are lower than the parent's.
 	MaxRounds int

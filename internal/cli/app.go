@@ -25,6 +25,7 @@ type assembly struct {
 	config    belay.Config
 	workspace workspace.Config
 	archive   *checkpoint.Archive
+	models    []belay.Model
 	skillSet  skill.Set
 	skills    belay.Offer // what the skills add to config
 	// ready runs once the agent exists.
@@ -46,6 +47,7 @@ func (o *options) assemble(ctx context.Context, s *config.Settings, store belay.
 // build keeps the name, the store and the approver that a.config has already.
 func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Agent, err error) {
 	s := a.Settings
+	a.models = models
 	a.config = belay.Config{
 		Name: a.config.Name, Store: a.config.Store, OnApproval: a.config.OnApproval,
 		Instructions: a.instructions(s), MaxRounds: s.MaxRounds, MaxAttempts: s.MaxAttempts, MaxMessages: s.MaxMessages,

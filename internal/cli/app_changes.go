@@ -24,15 +24,19 @@ func (a *assembly) ownArchive() *checkpoint.Archive {
 	return a.archive
 }
 
+func tracked(s *config.Settings) checkpoint.Workspace {
+	sealed := s.Sandbox.Tier != sandbox.Off && len(s.Sandbox.Net)+len(s.Sandbox.Write) == 0
+	return checkpoint.Workspace{Dir: s.Workspace, Hide: s.Sandbox.Hide, Confined: func(ctx context.Context) bool {
+		return sealed && !slices.ContainsFunc(runbox.Grants(ctx), func(g runbox.Grant) bool { return g.Write || g.Host != "" })
+	}}
+}
+
 func (a *assembly) addChanges(context.Context) error {
 	archive := a.ownArchive()
-	if a.NoSnapshots {
+	if a.NoSnapshots && a.Branch() == nil {
 		return nil
 	}
-	sealed := a.Sandbox.Tier != sandbox.Off && len(a.Sandbox.Net)+len(a.Sandbox.Write) == 0
-	offer, err := archive.Track(checkpoint.Workspace{Dir: a.Workspace, Hide: a.Sandbox.Hide, Confined: func(ctx context.Context) bool {
-		return sealed && !slices.ContainsFunc(runbox.Grants(ctx), func(g runbox.Grant) bool { return g.Write || g.Host != "" })
-	}})
+	offer, err := archive.Track(tracked(a.Settings))
 	a.config.Add(offer)
 	return err
 }

@@ -29,7 +29,7 @@ const (
 )
 
 func (p process) instructions(s *config.Settings) string {
-	place := fmt.Sprintf("The workspace is %s, on %s.", s.Workspace, runtime.GOOS)
+	place := fmt.Sprintf("The workspace is %s, on %s.", s.Project(), runtime.GOOS)
 	switch {
 	case s.Sandbox.Tier == sandbox.Off:
 	case len(s.Sandbox.Net) == 0:
@@ -41,7 +41,7 @@ func (p process) instructions(s *config.Settings) string {
 	if guide := p.projectGuide(s); guide != "" {
 		parts = append(parts, "The project's AGENTS.md says how to work in it:\n\n"+guide)
 	}
-	return strings.Join(parts, "\n\n")
+	return s.Instruct(strings.Join(parts, "\n\n"))
 }
 
 // projectGuide returns AGENTS.md. A file that cannot be used is only a warning.

@@ -61,7 +61,7 @@ func mcpConfig(s *config.Settings) (cfg mcp.Config, warnings []string, _ error) 
 	for _, server := range named("*") {
 		server.Confined = server.Confined || s.Sandbox.Guest // it starts among files that the guest wrote
 		server.Timeout = cmp.Or(server.Timeout, s.MCP.Timeout)
-		launchOutside(server, s.Workspace, filepath.Dir(sources[server.Name]), cfg.Sandbox.Cache)
+		launchOutside(server, s.Workspace, s.InWorkspace(filepath.Dir(sources[server.Name])), cfg.Sandbox.Cache)
 	}
 	return cfg, warnings, nil
 }
@@ -126,6 +126,11 @@ func (a *assembly) addMCP(ctx context.Context) error {
 	}
 	if err != nil || len(cfg.Servers) == 0 {
 		return err
+	}
+	if b := a.Branch(); b != nil { // a server may be among the project's dependencies
+		if err := b.Fill(ctx); err != nil {
+			a.warn("%v", err)
+		}
 	}
 	client, err := mcp.Connect(ctx, cfg)
 	if err != nil {

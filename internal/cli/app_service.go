@@ -46,9 +46,7 @@ func (p process) newService(ctx context.Context, s *config.Settings, name string
 		}
 		a := &assembly{process: p, Settings: own, config: belay.Config{Name: name, Store: store, OnApproval: onApproval(s.Approve)}}
 		if tenant != "" {
-			v.mu.Lock()
-			a.archive = v.tenants[""].archive
-			v.mu.Unlock()
+			a.archive = v.assembled("").archive
 		}
 		agent, err := a.build(context.WithoutCancel(ctx), models) // its MCP servers must outlast a drain
 		if err == nil {
@@ -61,6 +59,7 @@ func (p process) newService(ctx context.Context, s *config.Settings, name string
 	if v.config.Agent, err = open(ctx, "", nil); err != nil {
 		return nil, err
 	}
+	v.config.ForRun = v.forRun
 	// This waits for the first named tenant, so that a server with one user does not show it.
 	warn := sync.OnceFunc(func() {
 		if tenants.Withheld != nil {
@@ -109,12 +108,17 @@ func onApproval(approve config.Approve) func(context.Context, *belay.Session, be
 // skills returns a tenant's skills. Its agent must be assembled already, as it is
 // after [host.Host.Agent].
 func (v *service) skills(_ context.Context, tenant string) (skill.Set, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if a := v.tenants[tenant]; a != nil {
+	if a := v.assembled(tenant); a != nil {
 		return a.skillSet, nil
 	}
 	return skill.Set{}, belay.ErrNotFound
+}
+
+// assembled returns nil for a tenant that has no agent yet.
+func (v *service) assembled(tenant string) *assembly {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.tenants[tenant]
 }
 
 // Close closes the store last.

@@ -74,10 +74,12 @@ func localSkills(s *config.Settings, k config.SkillSources) skill.Set {
 	for _, dir := range k.Optional {
 		optional(dir)
 	}
-	if home, _ := os.UserHomeDir(); !sameFolder(home, s.Workspace) {
+	if home, _ := os.UserHomeDir(); !sameFolder(home, s.Project()) {
 		hidden := s.Hidden()
-		open := func(found skill.Skill) bool { return !hidden(found.Path) && !hidden(filepath.Dir(found.Path)) }
-		sets = append(sets, skill.Project(s.Workspace).Where(open))
+		open := func(found skill.Skill) bool {
+			return !hidden(s.InWorkspace(found.Path)) && !hidden(s.InWorkspace(filepath.Dir(found.Path)))
+		}
+		sets = append(sets, skill.Project(s.Project()).Where(open))
 	}
 	if s.Sandbox.Guest { // the rest are the user's own
 		return skill.Join(sets...)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/checkpoint"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/subagent"
 )
@@ -22,7 +23,18 @@ func (a *assembly) addSubagents() error {
 			return fmt.Errorf("[agents.%s] has the name of a tool: give it another", tool.Name)
 		}
 	}
-	tools, err := subagentTools(a.Settings)
+	cfg, err := a.Subagents()
+	for i, agent := range cfg.Agents {
+		if a.Features.Agents[agent.Name].Isolated && err == nil {
+			var brancher checkpoint.Brancher
+			brancher, err = a.brancher()
+			cfg.Agents[i].Isolate = brancher.Isolate
+		}
+	}
+	if err != nil {
+		return err
+	}
+	tools, err := subagent.Tools(cfg)
 	a.config.Tools = append(a.config.Tools, tools...)
 	if err == nil {
 		a.warnOfUnknownTools()

@@ -47,13 +47,17 @@ func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
 	if err != nil {
 		return tui.Scene{}, err
 	}
+	id = cmp.Or(id, newSessionID())
+	if s, err = o.forSession(ctx, s, id); err != nil {
+		return tui.Scene{}, err
+	}
 	agent, parts, err := o.assemble(ctx, s, nil, models)
 	if err != nil {
 		return tui.Scene{}, err
 	}
 	_ = h.Close() // the new session is no worse for it
 	h.recalled, h.agent, h.parts = recalled, agent, parts
-	return h.scene(cmp.Or(id, newSessionID()), o, s, models[0]), nil
+	return h.scene(id, o, s, models[0]), nil
 }
 
 func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.Model) tui.Scene {
@@ -70,7 +74,7 @@ func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.M
 	h.session = session
 	archive := h.parts.archive
 	return tui.Scene{
-		Session: session, Model: model.Info(), Workspace: s.Workspace, Recalled: strings.Join(words, " "),
+		Session: session, Model: model.Info(), Workspace: h.parts.Workspace, Recalled: strings.Join(words, " "),
 		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: historyFile(s.Home),
 		Archive: archive, Diff: func(ctx context.Context) (string, error) { return annotatedPatch(ctx, archive, session) },
 	}
@@ -129,7 +133,7 @@ func (h *chatHost) Sessions(ctx context.Context) ([]belay.SessionInfo, error) {
 	list, err := h.agent.Sessions(ctx, belay.Filter{TopLevel: true})
 	slices.SortStableFunc(list, func(a, b belay.SessionInfo) int { return b.Updated.Compare(a.Updated) })
 	return slices.DeleteFunc(list[:min(len(list), maxListed)], func(s belay.SessionInfo) bool {
-		return firstWorkspace(ctx, h.agent.Session(s.ID)) != h.parts.Workspace
+		return firstWorkspace(ctx, h.agent.Session(s.ID)) != h.parts.Project()
 	}), cmp.Or(err, ctx.Err())
 }
 

@@ -64,6 +64,12 @@ func (o *options) resumeTurn(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
+	if call := (triesCall{}); called(last, triesTool) && json.Unmarshal(last.Call.Args, &call) == nil {
+		if o.check != (checkOptions{}) {
+			return errors.New("the tries have their check: to use another, start them anew")
+		}
+		return o.runTries(ctx, s, id, call, nil, true)
+	}
 	models, err := s.Models()
 	if err != nil {
 		return err

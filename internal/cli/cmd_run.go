@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"os"
@@ -15,8 +16,10 @@ import (
 type runOptions struct {
 	options
 	inputOptions
-	session string
-	record  string
+	session   string
+	record    string
+	tries     int
+	tryModels []string
 }
 
 func runCommand(p process) *cobra.Command {
@@ -31,6 +34,7 @@ Exit codes: 0 success, 1 the run failed, 2 bad usage or configuration,
 3 waiting for approval, 130 interrupted.`,
 		Example: `  belay run "Find out why the tests fail, and fix it"
   belay run --check "go test ./..." "Make the tests pass"
+  belay run --tries 3 --check "go test ./..." "Fix the flaky test"
   git diff | belay run --deny-tool write --deny-tool edit "Review this change"
   belay run --session release --ask-tool shell "Prepare the changelog"`,
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
@@ -43,22 +47,31 @@ Exit codes: 0 success, 1 the run failed, 2 bad usage or configuration,
 	flags.StringVar(&o.language, "language", "", "the `LANGUAGE` of the reply")
 	flags.BoolVar(&o.noStdin, "no-stdin", false, "do not read standard input, even if it is a pipe")
 	flags.StringVar(&o.record, "record", "", "write the model's turns to a `FILE` for --model replay/FILE")
+	flags.BoolVar(&o.branch, "branch", false, "work in a private copy, for belay sessions diff and merge")
+	flags.IntVar(&o.tries, "tries", 0, "make `N` attempts in branches, and merge the smallest that passes --check")
+	flags.Func("try-model", "a `MODEL` for the tries, which take them by turns; repeatable", func(name string) error {
+		o.tryModels = append(o.tryModels, absoluteModel(name))
+		return nil
+	})
+	cmd.MarkFlagsMutuallyExclusive("branch", "tries")
 	o.check.addFlags(cmd)
 	o.addFlags(cmd, everyKey)
 	return cmd
 }
 
 func (o *runOptions) run(ctx context.Context, args []string) error {
-	if err := o.check.validate(); err != nil {
+	if err := cmp.Or(o.check.validate(), o.validateTries()); err != nil {
 		return err
 	}
 	s, err := o.load()
 	if err != nil {
 		return err
 	}
-	models, err := s.Models()
-	if err != nil {
-		return err
+	var models []belay.Model
+	if o.tryModels == nil {
+		if models, err = s.Models(); err != nil {
+			return err
+		}
 	}
 	in, err := o.input(ctx, o.process, args, &s.Budget)
 	if err != nil {
@@ -78,6 +91,15 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 	}
 	if o.session == "" {
 		o.session = newSessionID()
+	} else if err := o.checkCanBranch(ctx, o.session); err != nil {
+		return err
+	}
+	if o.tries > 0 {
+		call := triesCall{in.Text, o.tries, o.tryModels, o.check, in.Language, in.Schema, len(in.Attachments) > 0}
+		return o.runTries(ctx, s, o.session, call, in.Attachments, false)
+	}
+	if o.branch {
+		defer o.dropUnused(ctx, o.session)
 	}
 	return o.drive(ctx, s, models, o.session, func(d *driver) iter.Seq2[belay.Event, error] {
 		return d.session.As(o.caller(ctx, d.agent, s)).Send(ctx, in)

@@ -67,6 +67,9 @@ func (o *options) runScript(ctx context.Context, id, path string, args []string)
 	if err != nil {
 		return err
 	}
+	if s, err = o.forSession(ctx, s, id); err != nil {
+		return err
+	}
 	if err := refuseBlockingReview(s, "a script"); err != nil {
 		return err
 	}

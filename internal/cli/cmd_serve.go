@@ -97,6 +97,9 @@ func (o *serveOptions) serve(ctx context.Context) error {
 	}
 	o.server.Host, o.server.Authenticate, o.server.MaxBody = runs, withStoredTrace(auth.authenticate), maxBody
 	o.server.AllowOthers = allowOthers
+	if service.config.Schedule == nil && !s.NoSnapshots { // a cluster's checkpoints are on its workers
+		o.server.Files = serviceFiles{service, runs, service.assembled("").archive}
+	}
 	o.server.Skills = func(ctx context.Context, tenant string) (skill.Set, error) {
 		if _, err := runs.Agent(ctx, tenant); err != nil {
 			return skill.Set{}, err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -22,11 +21,11 @@ import (
 func sessionsCommand(p process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "sessions",
-		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "redo", "rewind", "history", "log"},
+		SuggestFor: []string{"list", "ls", "show", "diff", "undo", "redo", "rewind", "merge", "history", "log"},
 		Short:      "List, show, diff, undo, rewind, fork and delete stored sessions",
 	}
 	cmd.AddCommand(listCommand(p), waitingCommand(p), showCommand(p), diffCommand(p), undoCommand(p), redoCommand(p), rewindCommand(p), exportCommand(p), artifactCommand(p),
-		sessionCommand(p, "fork SESSION [NEW]", "Copy a session, and print the copy's id", 1, 2, p.fork),
+		forkCommand(p), mergeCommand(p),
 		sessionCommand(p, "reset SESSION", "Make the model forget a session; its log stays", 1, 1,
 			func(ctx context.Context, s *belay.Session, _ []string) error { return s.Reset(ctx) }),
 		sessionCommand(p, "interrupt SESSION", "Stop a session that another process is running", 1, 1,
@@ -63,14 +62,6 @@ func (f *nameFlag) Set(name string) error {
 	}
 	*f = nameFlag(name)
 	return nil
-}
-
-func (p process) fork(ctx context.Context, s *belay.Session, args []string) error {
-	fork, err := s.Fork(ctx, append(args, newSessionID())[0])
-	if err == nil {
-		_, err = fmt.Fprintln(p.stdout, fork.ID())
-	}
-	return err
 }
 
 func addFilterFlags(cmd *cobra.Command, f *belay.Filter) {
@@ -155,7 +146,7 @@ func waitingCommand(p process) *cobra.Command {
 func removeCommand(p process) *cobra.Command {
 	var filter belay.Filter
 	cmd := &cobra.Command{
-		Use: "rm [SESSION...]", Aliases: []string{"remove"}, Short: "Delete sessions, with their children, artifacts and snapshots", Args: arguments(0, math.MaxInt),
+		Use: "rm [SESSION...]", Aliases: []string{"remove"}, Short: "Delete sessions, with their children, artifacts, checkpoints and branches", Args: arguments(0, math.MaxInt),
 		Example: "  belay sessions rm k3xq7w2mfa\n  belay sessions rm --older-than 30d --all-tenants\n  belay sessions rm --all --tenant acme",
 	}
 	addFilterFlags(cmd, &filter)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/checkpoint"
@@ -119,14 +120,7 @@ func moveCommand(p process, use string, most int, move func(context.Context, mov
 			if err == nil {
 				p.say("%s", report)
 			}
-			var rest string
-			for _, arg := range args {
-				rest += " " + term.Quote(arg)
-			}
-			if owner.Tenant != "" {
-				rest += " --tenant " + term.Quote(owner.Tenant)
-			}
-			return term.WithRemedy(err, cmd.CommandPath(), rest)
+			return term.WithRemedy(err, cmd.CommandPath(), sameArguments(cmd, args))
 		})
 	}
 	addTenantFlag(cmd, &owner.Tenant)
@@ -134,7 +128,23 @@ func moveCommand(p process, use string, most int, move func(context.Context, mov
 	return cmd
 }
 
+// sameArguments returns a command's arguments and flags as they would be typed again, with a space before each.
+func sameArguments(cmd *cobra.Command, args []string) (text string) {
+	for _, arg := range args {
+		text += " " + term.Quote(arg)
+	}
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Value.Type() != "bool" {
+			text += " --" + f.Name + " " + term.Quote(f.Value.String())
+		}
+	})
+	return text
+}
+
 func addMoveFlags(cmd *cobra.Command, o *checkpoint.Options) {
-	cmd.Flags().BoolVar(&o.Skip, "skip", false, "leave the files that cannot be put back without a loss, and do the rest")
+	cmd.Flags().BoolVar(&o.Skip, "skip", false, "leave the files that are in the way, and do the rest")
+	if cmd.Name() == "merge" { // nothing in a branch is in doubt
+		return
+	}
 	cmd.Flags().BoolVar(&o.Force, "force", false, "also take back changes that are in doubt, which redo brings back")
 }

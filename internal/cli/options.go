@@ -17,6 +17,8 @@ type options struct {
 	json           bool
 	check          checkOptions
 	givenAgentName string
+	// branch gives the session one, unless it has one.
+	branch bool
 	// lastTurn and store are set where a turn is resumed.
 	lastTurn belay.Turn
 	store    belay.Store
@@ -79,8 +81,8 @@ type settingFlag struct {
 func (f settingFlag) Set(text string) error {
 	// A path that is typed starts at the current folder, and must lead to the same
 	// place when the turn is resumed from another.
-	if script, ok := strings.CutPrefix(text, "replay/"); ok && f.key.Name == "model" {
-		text = "replay/" + absolute(script)
+	if f.key.Name == "model" {
+		text = absoluteModel(text)
 	} else if f.key.IsPath && !strings.HasPrefix(text, "~") {
 		text = absolute(text)
 	}
@@ -95,6 +97,13 @@ func (f settingFlag) Type() string {
 		return "bool"
 	}
 	return f.key.Arg
+}
+
+func absoluteModel(name string) string {
+	if script, ok := strings.CutPrefix(name, "replay/"); ok {
+		return "replay/" + absolute(script)
+	}
+	return name
 }
 
 func absolute(path string) string {

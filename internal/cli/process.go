@@ -41,8 +41,10 @@ func (p process) printJSON(v any) error {
 	return err
 }
 
-func (p process) printTable(rows [][]string) error {
-	w := tabwriter.NewWriter(p.stdout, 0, 0, 2, ' ', 0)
+func (p process) printTable(rows [][]string) error { return writeTable(p.stdout, rows) }
+
+func writeTable(to io.Writer, rows [][]string) error {
+	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		if _, err := io.WriteString(w, term.Safe(strings.Join(row, "\t"))+"\n"); err != nil {
 			return err

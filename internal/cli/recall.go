@@ -22,7 +22,7 @@ func (o *options) caller(ctx context.Context, agent *belay.Agent, s *config.Sett
 	}
 	// A turn that follows a resumed one keeps that one's flags too.
 	earlier := slices.DeleteFunc(slices.Clone(o.Remembered), func(v config.Value) bool { return config.Overridden(v, o.Flags) })
-	metadata := map[string]string{"workspace": s.Workspace}
+	metadata := map[string]string{"workspace": s.Project()}
 	if all := slices.Concat(earlier, stored); len(all) > 0 {
 		flags, _ := json.Marshal(all)
 		metadata["flags"] = string(flags)

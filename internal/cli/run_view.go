@@ -52,6 +52,9 @@ func (d *driver) follow(ctx context.Context, events iter.Seq2[belay.Event, error
 			outcome = e.Outcome
 		}
 	}
+	if outcome == nil {
+		return &exitError{code: exitFailed}
+	}
 	return d.conclude(outcome)
 }
 
@@ -179,10 +182,14 @@ func (d *driver) printAnswer(text string) (err error) {
 
 // advise prints the commands that go on from an outcome.
 func (d *driver) advise(o *belay.Outcome) {
+	id := term.Quote(d.session.ID())
 	if o.Status == belay.RunSuccess {
+		if d.parts != nil && d.parts.Branch() != nil {
+			d.view.Line(term.Plain, "The work is in the branch %s. To see it, take it or drop it:", d.parts.Workspace)
+			d.view.Line(term.Bold, "  belay sessions diff %[1]s\n  belay sessions merge %[1]s\n  belay sessions rm %[1]s", id)
+		}
 		return
 	}
-	id := term.Quote(d.session.ID())
 	d.view.Line(term.Plain, "To go on%s:", resumeCondition(o.ErrorCode))
 	for _, a := range o.Waiting {
 		d.view.Line(term.Bold, "  belay approve %[1]s %[2]s    # or: belay deny %[1]s %[2]s", id, term.Quote(a.CallID))
@@ -212,6 +219,10 @@ func resumeCondition(code belay.ErrorCode) string {
 
 // drive wires an agent and shows one run of it.
 func (o *options) drive(ctx context.Context, s *config.Settings, models []belay.Model, id string, start func(*driver) iter.Seq2[belay.Event, error]) error {
+	s, err := o.forSession(ctx, s, id)
+	if err != nil {
+		return err
+	}
 	agent, parts, err := o.assemble(ctx, s, o.store, models)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/checkpoint"
 	"github.com/belay/belay/internal/safefs/fspath"
 	"github.com/belay/belay/policy"
 	"github.com/belay/belay/sandbox"
@@ -65,6 +66,10 @@ type Settings struct {
 	Servers map[string]string
 	// Warnings name what an untrusted project asked for and did not get.
 	Warnings []string
+
+	// project is set where the workspace is the last of branches, each of the one before.
+	project  string
+	branches []*checkpoint.Branch
 
 	env       Env
 	tenants   string

@@ -64,7 +64,7 @@ func (s *Settings) MCPFiles() (paths, warnings []string) {
 			paths = append(paths, name)
 			continue
 		}
-		path, data, err := readMCPFile(s.Workspace, name)
+		path, data, err := readMCPFile(s.Project(), name)
 		switch {
 		case err == nil && s.Home.trusts(path, data):
 			paths = append(paths, path)
@@ -74,7 +74,7 @@ func (s *Settings) MCPFiles() (paths, warnings []string) {
 	}
 	for _, path := range refused {
 		if !slices.Contains(paths, path) {
-			name, _ := filepath.Rel(s.Workspace, path)
+			name, _ := filepath.Rel(s.Project(), path)
 			warnings = append(warnings, fmt.Sprintf("%s is not trusted as it now is, so its servers were not started. Read it, then run: belay mcp trust %s", path, name))
 		}
 	}

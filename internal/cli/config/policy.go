@@ -26,8 +26,7 @@ func (s *Settings) Policy() (belay.Policy, error) {
 	}
 	var policies []belay.Policy
 	for _, rules := range all {
-		rules.Workspace = s.Workspace
-		p, err := rules.Compile()
+		p, err := s.compile(rules)
 		if err != nil {
 			return nil, fmt.Errorf("policy: %w", err)
 		}

@@ -21,6 +21,7 @@ type AgentSection struct {
 	Model        string        `toml:"model"`
 	Tools        *[]string     `toml:"tools"`
 	ReadOnly     bool          `toml:"read_only"`
+	Isolated     bool          `toml:"isolated"`
 	MaxRounds    int           `toml:"max_rounds"`
 	MaxTokens    int           `toml:"max_tokens"`
 	MaxCost      float64       `toml:"max_cost"`
@@ -90,9 +91,7 @@ func (s *Settings) subagent(name string, section AgentSection) (a subagent.Agent
 		}
 	}
 	if section.Policy != nil {
-		rules := *section.Policy
-		rules.Workspace = s.Workspace
-		if a.Policy, err = rules.Compile(); err != nil {
+		if a.Policy, err = s.compile(*section.Policy); err != nil {
 			return a, err
 		}
 	}
