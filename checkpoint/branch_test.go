@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay/provider/replay"
 )
 
-const commitAll = "git add -A; git -c user.name=a -c user.email=a@b commit -qm a"
+const commitAll = "git add -A; git -c gc.auto=0 -c user.name=a -c user.email=a@b commit -qm a"
 
 // branch returns the bench of a new session that works in a branch.
 func (b *bench) branch(id string) *bench {

@@ -59,12 +59,17 @@ DROP TABLE entry1; DROP TABLE span1; DROP TABLE change1;
 // A database is a shelf's. Its methods are for use within a transaction.
 type database struct {
 	shelf    *shelf
+	path     string
 	file     fs.FileInfo
 	pool     *sql.DB
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
 	// watchers know where each place may differ from its entries.
 	watchers map[string]*watcher
+	// logged is set where commits go to a write-ahead log, and are not synced by themselves.
+	logged bool
+	// unsynced is set once the transaction has written what must outlast a power cut.
+	unsynced bool
 	// hasGarbage is set once there may be contents that nothing refers to.
 	hasGarbage bool
 }
@@ -78,8 +83,8 @@ func openDatabase(path string) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The log is cut back after a large transaction, such as the first copy.
-	pragmas := []string{"busy_timeout(5000)", "secure_delete(ON)", "journal_size_limit(8388608)"}
+	// The log is cut back after a large transaction.
+	pragmas := []string{"busy_timeout(5000)", "secure_delete(ON)", "journal_size_limit(8388608)", "synchronous(NORMAL)"}
 	if info.Size() == 0 {
 		pragmas = append(pragmas, "auto_vacuum(FULL)") // which is a write, and lasts
 	}
@@ -92,11 +97,8 @@ func openDatabase(path string) (*database, error) {
 		pool.Close()
 		return nil, err
 	}
-	db.file = info
-	if _, err := db.conn.ExecContext(context.Background(), `PRAGMA journal_mode = WAL`); err != nil {
-		db.close()
-		return nil, err
-	}
+	_, err = os.Stat(path + "-wal") // which has been made by now
+	db.path, db.file, db.logged = path, info, err == nil
 	return db, nil
 }
 
@@ -146,18 +148,38 @@ func (db *database) close() {
 }
 
 func (db *database) transact(f func(*database) error) error {
-	if err := db.exec(`BEGIN IMMEDIATE`); err != nil {
+	if err := db.execLazily(`BEGIN IMMEDIATE`); err != nil {
 		return err
 	}
+	db.unsynced = false
 	err := f(db)
 	if err == nil {
-		err = db.exec(`COMMIT`)
+		err = db.execLazily(`COMMIT`)
 	}
 	if err != nil {
-		_ = db.exec(`ROLLBACK`) // which SQLite may have done
+		_ = db.execLazily(`ROLLBACK`) // which SQLite may have done
 		_ = db.emptyLog()
+		return err
 	}
-	return err
+	switch {
+	case !db.logged && db.path != "": // only now, or the first copy would be written twice
+		var mode string
+		_ = db.each(`PRAGMA journal_mode = WAL`, nil, []any{&mode}, func() {}) // it works without
+		db.logged = mode == "wal"
+	case db.logged && db.unsynced:
+		return syncFile(db.path + "-wal")
+	}
+	return nil
+}
+
+// syncFile is safe for the log, on which SQLite holds no lock that closing it would drop.
+func syncFile(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
 }
 
 // emptyLog leaves nothing in the write-ahead log, which holds what was deleted or never committed.
@@ -175,6 +197,13 @@ func (db *database) statement(text string) (*sql.Stmt, error) {
 }
 
 func (db *database) exec(text string, args ...any) error {
+	db.unsynced = true
+	return db.execLazily(text, args...)
+}
+
+// execLazily is for a write that a power cut may take. A span that is lost so is known to be
+// missing, and one that stays open puts more in doubt.
+func (db *database) execLazily(text string, args ...any) error {
 	statement, err := db.statement(text)
 	if err == nil {
 		_, err = statement.Exec(args...)

@@ -67,7 +67,7 @@ func (e *events) drain() (paths []string, complete bool) {
 				complete = false
 			case mask&unix.IN_IGNORED != 0:
 				delete(e.folders, watch)
-			case name == ".gitignore":
+			case name == ".gitignore", name == ".git" && mask&(unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE) != 0:
 				paths = append(paths, folder)
 			case name != "":
 				paths = append(paths, path.Join(folder, name))

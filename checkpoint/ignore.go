@@ -62,8 +62,8 @@ func ignoreFile(dir nofollow.Dir, names ...string) string {
 	return string(data)
 }
 
-// ignores reports whether git ignores a file, or a folder on the way to it.
-func (p *place) ignores(name string) bool {
+// rulesFor returns the rules for a file, and whether git ignores it or a folder on the way to it.
+func (p *place) rulesFor(name string) (rules *gitignore.Rules, ignored bool) {
 	rules, at := inherited(p.dir), p.dir
 	names := strings.Split(name, "/")
 	for i, next := range names {
@@ -71,9 +71,8 @@ func (p *place) ignores(name string) bool {
 			rules = rulesIn(dir, asPrefix(at), rules)
 			dir.Close()
 		}
-		if at = filepath.Join(at, next); rules.Ignores(filepath.ToSlash(at), i < len(names)-1) {
-			return true
-		}
+		at = filepath.Join(at, next)
+		ignored = ignored || rules.Ignores(filepath.ToSlash(at), i < len(names)-1)
 	}
-	return false
+	return rules, ignored
 }

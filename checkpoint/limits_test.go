@@ -81,7 +81,7 @@ func BenchmarkCheckpoint(t *testing.B) {
 		b := largeTree(t, tracked)
 		t.Run(fmt.Sprint(tracked, "/first"), func(t *testing.B) {
 			for t.Loop() {
-				b.useArchive(t.TempDir())
+				b.useArchive(b.TempDir())
 				b.call("write", writing("file", "0"))
 			}
 		})

@@ -46,10 +46,10 @@ func (db *database) look(ctx context.Context, tenant string, p *place, ending ..
 		if ends >= 0 {
 			w.refs = ending[ends].refs
 		}
-		if w.state = closed; w.reach != declaredPaths {
+		if w.reach != declaredPaths {
 			w.problem = string(problem)
 		}
-		if err := cmp.Or(db.measureDeclared(p, w), db.updateSpan(w.span)); err != nil {
+		if err := cmp.Or(db.measureDeclared(p, w), db.closeSpan(w.span)); err != nil {
 			return "", err
 		}
 	}
@@ -178,7 +178,8 @@ func (db *database) measureDeclared(p *place, w *writer) (err error) {
 		if c.new, err = db.keepFile(p, c.path); err != nil {
 			return err
 		}
-		c.ignored, c.doubtful = p.ignores(c.path), !w.died.IsZero() && !p.changedBefore(c.path, w.died)
+		_, c.ignored = p.rulesFor(c.path)
+		c.doubtful = !w.died.IsZero() && !p.changedBefore(c.path, w.died)
 		if c.new == c.old {
 			err = db.exec(`DELETE FROM change WHERE id = ?`, c.id)
 		} else {

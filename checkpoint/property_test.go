@@ -170,7 +170,9 @@ func (w *world) step(n int) {
 	case "merge":
 		in := w.branch(fmt.Sprint("branch", n))
 		own := &world{bench: in, Rand: w.Rand, lines: 1000 * (n + 1), dropped: w.dropped}
-		in.during = func(context.Context) { own.byCall(func() { own.change(in.dir, "model", 4); own.change(in.dir, "model", 4) }) }
+		in.during = func(context.Context) {
+			own.byCall(func() { own.change(in.dir, "model", 4); own.change(in.dir, "model", 4) })
+		}
 		in.call("do", "{}")
 		w.userEdits()
 		before, files := w.usersLines(), w.now()

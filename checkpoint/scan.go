@@ -60,12 +60,13 @@ type unread struct {
 // run brings the stored tree up to date at the paths, where "" is all, and returns what has changed.
 func (s *scan) run(ctx context.Context, paths []string) ([]change, error) {
 	s.before, s.found = tree{}, tree{}
-	root, err := s.open()
-	if err != nil {
-		return nil, treeError("the workspace cannot be read: " + err.Error())
+	var err error
+	if slices.Contains(paths, "") {
+		err = s.walk(ctx)
+	} else {
+		err = s.visit(ctx, outermost(paths))
 	}
-	defer root.Close()
-	if err := s.visit(ctx, root, "", inherited(s.dir), outermost(paths)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if err := s.readFiles(ctx); err != nil {
@@ -74,12 +75,9 @@ func (s *scan) run(ctx context.Context, paths []string) ([]change, error) {
 	return compare(s.before, s.found), s.db.replaceEntries(s.tree, s.before, s.found)
 }
 
-// outermost drops the paths that lie below others, and puts those of one folder together.
+// outermost drops the paths that lie below others.
 func outermost(paths []string) (kept []string) {
 	for _, name := range slices.SortedFunc(slices.Values(paths), func(a, b string) int { return strings.Compare(a+"/", b+"/") }) {
-		if name == "" {
-			return []string{""}
-		}
 		if n := len(kept); n == 0 || name != kept[n-1] && !below(name, kept[n-1]) {
 			kept = append(kept, name)
 		}
@@ -87,58 +85,66 @@ func outermost(paths []string) (kept []string) {
 	return kept
 }
 
-// visit goes down to the paths, all of which are in dir. Its own path is prefix, with a slash unless empty.
-func (s *scan) visit(ctx context.Context, dir nofollow.Dir, prefix string, rules *gitignore.Rules, paths []string) error {
-	if paths[0] == "" {
-		if err := s.db.entries(s.before, s.tree, ""); err != nil {
-			return err
-		}
-		infos, err := s.list(dir, "")
-		if err != nil {
-			return treeError("the workspace cannot be read: " + err.Error())
-		}
-		return s.add(ctx, dir, "", rulesIn(dir, s.prefix(), rules), infos)
-	}
-	rules = rulesIn(dir, s.prefix()+prefix, rules)
-	var infos []fs.FileInfo
-	for len(paths) > 0 {
-		name, _, deeper := strings.Cut(paths[0][len(prefix):], "/")
-		n := 1
-		for n < len(paths) && below(paths[n], prefix+name) {
-			n++
-		}
-		var err error
-		if deeper {
-			err = s.visitFolder(ctx, dir, prefix+name, rules, paths[:n])
-		} else if info, statErr := dir.Lstat(name); statErr == nil || errors.Is(statErr, fs.ErrNotExist) {
-			if err = s.db.entries(s.before, s.tree, prefix+name); statErr == nil {
-				infos = append(infos, info)
-			}
-		}
-		if err != nil {
-			return err
-		}
-		paths = paths[n:]
-	}
-	return s.add(ctx, dir, prefix, rules, infos)
-}
-
-// visitFolder passes over one that is not tracked, or has just gone, of which the watcher will tell.
-func (s *scan) visitFolder(ctx context.Context, parent nofollow.Dir, name string, rules *gitignore.Rules, paths []string) error {
-	if e, err := s.db.entry(s.tree, name); err != nil || e.kind != folder || s.hides(name) {
+func (s *scan) walk(ctx context.Context) error {
+	if err := s.db.entries(s.before, s.tree, ""); err != nil {
 		return err
 	}
-	dir, err := parent.Sub(path.Base(name))
-	if err != nil {
-		return nil //nolint:nilerr // see above
+	root, err := s.open()
+	if err == nil {
+		defer root.Close()
+		var listed bool
+		if listed, err = s.addFolder(ctx, root, "", inherited(s.dir)); listed {
+			return err
+		}
 	}
-	defer dir.Close()
-	return s.visit(ctx, dir, name+"/", rules, paths)
+	return treeError("the workspace cannot be read: " + err.Error())
 }
 
-func (s *scan) list(dir nofollow.Dir, name string) ([]fs.FileInfo, error) {
-	s.watcher.watch(name)
-	return dir.List()
+// visit passes over a path whose folder is not tracked, or has just gone, of which the watcher will tell.
+func (s *scan) visit(ctx context.Context, paths []string) error {
+	byFolder := map[string][]string{}
+	for _, name := range paths {
+		prefix, _ := path.Split(name)
+		byFolder[prefix] = append(byFolder[prefix], name)
+	}
+	for prefix, names := range byFolder {
+		if prefix != "" {
+			if e, err := s.db.entry(s.tree, prefix[:len(prefix)-1]); err != nil {
+				return err
+			} else if e.kind != folder || s.hides(prefix) {
+				continue
+			}
+		}
+		if err := s.visitFolder(ctx, prefix, names); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *scan) visitFolder(ctx context.Context, prefix string, names []string) error {
+	dir, err := s.parent(names[0], false)
+	if err != nil {
+		return nil //nolint:nilerr // it has just gone
+	}
+	defer dir.Close()
+	var infos []fs.FileInfo
+	for _, name := range names {
+		info, err := dir.Lstat(path.Base(name))
+		if err == nil {
+			infos = append(infos, info)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err := s.db.entries(s.before, s.tree, name); err != nil {
+			return err
+		}
+	}
+	rules, ok := s.watcher.rulesOf(prefix)
+	if !ok {
+		rules, _ = s.rulesFor(names[0])
+	}
+	return s.add(ctx, dir, prefix, rules, infos)
 }
 
 var temporaryName = regexp.MustCompile(`^\.belay-[A-Z2-7]{12}\.tmp$`)
@@ -165,7 +171,7 @@ func (s *scan) add(ctx context.Context, dir nofollow.Dir, prefix string, rules *
 		case info.IsDir() && e.ignored && (!s.steady || was.kind != folder):
 			e.version = ignoredFolder
 		case info.IsDir():
-			e.version, err = s.addFolder(ctx, dir, info, name, rules)
+			e.version, err = s.addSubfolder(ctx, dir, info, name, rules)
 		default:
 			e.version, e.stamp = s.addFile(name, info, e.ignored, alike)
 		}
@@ -180,20 +186,31 @@ func (s *scan) add(ctx context.Context, dir nofollow.Dir, prefix string, rules *
 	return nil
 }
 
-func (s *scan) addFolder(ctx context.Context, parent nofollow.Dir, info fs.FileInfo, name string, rules *gitignore.Rules) (version, error) {
-	dir, err := parent.Sub(info.Name())
-	var infos []fs.FileInfo
-	if err == nil {
+func (s *scan) addSubfolder(ctx context.Context, parent nofollow.Dir, info fs.FileInfo, name string, rules *gitignore.Rules) (version, error) {
+	if dir, err := parent.Sub(info.Name()); err == nil {
 		defer dir.Close()
-		infos, err = s.list(dir, name)
+		if listed, err := s.addFolder(ctx, dir, name+"/", rules); listed {
+			return version{kind: folder, perm: info.Mode().Perm()}, err
+		}
 	}
-	if err != nil || strings.Count(name, "/") >= maxDepth {
-		return unkeptVersion(info), nil
+	return unkeptVersion(info), nil
+}
+
+// addFolder notes all that is in a folder, whose path is prefix: empty, or with a slash at its end.
+func (s *scan) addFolder(ctx context.Context, dir nofollow.Dir, prefix string, rules *gitignore.Rules) (listed bool, _ error) {
+	if strings.Count(prefix, "/") > maxDepth {
+		return false, nil
+	}
+	s.watcher.watch(prefix)
+	infos, err := dir.List()
+	if err != nil {
+		return false, err
 	}
 	if slices.ContainsFunc(infos, hasRules) {
-		rules = rulesIn(dir, s.prefix()+name+"/", rules)
+		rules = rulesIn(dir, s.prefix()+prefix, rules)
 	}
-	return version{kind: folder, perm: info.Mode().Perm()}, s.add(ctx, dir, name+"/", rules, infos)
+	s.watcher.noteRules(prefix, rules)
+	return true, s.add(ctx, dir, prefix, rules, infos)
 }
 
 const (

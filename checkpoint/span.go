@@ -51,8 +51,8 @@ func (db *database) addSpan(s *span) error {
 		[]any{s.session, s.turn, s.call, []byte(s.workspace), s.began.UnixNano(), s.state, s.reach, s.problem, s.outside}, []any{&s.id}, func() {})
 }
 
-func (db *database) updateSpan(s *span) error {
-	return db.exec(`UPDATE span SET state = ?, problem = ?, refs = coalesce(?, x'') WHERE id = ?`, s.state, s.problem, []byte(strings.Join(s.refs, "\n")), s.id)
+func (db *database) closeSpan(s *span) error {
+	return db.execLazily(`UPDATE span SET state = ?, problem = ?, refs = coalesce(?, x'') WHERE id = ?`, closed, s.problem, []byte(strings.Join(s.refs, "\n")), s.id)
 }
 
 // spans returns those that meet a condition, oldest first.

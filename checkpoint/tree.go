@@ -137,5 +137,4 @@ func compare(before, after tree) (changes []change) {
 // fullStamp is the stamp, also of a file that is too new for it to be relied on.
 func (e entry) fullStamp() string { return strings.TrimPrefix(e.stamp, racyMark) }
 
-// below reports whether a path lies inside a folder, which is "" for the workspace.
-func below(name, dir string) bool { return dir == "" || strings.HasPrefix(name, dir+"/") }
+func below(name, dir string) bool { return strings.HasPrefix(name, dir+"/") }

@@ -212,8 +212,7 @@ func (m *move) flip(ctx context.Context, t *turn, back, forward []*span, unknown
 func (db *database) mark(back, forward []*span) (err error) {
 	for state, spans := range map[spanState][]*span{undone: back, closed: forward} {
 		for _, s := range spans {
-			s.state = state
-			err = cmp.Or(err, db.updateSpan(s))
+			err = cmp.Or(err, db.exec(`UPDATE span SET state = ? WHERE id = ?`, state, s.id))
 		}
 	}
 	return err

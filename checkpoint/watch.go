@@ -6,8 +6,10 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/belay/belay/internal/gitignore"
 	"github.com/belay/belay/internal/gitrepo"
 	"github.com/belay/belay/internal/safefs/nofollow"
 )
@@ -19,6 +21,8 @@ type watcher struct {
 	events *events
 	// linked has the files with several names. A write through another raises no event here.
 	linked map[string]bool
+	// rules are git's for each folder, by its prefix.
+	rules map[string]*gitignore.Rules
 	// lost is set while the events do not tell all.
 	lost bool
 	// audit is when to walk anyway, for what raises no event, such as a write to a mapping that stays open.
@@ -34,7 +38,7 @@ func (db *database) watcher(p *place) *watcher {
 	}
 	key := name(p.dir, filepath.Join(p.hidden...))
 	if db.watchers[key] == nil {
-		db.watchers[key] = &watcher{dir: p.dir, events: newEvents(), linked: map[string]bool{}, lost: true}
+		db.watchers[key] = &watcher{dir: p.dir, events: newEvents(), linked: map[string]bool{}, rules: map[string]*gitignore.Rules{}, lost: true}
 	}
 	return db.watchers[key]
 }
@@ -75,7 +79,21 @@ func (w *watcher) readRefs() *gitrepo.Refs {
 	return w.refs
 }
 
-func (w *watcher) watch(folder string) {
+func (w *watcher) noteRules(prefix string, rules *gitignore.Rules) {
+	if w != nil {
+		w.rules[prefix] = rules
+	}
+}
+
+func (w *watcher) rulesOf(prefix string) (rules *gitignore.Rules, known bool) {
+	if w != nil {
+		rules, known = w.rules[prefix]
+	}
+	return rules, known
+}
+
+func (w *watcher) watch(prefix string) {
+	folder := strings.TrimSuffix(prefix, "/")
 	if w != nil && w.events != nil && !w.events.add(filepath.Join(w.dir, filepath.FromSlash(folder)), folder) {
 		w.close() // the user's editor needs watches too
 	}
