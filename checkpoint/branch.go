@@ -171,7 +171,7 @@ func (a *Archive) makeBranch(ctx context.Context, key belay.SessionKey, w Worksp
 
 // build writes the record last, so that a branch is whole or is none.
 func (b *Branch) build(ctx context.Context, from *tracker, source *copier, sibling *Branch) error {
-	shelf, seen := b.archive.shelf(b.stored.Shelf), tree{}
+	shelf, p := b.archive.shelf(b.stored.Shelf), b.place()
 	if from.branch != nil {
 		if err := from.branch.Fill(ctx); err != nil {
 			return err
@@ -181,35 +181,32 @@ func (b *Branch) build(ctx context.Context, from *tracker, source *copier, sibli
 		if problem, err := db.look(ctx, b.stored.Key.Tenant, from.place); err != nil || problem != "" {
 			return cmp.Or(err, error(problem))
 		}
-		return cmp.Or(touch(shelf.mark(b.stored.Key)), db.entries(seen, from.tree, ""))
+		db.unwatch(p.dir)
+		return cmp.Or(touch(shelf.mark(b.stored.Key)), db.forgetTree(p.tree), db.copyEntries(from.tree, p.tree))
 	})
 	if err != nil {
 		return err
 	}
 	source.to = b.Checkout
-	if err := cmp.Or(safefs.RemoveAll(b.file("")), os.MkdirAll(b.file(""), 0o700)); err != nil {
+	if err := cmp.Or(b.removeFiles(), os.MkdirAll(b.file(""), 0o700)); err != nil {
 		return err
 	}
 	if err := source.copyCheckout(ctx); err != nil {
 		return err
 	}
 	b.stored.Linked = source.linked
-	p := b.place()
 	base := p.tree
 	if sibling != nil {
 		base = -sibling.place().tree
 	}
 	err = shelf.use(ctx, func(db *database) error {
-		db.unwatch(p.dir)
-		if err := db.forgetTree(p.tree); err != nil {
+		if _, err := (&scan{place: p, db: db, justCopied: true}).run(ctx, everything); err != nil {
 			return err
 		}
-		if _, err := (&scan{place: p, db: db, original: seen}).run(ctx, everything); err != nil {
-			return err
-		}
-		return db.exec(`INSERT INTO entry SELECT ?, path, kind, perm, sum, stamp, ignored FROM entry WHERE tree = ?`, -p.tree, base)
+		db.unsynced = true
+		return db.copyEntries(base, -p.tree)
 	})
-	if err == nil {
+	if err == nil && len(source.later) > 0 {
 		err = store(b, pendingSuffix, pending{source.from, source.later})
 	}
 	if err != nil {
@@ -218,10 +215,15 @@ func (b *Branch) build(ctx context.Context, from *tracker, source *copier, sibli
 	return store(b, ".json", b.stored)
 }
 
+// copyEntries cuts off the end of each stamp, which is the one time that a copy of a file does not keep.
+func (db *database) copyEntries(from, to int64) error {
+	return db.execLazily(`INSERT INTO entry SELECT ?, path, kind, perm, sum, rtrim(stamp, '0123456789abcdef'), ignored FROM entry WHERE tree = ?`, to, from)
+}
+
 func touch(path string) error { return os.WriteFile(path, nil, 0o600) }
 
 func (db *database) forgetTree(tree int64) error {
-	return db.exec(`DELETE FROM entry WHERE tree IN (?, ?)`, tree, -tree)
+	return db.execLazily(`DELETE FROM entry WHERE tree IN (?, ?)`, tree, -tree)
 }
 
 // store writes one of the files beside the branch's folder, in one step.

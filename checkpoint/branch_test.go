@@ -168,6 +168,15 @@ func TestABranchsPolicyIsTheWorkspaces(t *testing.T) {
 	}
 }
 
+func TestAMergePassesOverWhatAPowerCutHasEmptied(t *testing.T) {
+	b := newBench(t, "echo 0 | tee lost emptied; touch -d yesterday *")
+	in := b.branch("work")
+	in.sh(": >emptied; : >lost; touch -r " + b.dir + "/lost lost")
+	_, err := in.merge(Options{})
+	must(t, err)
+	b.holds("lost=0 emptied=")
+}
+
 func TestAHalfMadeBranchIsRemoved(t *testing.T) {
 	b := newBench(t, "")
 	half := filepath.Join(b.archive.dir, branchesFolder, "0123456789abcde")

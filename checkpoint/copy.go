@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -222,11 +223,11 @@ func (c *copier) copyFile(dir nofollow.Dir, info fs.FileInfo, p part) error {
 		return err
 	}
 	defer from.Close()
-	to, err := os.OpenFile(p.to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	to, err := os.OpenFile(p.to, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600) // which spares package os from setting it
 	if err != nil {
 		return err
 	}
-	var source io.Reader = from // which the kernel copies, or shares where the file system can
+	source := io.LimitReader(from, info.Size()) // which the kernel copies, or shares where the file system can
 	if p.relocate != nil && info.Size() <= maxScript && namesItsFolder(p.from) {
 		data, err := io.ReadAll(io.LimitReader(from, maxScript))
 		if source = bytes.NewReader(data); err == nil && !bytes.Contains(data, []byte{0}) {

@@ -64,10 +64,10 @@ func TestOverAHundredThousandPaths(t *testing.T) {
 	})
 }
 
-// largeTree has tracked files of 12 KiB, and nineteen times as many ignored ones of 1 KiB.
+// largeTree tracks the first files of Go's source, and ignores nineteen times as many of 1 KiB.
 func largeTree(t *testing.B, tracked int) *bench {
-	b := newBench(t, "git init -qb main; echo node_modules >.gitignore")
-	fillTree(t, b.dir, tracked, 12<<10)
+	b := newBench(t, fmt.Sprintf(`(cd $(go env GOROOT)/src; find . -type f | sort | head -n %d | tar c -T -) | tar x
+		chmod -R u+w .; git init -qb main; echo node_modules >>.gitignore; mkdir -p 0/0`, tracked))
 	fillTree(t, b.dir+"/node_modules", 19*tracked, 1<<10)
 	b.sh(commitAll + "; git gc -q; sync")
 	time.Sleep(racy)

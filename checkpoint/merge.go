@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belay/belay"
@@ -61,6 +63,9 @@ func (b *Branch) unmerged(ctx context.Context, db *database) (u unmerged, err er
 		replaced[c.old.sum] = replaced[c.old.sum] || c.old.hasContent() && !c.ignored
 	}
 	changes = slices.DeleteFunc(changes, func(c change) bool {
+		if p.wasNeverWritten(c.path, u.base[c.path]) {
+			return true
+		}
 		built := c.ignored && !declared[c.path] && !replaced[c.new.sum]
 		if built && c.new.hasContent() {
 			u.built = append(u.built, c.path)
@@ -75,6 +80,12 @@ func (b *Branch) unmerged(ctx context.Context, db *database) (u unmerged, err er
 	}
 	u.edits = net(changes)
 	return u, nil
+}
+
+// wasNeverWritten reports whether a file has the time of its base and no content, as a power cut leaves a fresh copy.
+func (p *place) wasNeverWritten(name string, base entry) bool {
+	info, err := os.Lstat(p.path(name))
+	return err == nil && info.Size() == 0 && base.sum != hash(nil) && strings.HasSuffix(base.stamp, fmt.Sprintf(".%x.", info.ModTime().UnixNano()))
 }
 
 // merge records the changes as those of a call in the workspace, if by is one.

@@ -43,8 +43,8 @@ type scan struct {
 	// steady keeps a folder in sight that a running call has had git ignore.
 	steady bool
 
-	// original, if set, is the tree of which this is a fresh copy.
-	original tree
+	// justCopied leaves the stamps that a branch has from its original, which saves writing them all.
+	justCopied bool
 
 	before, found tree
 	unread        []unread
@@ -231,9 +231,11 @@ func (s *scan) addFile(name string, info fs.FileInfo, ignored bool, alike map[st
 	if was.stamp == now {
 		return was.version, now
 	}
-	// A stamp ends with the one time that a copy does not keep.
-	if same := s.original[name]; same.kind == file && strings.HasPrefix(same.stamp, now[:strings.LastIndexByte(now, '.')+1]) {
-		return same.version, now
+	if strings.HasSuffix(was.stamp, ".") && strings.HasPrefix(now, was.stamp) && was.kind == file { // see [copyEntries]
+		if s.justCopied {
+			now = was.stamp
+		}
+		return was.version, now
 	}
 	// A file that has a copy keeps one, or the call that had git ignore it could not be taken back.
 	small := !ignored || was.hasContent() && !was.ignored || info.Size() <= maxIgnoredSize && (was.hasContent() || alike[path.Ext(name)] <= maxIgnoredAlike)
