@@ -289,7 +289,7 @@ func (b *Branch) Policy(p belay.Policy) belay.Policy {
 	if p == nil {
 		return nil
 	}
-	rewrite := relocator(b.Checkout, b.stored.Top)
+	rewrite := strings.NewReplacer(b.Checkout, b.stored.Top).Replace
 	back := func(paths []string) []string {
 		paths = slices.Clone(paths)
 		for i := range paths {

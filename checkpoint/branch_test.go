@@ -171,7 +171,7 @@ func TestABranchsPolicyIsTheWorkspaces(t *testing.T) {
 func TestAMergePassesOverWhatAPowerCutHasEmptied(t *testing.T) {
 	b := newBench(t, "echo 0 | tee lost emptied; touch -d yesterday *")
 	in := b.branch("work")
-	in.sh(": >emptied; : >lost; touch -r " + b.dir + "/lost lost")
+	in.turn(": >emptied; : >lost; touch -r " + b.dir + "/lost lost")
 	_, err := in.merge(Options{})
 	must(t, err)
 	b.holds("lost=0 emptied=")
@@ -187,4 +187,30 @@ func TestAHalfMadeBranchIsRemoved(t *testing.T) {
 		t.Error("it is still there")
 	}
 	kept.turn("true")
+}
+
+func TestGitInABranchLeadsToTheCopy(t *testing.T) {
+	const git = "git -c protocol.file.allow=always "
+	b := newBench(t, "git init -q sub; (cd sub; echo 0 >a; "+commitAll+"); git init -q main; cd main; echo ignored >.gitignore; "+git+"submodule -q add ../sub sub; "+commitAll+`
+		git worktree add -q ../work -b other; cd ../work; `+git+`submodule -q update --init; git worktree add -q ignored/nested -b nested; git config core.hooksPath $PWD/hooks`)
+	top := b.dir
+	b.dir += "/work"
+	before := picture(t, top, true)
+	in := b.branch("work")
+	in.turn(`echo 1 >sub/a; git status --short >status; git config core.hooksPath >path; cd ignored/nested; git tag leaked || true`)
+	in.sh(`grep -q "m sub" status; test "$(cat path)" = $PWD/hooks`)
+	b.dir = top
+	b.is(before)
+}
+
+func TestAVirtualEnvironmentThatIsNotIgnoredLeadsToTheCopy(t *testing.T) {
+	b := newBench(t, `mkdir -p env/bin bin; touch env/pyvenv.cfg; echo "#!$PWD/env" | tee env/bin/tool >bin/own`)
+	b.branch("work").sh(`test "$(cat env/bin/tool)" = "#!$PWD/env"; cmp bin/own ` + b.dir + "/bin/own")
+}
+
+func TestOnlyWholePathsAreRelocated(t *testing.T) {
+	const others = " src/app/a ./app ~/app /usr/app https://app/a /apple /app.go "
+	if got := relocator("/app", "/b")("/app:/app/a file:///app" + others + "/app."); got != "/b:/b/a file:///b"+others+"/b." {
+		t.Error(got)
+	}
 }

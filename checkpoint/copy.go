@@ -43,6 +43,8 @@ const (
 type copier struct {
 	from, to string
 	hidden   []string
+	// git is that of from, and its copy is the .git of to.
+	git gitrepo.Layout
 
 	mu sync.Mutex
 	// later has the ignored folders and large ignored files that it passed over, and linked the
@@ -65,16 +67,16 @@ type part struct {
 	inCheckout bool
 	// skip has names to leave out of this folder alone.
 	skip []string
-	// isObjects is set in git's objects, and relocate in what is installed.
-	isObjects bool
-	relocate  func(string) string
+	// inGit is set in a git folder, isObjects among its objects, and isInstalled in an ignored folder or a virtual environment.
+	inGit, isObjects, isInstalled bool
 }
 
 func (c *copier) copyCheckout(ctx context.Context) error {
+	c.git = gitrepo.Inspect(c.from)
 	if err := c.copy(ctx, part{from: c.from, to: c.to, rules: inherited(c.from), inCheckout: true, skip: []string{".git"}}); err != nil {
 		return err
 	}
-	layout := gitrepo.Inspect(c.from)
+	layout := c.git
 	if layout.Dir == "" || fspath.Covers(c.hidden, layout.Common) {
 		return nil
 	}
@@ -97,6 +99,7 @@ func (c *copier) copyCheckout(ctx context.Context) error {
 		}
 	}
 	for _, p := range parts {
+		p.inGit = true
 		if err := c.copy(ctx, p); err != nil {
 			return err
 		}
@@ -165,6 +168,7 @@ func (c *copier) copyFolder(ctx context.Context, group *errgroup.Group, dir nofo
 	if p.inCheckout && slices.ContainsFunc(infos, hasRules) {
 		p.rules = rulesIn(dir, asPrefix(p.from), p.rules)
 	}
+	p.isInstalled = p.isInstalled || slices.ContainsFunc(infos, func(e fs.FileInfo) bool { return e.Name() == "pyvenv.cfg" })
 	for _, info := range infos {
 		inner := p
 		inner.from, inner.to, inner.skip = filepath.Join(p.from, info.Name()), filepath.Join(p.to, info.Name()), nil
@@ -174,7 +178,8 @@ func (c *copier) copyFolder(ctx context.Context, group *errgroup.Group, dir nofo
 		case mayWait && p.rules.Ignores(filepath.ToSlash(inner.from), info.IsDir()):
 			c.note(&c.later, inner.to)
 		case info.IsDir():
-			inner.inCheckout = p.inCheckout && info.Name() != ".git"
+			inner.inGit = p.inGit || info.Name() == ".git"
+			inner.inCheckout = p.inCheckout && !inner.inGit
 			err = c.copySubfolder(ctx, group, dir, info, inner)
 		default:
 			err = c.copyFile(dir, info, inner)
@@ -228,10 +233,10 @@ func (c *copier) copyFile(dir nofollow.Dir, info fs.FileInfo, p part) error {
 		return err
 	}
 	source := io.LimitReader(from, info.Size()) // which the kernel copies, or shares where the file system can
-	if p.relocate != nil && info.Size() <= maxScript && namesItsFolder(p.from) {
+	if relocate := c.relocation(p); relocate != nil && info.Size() <= maxScript {
 		data, err := io.ReadAll(io.LimitReader(from, maxScript))
 		if source = bytes.NewReader(data); err == nil && !bytes.Contains(data, []byte{0}) {
-			source = strings.NewReader(p.relocate(string(data)))
+			source = strings.NewReader(relocate(string(data)))
 		}
 	}
 	_, err = io.Copy(to, source)
@@ -242,6 +247,46 @@ func (c *copier) copyFile(dir nofollow.Dir, info fs.FileInfo, p part) error {
 	return errors.Join(err, to.Chmod(info.Mode().Perm()), to.Close(), os.Chtimes(p.to, time.Time{}, info.ModTime()))
 }
 
+var (
+	gitPointer  = regexp.MustCompile(`^(gitdir: )([^\r\n]+)`)
+	gitWorktree = regexp.MustCompile(`(?m)^(\s*worktree = )([^\r\n"]+)$`)
+)
+
+// relocation returns what leads a file's paths to the copy, or nil if it is to stay as it is. Without
+// that, git would work on the original, and the copy of the hooks that its config names would have no guard.
+func (c *copier) relocation(p part) func(string) string {
+	switch name := filepath.Base(p.from); {
+	case name == ".git":
+		return func(text string) string { return c.repoint(p, gitPointer, text) }
+	case p.inGit && (name == "config" || name == "config.worktree"):
+		return func(text string) string { return relocator(c.from, c.to)(c.repoint(p, gitWorktree, text)) }
+	case p.isInstalled && namesItsFolder(p.from):
+		return relocator(c.from, c.to)
+	}
+	return nil
+}
+
+// repoint rewrites the paths that a pattern's second group finds, which start at the file's folder.
+func (c *copier) repoint(p part, pattern *regexp.Regexp, text string) string {
+	counterpart := func(path string) string {
+		for _, dir := range []string{c.git.Dir, c.git.Common} {
+			if dir != "" && fspath.Within(dir, path) {
+				return moved(path, dir, filepath.Join(c.to, ".git"))
+			}
+		}
+		return moved(path, c.from, c.to)
+	}
+	return pattern.ReplaceAllStringFunc(text, func(line string) string {
+		found, dir := pattern.FindStringSubmatch(line), filepath.Dir(p.from)
+		target, err := fspath.Resolve(dir, found[2])
+		name, relErr := filepath.Rel(counterpart(dir), counterpart(target))
+		if err != nil || relErr != nil || counterpart(target) == target {
+			return line
+		}
+		return found[1] + filepath.ToSlash(name)
+	})
+}
+
 // namesItsFolder reports whether an installed file may have the workspace's path, as a virtual environment's scripts do.
 func namesItsFolder(path string) bool {
 	folder, name := filepath.Base(filepath.Dir(path)), filepath.Base(path)
@@ -249,10 +294,30 @@ func namesItsFolder(path string) bool {
 		strings.HasSuffix(name, ".pth") || strings.HasSuffix(name, ".egg-link")
 }
 
+// pathStart matches the end of a text after which a path can begin, and pathEnd the start of one that can follow a folder's name.
+var (
+	pathStart = regexp.MustCompile(`(^|[^\w./~-]|file://)$`)
+	pathEnd   = regexp.MustCompile(`^([^\w.-]|\.?$|\.\s)`)
+)
+
 // relocator returns the function that replaces one folder's path in a text with another's.
 func relocator(from, to string) func(string) string {
-	whole := regexp.MustCompile(regexp.QuoteMeta(strings.ToValidUTF8(from, "")) + `([^\w.-]|\.?$|\.\s)`)
-	return func(text string) string { return whole.ReplaceAllString(text, strings.ReplaceAll(to, "$", "$$")+"$1") }
+	return func(text string) string {
+		var out strings.Builder
+		for at := 0; ; {
+			i := strings.Index(text[at:], from)
+			if i < 0 {
+				return out.String() + text[at:]
+			}
+			start, end := at+i, at+i+len(from)
+			if pathStart.MatchString(text[max(0, start-len("file://")):start]) && pathEnd.MatchString(text[end:]) {
+				out.WriteString(text[at:start] + to)
+			} else {
+				out.WriteString(text[at:end])
+			}
+			at = end
+		}
+	}
 }
 
 const pendingSuffix = ".pending"
@@ -276,7 +341,7 @@ func (b *Branch) Fill(ctx context.Context) error {
 	}
 	return lock(ctx, b.archive.dir, b.id, func() error {
 		list := b.pending()
-		c := &copier{from: list.From, to: b.Checkout}
+		c := &copier{from: list.From, to: b.Checkout, git: gitrepo.Inspect(list.From)}
 		for _, path := range b.stored.Hidden {
 			c.hidden = append(c.hidden, moved(path, b.stored.Top, list.From))
 		}
@@ -294,7 +359,7 @@ func (b *Branch) Fill(ctx context.Context) error {
 
 // fill copies one path beside the branch, and then moves it in.
 func (b *Branch) fill(ctx context.Context, c *copier, name string) error {
-	p := part{from: filepath.Join(c.from, name), to: b.Checkout + ".part", relocate: relocator(c.from, c.to)}
+	p := part{from: filepath.Join(c.from, name), to: b.Checkout + ".part", isInstalled: true}
 	if !fits(ctx, p.from, min(maxIgnoredCopy, freeSpace(c.to)/2)) {
 		return errors.New("it is over 2 GiB, or over half of the free space")
 	}
