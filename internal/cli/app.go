@@ -24,6 +24,7 @@ type assembly struct {
 	*config.Settings
 	config    belay.Config
 	workspace workspace.Config
+	dirs      []projectDir // the last is the workspace
 	archive   *checkpoint.Archive
 	models    []belay.Model
 	skillSet  skill.Set
@@ -48,9 +49,12 @@ func (o *options) assemble(ctx context.Context, s *config.Settings, store belay.
 func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Agent, err error) {
 	s := a.Settings
 	a.models = models
+	if a.dirs, err = projectDirs(s); err != nil {
+		return nil, err
+	}
 	a.config = belay.Config{
 		Name: a.config.Name, Store: a.config.Store, OnApproval: a.config.OnApproval,
-		Instructions: a.instructions(s), MaxRounds: s.MaxRounds, MaxAttempts: s.MaxAttempts, MaxMessages: s.MaxMessages,
+		Instructions: a.instructions(), MaxRounds: s.MaxRounds, MaxAttempts: s.MaxAttempts, MaxMessages: s.MaxMessages,
 		Budget: s.Budget, ApprovalTimeout: s.ApprovalTimeout,
 	}
 	if len(models) > 0 {
@@ -100,6 +104,9 @@ func (a *assembly) addPolicy(context.Context) (err error) {
 
 func (a *assembly) addWorkspace(context.Context) error {
 	tools, err := workspace.Tools(a.workspace)
+	for _, tool := range tools {
+		giveGuides(tool, a.dirs[len(a.dirs)-1])
+	}
 	a.config.Tools = append(a.config.Tools, tools...)
 	return err
 }

@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"runtime"
+	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/cli/config"
-	"github.com/belay/belay/internal/text/clip"
 	"github.com/belay/belay/sandbox"
 )
 
@@ -23,12 +20,8 @@ const systemPrompt = `You are an agent that carries out a task in a folder, with
 - If something is unclear, take the most reasonable reading and say which you took.
 - End with a short answer: what you found or changed, how you checked it, and what is left.`
 
-const (
-	maxGuideFile = 8 << 20
-	maxGuideText = 64 << 10
-)
-
-func (p process) instructions(s *config.Settings) string {
+func (a *assembly) instructions() string {
+	s := a.Settings
 	place := fmt.Sprintf("The workspace is %s, on %s.", s.Project(), runtime.GOOS)
 	switch {
 	case s.Sandbox.Tier == sandbox.Off:
@@ -37,26 +30,6 @@ func (p process) instructions(s *config.Settings) string {
 	default:
 		place += " Commands run in a sandbox that can reach only: " + strings.Join(s.Sandbox.Net, ", ") + "."
 	}
-	parts := append([]string{systemPrompt, place}, s.Instructions...)
-	if guide := p.projectGuide(s); guide != "" {
-		parts = append(parts, "The project's AGENTS.md says how to work in it:\n\n"+guide)
-	}
+	parts := slices.Concat([]string{systemPrompt, place}, s.Instructions, a.guides())
 	return s.Instruct(strings.Join(parts, "\n\n"))
-}
-
-// projectGuide returns AGENTS.md. A file that cannot be used is only a warning.
-func (p process) projectGuide(s *config.Settings) string {
-	path, data, err := config.ReadProjectFile(s.Workspace, "AGENTS.md", maxGuideFile)
-	if err == nil && s.Hidden()(path) {
-		data, err = nil, fmt.Errorf("%s is a link to a hidden file, so it is not used", path)
-	}
-	guide := strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))
-	if len(guide) > maxGuideText {
-		guide = clip.Head(guide, maxGuideText) + "\n[The rest is in the file.]"
-		err = fmt.Errorf("the model is given only the first %d KiB of %s", maxGuideText>>10, path)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		p.warn("%v", err)
-	}
-	return guide
 }

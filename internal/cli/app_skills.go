@@ -74,7 +74,7 @@ func localSkills(s *config.Settings, k config.SkillSources) skill.Set {
 	for _, dir := range k.Optional {
 		optional(dir)
 	}
-	if home, _ := os.UserHomeDir(); !sameFolder(home, s.Project()) {
+	if home, _ := os.UserHomeDir(); !sameFile(home, s.Project()) {
 		hidden := s.Hidden()
 		open := func(found skill.Skill) bool {
 			return !hidden(s.InWorkspace(found.Path)) && !hidden(s.InWorkspace(filepath.Dir(found.Path)))
@@ -88,7 +88,7 @@ func localSkills(s *config.Settings, k config.SkillSources) skill.Set {
 	return skill.Join(append(sets, skill.Home())...)
 }
 
-func sameFolder(a, b string) bool {
+func sameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
