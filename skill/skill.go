@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay/internal/text/clip"
+	"github.com/belay/belay/internal/text/frontmatter"
 	"github.com/belay/belay/internal/text/textfile"
-	"github.com/belay/belay/skill/internal/frontmatter"
 )
 
 const (
