@@ -35,6 +35,8 @@ type assembly struct {
 	background sync.WaitGroup
 	// checking is set for a run with --check.
 	checking bool
+	// copied is set where this is another assembly in a branch.
+	copied bool
 }
 
 // assemble returns the agent of the settings, and an assembly that must be closed. With

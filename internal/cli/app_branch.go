@@ -87,7 +87,7 @@ func (p process) dropUnused(ctx context.Context, id string) {
 
 // assembleIn returns an assembly like a for other settings, which must be closed.
 func (a *assembly) assembleIn(ctx context.Context, s *config.Settings) (*belay.Agent, *assembly, error) {
-	in := &assembly{process: a.process, Settings: s, archive: a.archive, checking: a.checking}
+	in := &assembly{process: a.process, Settings: s, archive: a.archive, checking: a.checking, copied: true}
 	in.config = belay.Config{Name: a.config.Name, Store: a.config.Store, OnApproval: a.config.OnApproval}
 	agent, err := in.build(ctx, a.models)
 	return agent, in, err

@@ -64,7 +64,7 @@ func (a *assembly) guides() (parts []string) {
 			err = fmt.Errorf("the model is given only the first %d KiB of %s", maxGuideText>>10, g.path)
 		}
 		if err != nil {
-			a.warn("%v", err)
+			a.warnOfFile("%v", err)
 		}
 		if g.text != "" {
 			name, _ := filepath.Rel(a.Workspace, g.path)

@@ -44,17 +44,18 @@ func giveGuides(tool *belay.Tool, workspace projectDir) {
 }
 
 func guideNotes(ctx context.Context, call belay.Call, workspace projectDir) (notes []string) {
-	memo, err := belay.RunValue(ctx, guideMemoKey{}, func() (*guideMemo, error) { return new(guideMemo), nil })
+	memo, err := belay.RunValue(ctx, guideMemoKey{}, func() (*guideMemo, error) { return &guideMemo{bare: map[string]bool{}}, nil })
 	if err != nil {
 		return nil
 	}
 	memo.Lock()
 	defer memo.Unlock()
 	for _, rel := range touched(workspace.path, call.Access) {
-		if memo.knows(ctx, call, rel) {
+		if memo.bare[rel] || memo.knows(ctx, call, rel) {
 			continue
 		}
 		g, _ := projectDir{filepath.Join(workspace.path, rel), workspace.bounds}.guide() // the model can try to read a bad one
+		memo.bare[rel] = g.text == ""
 		if g.text == "" || !mayRead(ctx, call, g.target) {
 			continue
 		}
@@ -111,9 +112,10 @@ func asNotes(name, text string) (notes []string) {
 
 type guideMemoKey struct{}
 
-// A guideMemo makes a run's parallel calls take turns, and keeps them from reading the log twice.
+// A guideMemo makes a run's parallel calls take turns, and keeps them from reading a folder or the log twice.
 type guideMemo struct {
 	sync.Mutex
+	bare map[string]bool // the paths that have no guide
 	// read is the last event that was looked at, and compacted the last compaction among those.
 	read, compacted int64
 }

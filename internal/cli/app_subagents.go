@@ -15,7 +15,11 @@ import (
 )
 
 func (a *assembly) addSubagents() error {
-	if len(a.Features.Agents) == 0 || a.config.Model == nil {
+	if a.config.Model == nil {
+		return nil
+	}
+	s := a.withMarkdownAgents()
+	if len(s.Features.Agents) == 0 {
 		return nil
 	}
 	for _, tool := range a.config.Tools {
@@ -23,9 +27,9 @@ func (a *assembly) addSubagents() error {
 			return fmt.Errorf("[agents.%s] has the name of a tool: give it another", tool.Name)
 		}
 	}
-	cfg, err := a.Subagents()
+	cfg, err := s.Subagents()
 	for i, agent := range cfg.Agents {
-		if a.Features.Agents[agent.Name].Isolated && err == nil {
+		if s.Features.Agents[agent.Name].Isolated && err == nil {
 			var brancher checkpoint.Brancher
 			brancher, err = a.brancher()
 			cfg.Agents[i].Isolate = brancher.Isolate

@@ -269,7 +269,7 @@ func TestChatInputHistoryAndSessions(t *testing.T) {
 	w.press("read", "Enter")
 	w.shows("> /sessions", "first answer", chatIsIdle)
 	w.say("More", "third answer")
-	if n := len(w.lastRequest().Messages); n != 3 {
+	if n := len(w.lastRequest().Messages); n != 4 { // with the situation
 		t.Errorf("the request had %d messages", n)
 	}
 }

@@ -18,10 +18,11 @@ import (
 func addChat(p process, root *cobra.Command) {
 	o := runOptions{options: options{process: p}}
 	root.Flags().StringVar(&o.session, "session", "", "chat in the session with this `ID`, made if it is new")
+	o.addContinueFlag(root)
 	o.addFlags(root, everyKey)
 	// Most flags are hidden to keep belay --help short. belay run --help lists them.
 	root.Flags().VisitAll(func(f *pflag.Flag) {
-		f.Hidden = !slices.Contains([]string{"session", "workspace", "config", "model", "approve"}, f.Name)
+		f.Hidden = !slices.Contains([]string{"session", "continue", "workspace", "config", "model", "approve"}, f.Name)
 	})
 	root.SuggestionsMinimumDistance = 2
 	root.Args = refuseArguments
@@ -44,6 +45,9 @@ func (o *runOptions) chat(ctx context.Context) error {
 		return o.run(ctx, nil)
 	case !xterm.IsTerminal(int(o.stdout.Fd())) || o.env.Get("TERM") == "dumb":
 		return errors.New(`the chat needs a terminal to draw on. For a pipe or a file: belay run "PROMPT"`)
+	}
+	if err := o.chooseLatest(ctx); err != nil {
+		return err
 	}
 	err := tui.Run(ctx, &chatHost{typed: o.options}, o.session)
 	if errors.Is(err, context.Canceled) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/claude"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/cli/tui"
@@ -26,6 +27,7 @@ type chatHost struct {
 	agent    *belay.Agent
 	parts    *assembly
 	session  *belay.Session
+	commands []claude.Command
 }
 
 func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
@@ -56,7 +58,7 @@ func (h *chatHost) Open(ctx context.Context, id string) (tui.Scene, error) {
 		return tui.Scene{}, err
 	}
 	_ = h.Close() // the new session is no worse for it
-	h.recalled, h.agent, h.parts = recalled, agent, parts
+	h.recalled, h.agent, h.parts, h.commands = recalled, agent, parts, parts.commands()
 	return h.scene(id, o, s, models[0]), nil
 }
 
@@ -76,6 +78,7 @@ func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.M
 	return tui.Scene{
 		Session: session, Model: model.Info(), Workspace: h.parts.Workspace, Recalled: strings.Join(words, " "),
 		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: historyFile(s.Home),
+		Commands: h.commands, Prepare: situation{dirs: h.parts.dirs, chat: true}.tell,
 		Archive: archive, Diff: func(ctx context.Context) (string, error) { return annotatedPatch(ctx, archive, session) },
 	}
 }
@@ -126,25 +129,9 @@ func (h *chatHost) Find(ctx context.Context, id string) error {
 	return err
 }
 
-// maxListed is how many of the latest sessions are looked at.
-const maxListed = 500
-
 func (h *chatHost) Sessions(ctx context.Context) ([]belay.SessionInfo, error) {
-	list, err := h.agent.Sessions(ctx, belay.Filter{TopLevel: true})
-	slices.SortStableFunc(list, func(a, b belay.SessionInfo) int { return b.Updated.Compare(a.Updated) })
-	return slices.DeleteFunc(list[:min(len(list), maxListed)], func(s belay.SessionInfo) bool {
-		return firstWorkspace(ctx, h.agent.Session(s.ID)) != h.parts.Project()
-	}), cmp.Or(err, ctx.Err())
-}
-
-// firstWorkspace returns where a session began, if that is known.
-func firstWorkspace(ctx context.Context, session *belay.Session) string {
-	for e, err := range session.Events(ctx, 0) {
-		if err == nil && e.Caller != nil {
-			return e.Caller.Metadata["workspace"]
-		}
-	}
-	return ""
+	all, err := sessionsIn(ctx, h.agent, h.parts.Project())
+	return slices.Collect(all), cmp.Or(err, ctx.Err())
 }
 
 func (h *chatHost) Close() error {

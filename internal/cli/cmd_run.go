@@ -17,6 +17,7 @@ type runOptions struct {
 	options
 	inputOptions
 	session   string
+	latest    bool
 	record    string
 	tries     int
 	tryModels []string
@@ -41,6 +42,7 @@ Exit codes: 0 success, 1 the run failed, 2 bad usage or configuration,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.session, "session", "", "the session's `ID`, made if it is new")
+	o.addContinueFlag(cmd)
 	flags.BoolVar(&o.json, "json", false, "print events, one a line")
 	flags.StringArrayVar(&o.attach, "attach", nil, "an image, PDF or text `FILE` for the model; repeatable")
 	flags.StringVar(&o.schema, "schema", "", "a JSON Schema `FILE` that the answer must fit")
@@ -61,6 +63,9 @@ Exit codes: 0 success, 1 the run failed, 2 bad usage or configuration,
 
 func (o *runOptions) run(ctx context.Context, args []string) error {
 	if err := cmp.Or(o.check.validate(), o.validateTries()); err != nil {
+		return err
+	}
+	if err := o.chooseLatest(ctx); err != nil {
 		return err
 	}
 	s, err := o.load()
@@ -102,7 +107,8 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 		defer o.dropUnused(ctx, o.session)
 	}
 	return o.drive(ctx, s, models, o.session, func(d *driver) iter.Seq2[belay.Event, error] {
-		return d.session.As(o.caller(ctx, d.agent, s)).Send(ctx, in)
+		session := d.session.As(o.caller(ctx, d.agent, s))
+		return situation{dirs: d.parts.dirs, check: o.check.Command}.send(ctx, session, in)
 	})
 }
 

@@ -23,7 +23,7 @@ func TestSIGKILLAtAnyMoment(t *testing.T) {
 	const rounds = 12
 	d, server := newDesk(t), mockllm.New(t) // which refuses a request that is badly paired
 	server.Respond = func(req *mockllm.Request) (reply mockllm.Reply) {
-		round := len(req.Messages) / 2
+		round := len(req.Messages)/2 - 1 // after the situation and the prompt
 		if round >= rounds {
 			return mockllm.Say("done")
 		}

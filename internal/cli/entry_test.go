@@ -38,7 +38,8 @@ func entries() map[string]entry {
 		server.Respond = func(req *mockllm.Request) mockllm.Reply {
 			for _, c := range calls {
 				offered := slices.ContainsFunc(req.Tools, func(t mockllm.Tool) bool { return t.Name == c.Name })
-				if offered && (len(req.Messages) == 1) != (c.Name == "finish") {
+				first := !slices.ContainsFunc(req.Messages, func(m mockllm.Message) bool { return m.Role == "assistant" })
+				if offered && first != (c.Name == "finish") {
 					return mockllm.Use(c.Name, c.Args)
 				}
 			}

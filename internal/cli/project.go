@@ -28,13 +28,7 @@ type projectDir struct {
 // projectDirs returns the folders from the top of the repository down to the workspace.
 // The workspace is its own bounds, and the repository is that of the others.
 func projectDirs(s *config.Settings) ([]projectDir, error) {
-	hidden := slices.Concat(s.Sandbox.Hide, s.AskRead)
-	home, _ := os.UserHomeDir() // without one, "~" is an ordinary name
-	for i, path := range hidden {
-		if hidden[i] = fspath.ExpandHome(home, path); !filepath.IsAbs(hidden[i]) {
-			hidden[i] = filepath.Join(s.Workspace, path)
-		}
-	}
+	hidden := hiddenPaths(s)
 	workspace, err := inside.New(s.Workspace, hidden)
 	if err != nil {
 		return nil, err
@@ -50,6 +44,18 @@ func projectDirs(s *config.Settings) ([]projectDir, error) {
 		dirs = slices.Insert(dirs, 0, projectDir{dir, repository})
 	}
 	return dirs, err
+}
+
+// hiddenPaths returns the absolute paths that the model may not read unasked.
+func hiddenPaths(s *config.Settings) []string {
+	hidden := slices.Concat(s.Sandbox.Hide, s.AskRead)
+	home, _ := os.UserHomeDir() // without one, "~" is an ordinary name
+	for i, path := range hidden {
+		if hidden[i] = fspath.ExpandHome(home, path); !filepath.IsAbs(hidden[i]) {
+			hidden[i] = filepath.Join(s.Workspace, path)
+		}
+	}
+	return hidden
 }
 
 // enclosingCheckout leaves it to the sandbox to say which repository is the project's. A tenant has none.

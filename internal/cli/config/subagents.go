@@ -12,7 +12,8 @@ import (
 	"github.com/belay/belay/subagent"
 )
 
-const maxAgents = 64
+// MaxAgents bounds the subagents of all files together.
+const MaxAgents = 64
 
 // An AgentSection is [agents.NAME].
 type AgentSection struct {
@@ -61,8 +62,8 @@ func (s *Settings) addAgents(path string, sections map[string]AgentSection, untr
 // Subagents returns those of the config files.
 func (s *Settings) Subagents() (subagent.Config, error) {
 	config := subagent.Config{MaxDepth: s.Features.MaxDepth, MaxChildren: s.Features.MaxChildren, Workspace: s.Workspace, Hide: s.Sandbox.Hide}
-	if len(s.Features.Agents) > maxAgents {
-		return config, fmt.Errorf("the config files have %d [agents] tables, and the limit is %d", len(s.Features.Agents), maxAgents)
+	if len(s.Features.Agents) > MaxAgents {
+		return config, fmt.Errorf("the config files have %d [agents] tables, and the limit is %d", len(s.Features.Agents), MaxAgents)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Features.Agents)) {
 		section := s.Features.Agents[name]

@@ -17,6 +17,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/checkpoint"
+	"github.com/belay/belay/internal/cli/claude"
 	"github.com/belay/belay/internal/cli/config"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/skill"
@@ -45,6 +46,10 @@ type Scene struct {
 	Recalled string
 	Approve  config.Approve
 	Skills   []skill.Skill
+	// Commands are prompts that can be sent by name.
+	Commands []claude.Command
+	// Prepare, if set, is called before a prompt starts a turn.
+	Prepare func(context.Context, *belay.Session)
 	// Tools are asked for the diffs of their calls.
 	Tools   []*belay.Tool
 	Archive *checkpoint.Archive

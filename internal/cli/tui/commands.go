@@ -1,14 +1,17 @@
 package tui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
+	"unicode"
 
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cli/claude"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/cli/tui/styled"
 	"github.com/belay/belay/internal/text/clip"
@@ -22,7 +25,7 @@ type command struct {
 	anytime bool
 }
 
-func commands() []command {
+func ownCommands() []command {
 	return []command{
 		{"/model", "[PROVIDER/NAME]", "go on with another model", (*chat).model, false},
 		{"/allow", "HOST|PATH [--write]", "open a host or a path for this session", (*chat).allow, false},
@@ -42,27 +45,56 @@ func commands() []command {
 
 func (c command) usage() string { return strings.TrimSpace(c.name + " " + c.argument) }
 
-// isCommand tells a command from a prompt that starts with a path or a comment.
-func isCommand(line string) bool {
-	word, _, _ := strings.Cut(strings.TrimRight(line, " \n"), " ")
-	name, ok := strings.CutPrefix(word, "/")
-	return ok && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz") == ""
+// HasCommand reports whether the chat has a command of its own with a name, given without the slash.
+func HasCommand(name string) bool {
+	return name == "exit" || slices.ContainsFunc(ownCommands(), func(c command) bool { return c.name == "/"+name })
 }
 
-// matching returns the commands whose names begin with word.
-func matching(word string) []command {
+func (c *chat) commands() []command {
+	all := ownCommands()
+	for _, each := range c.Commands {
+		send := func(c *chat, argument string) { c.queue = append(c.queue, &prompt{text: each.Prompt(argument)}) }
+		all = append(all, command{"/" + each.Name, cmp.Or(each.Hint, "[TEXT]"), each.Description, send, true})
+	}
+	return all
+}
+
+// cutWord splits a line at its first space or line break.
+func cutWord(line string) (word, rest string) {
+	if i := strings.IndexFunc(line, unicode.IsSpace); i >= 0 {
+		return line[:i], strings.TrimSpace(line[i:])
+	}
+	return line, ""
+}
+
+// isCommand tells a command from a prompt that starts with a path or a comment.
+func isCommand(line string) bool {
+	word, _ := cutWord(line)
+	name, ok := strings.CutPrefix(word, "/")
+	return ok && (name == "" || claude.IsCommandName(name))
+}
+
+// matching returns the commands whose names begin with word, the one that is named so first.
+func (c *chat) matching(word string) (found []command) {
 	word = strings.ToLower(word)
 	if word == "/exit" {
 		word = "/quit"
 	}
-	return slices.DeleteFunc(commands(), func(c command) bool { return !strings.HasPrefix(c.name, word) })
+	for _, each := range c.commands() {
+		if each.name == word {
+			found = slices.Insert(found, 0, each)
+		} else if strings.HasPrefix(each.name, word) {
+			found = append(found, each)
+		}
+	}
+	return found
 }
 
 // menu returns the commands that what is typed could become.
 func (c *chat) menu() []command {
 	if e := &c.editor; c.picker == nil && !e.empty() && e.cells[0].text == "/" {
-		if word, _, _ := strings.Cut(e.text(), " "); isCommand(word) {
-			return matching(word)
+		if word, _ := cutWord(e.text()); isCommand(word) {
+			return c.matching(word)
 		}
 	}
 	return nil
@@ -70,26 +102,25 @@ func (c *chat) menu() []command {
 
 // command runs the command in line, and reports whether it could. If not, the hint says why.
 func (c *chat) command(line string) bool {
-	word, argument, _ := strings.Cut(line, " ")
+	word, argument := cutWord(line)
 	var problem string
-	switch found := matching(word); {
+	switch found := c.matching(word); {
 	case len(found) == 0:
 		var names []string
-		for _, each := range commands() {
+		for _, each := range c.commands() {
 			names = append(names, each.name)
 		}
 		problem = "No such command: see /help, or start with a space to send it as text."
 		if near := suggest.Nearest(word, names); near != "" {
 			problem = "No such command. Did you mean " + near + "?"
 		}
-	case len(found) > 1:
+	case len(found) > 1 && !strings.EqualFold(found[0].name, word):
 		return false // the menu shows them
 	case argument != "" && found[0].argument == "":
 		problem = found[0].name + " takes nothing after it."
 	case c.job != nil && !found[0].anytime:
 		problem = found[0].name + " has to wait until this ends. Esc interrupts it."
 	default:
-		argument = strings.TrimSpace(argument)
 		c.prompt(found[0].name + " " + argument)
 		found[0].run(c, argument)
 		return true
@@ -100,7 +131,7 @@ func (c *chat) command(line string) bool {
 
 func (c *chat) help(string) {
 	var entries [][2]string
-	for _, each := range commands() {
+	for _, each := range c.commands() {
 		entries = append(entries, [2]string{each.usage(), each.about})
 	}
 	c.table(slices.Concat(entries, [][2]string{{}}, keyHelp))

@@ -66,10 +66,16 @@ func (c *chat) begin(p *prompt) {
 	p.state = promptStarting
 	r := runner{c.Scene, c.send}
 	c.start("Working", func(ctx context.Context) (func(*chat), error) {
-		err := r.follow(ctx, r.Session.Send(ctx, belay.Text(p.text)))
+		send := func() error {
+			if r.Prepare != nil {
+				r.Prepare(ctx, r.Session)
+			}
+			return r.follow(ctx, r.Session.Send(ctx, belay.Text(p.text)))
+		}
+		err := send()
 		if errors.Is(err, belay.ErrWaiting) {
 			if err = r.denyWaiting(ctx, "the user sent a new message instead"); err == nil {
-				err = r.follow(ctx, r.Session.Send(ctx, belay.Text(p.text)))
+				err = send()
 			}
 		}
 		return nil, err

@@ -130,7 +130,9 @@ func (t *transcript) show(e belay.Event) {
 	case belay.EventCompacted:
 		t.note(styled.Dim, summarised)
 	case belay.EventNotice:
-		t.note(styled.Yellow, "Told the model: "+clip.Line(e.Text, 400))
+		if !term.IsSituation(e) {
+			t.note(styled.Yellow, "Told the model: "+clip.Line(e.Text, 400))
+		}
 	case belay.EventWarning:
 		t.note(styled.Yellow, e.Text)
 	case belay.EventRunFinished:
