@@ -51,6 +51,8 @@ type Call struct {
 	Access Access
 	// Timeout is the deadline that the call gets.
 	Timeout time.Duration
+	// ResultLimit is the size at which a result's text is cut, so that a tool can page its own. It is negative if there is none.
+	ResultLimit int
 	// Direct reports that the program asked for the call, as a [Check] or with
 	// [Session.CallTool], and not a model.
 	Direct bool
@@ -64,11 +66,10 @@ type activeCall struct {
 	Call
 	// run is nil in an Input hook. The rest is as it was when the call began, for
 	// the sake of a handler that outlives its round.
-	run         *run
-	log         func() *journal
-	resultLimit int
-	changed     bool // by a hook
-	changes     *Changes
+	run     *run
+	log     func() *journal
+	changed bool // by a hook
+	changes *Changes
 
 	children sync.Map // the *sendCounter of each, by its id
 	// keySuffix is the sendCounter suffix for the session's own children.

@@ -525,8 +525,8 @@ func (r *run) reconfigure() error {
 func (r *run) enter(ctx context.Context, call Call) context.Context {
 	t := &r.state.turn
 	call.Agent, call.Session, call.Caller = cmp.Or(r.profile.agent, r.session.agent), r.session.key.ID, t.start.Caller
-	call.Turn = t.id
-	c := &activeCall{Call: call, run: r, log: func() *journal { return r.log }, resultLimit: r.resultLimit()}
+	call.Turn, call.ResultLimit = t.id, r.resultLimit()
+	c := &activeCall{Call: call, run: r, log: func() *journal { return r.log }}
 	c.active = c
 	if call.IdempotencyKey != "" && t.start.Agent != (identity{}) { // a turn of the first release has sent keys with none
 		c.keySuffix = "-" + call.IdempotencyKey[:16]

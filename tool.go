@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -58,6 +56,9 @@ type Tool struct {
 	// timeout_sec property, the model can shorten that or raise it up to 1,800 s.
 	Timeout time.Duration
 
+	// Prepare rewrites the arguments, a JSON object, before they are validated, for example to take
+	// other names for them. It must leave alone what it has rewritten already.
+	Prepare func(args json.RawMessage) json.RawMessage
 	// Access declares what a call would touch, so that policy can judge any tool
 	// without knowing it.
 	Access func(ctx context.Context, args json.RawMessage) Access
@@ -280,105 +281,4 @@ func (set *toolset) describe(model ModelInfo, instructions string) setup {
 		parts = append(parts, t.Name, t.Description, string(t.Schema))
 	}
 	return setup{Model: model.Name, ContextWindow: model.ContextWindow, Instructions: instructions, Tools: set.names(), Digest: digest(parts...)}
-}
-
-const (
-	maxArgsSize     = 16 << 20
-	defaultTimeout  = 360 * time.Second
-	maxAskedTimeout = 1800 * time.Second
-	timeoutArg      = "timeout_sec"
-)
-
-// validate fills in the call's tool and deadline, or says why it cannot run. It
-// repairs nothing: half of a path or of a file is worse than none.
-func (set *toolset) validate(call *Call, kind roundKind) *Result {
-	tool := set.find(call.Name, kind)
-	if tool == nil {
-		if answer, ok := set.withheld[call.Name]; ok {
-			return &answer
-		}
-		return &Result{Code: CodeUnknownTool, Text: fmt.Sprintf("There is no tool named %q. The tools are: %s.",
-			clip.Chars(call.Name, 100), cmp.Or(strings.Join(set.names(), ", "), "none"))}
-	}
-	if len(call.Args) > maxArgsSize {
-		return &Result{Code: CodeArgumentsTooLarge, Text: fmt.Sprintf("The arguments are over the limit of %d MiB.", maxArgsSize>>20)}
-	}
-	parsed, err := schema.Parse(call.Args)
-	args, ok := parsed.(map[string]any)
-	if !ok {
-		return &Result{Code: CodeArgumentError, Text: malformed(call.Args, err)}
-	}
-	rules, err := tool.schema()
-	if err != nil {
-		return &Result{Code: CodeToolError, Text: "The call did not run, because the tool's schema cannot be used: " + err.Error()}
-	}
-	if reason := ambiguous(call.Args, args, rules); reason != "" {
-		return &Result{Code: CodeArgumentError, Text: "The call did not run, because " + reason + "."}
-	}
-
-	call.Tool, call.Timeout = &tool.Tool, cmp.Or(tool.Timeout, defaultTimeout)
-	before := len(args)
-	for name, value := range args {
-		if value == nil && rules.NullMeansAbsent(name) {
-			delete(args, name)
-		}
-	}
-	if asked, ok := args[timeoutArg]; ok && rules.Has(timeoutArg) {
-		if seconds := positive(asked); seconds > 0 {
-			ceiling := max(maxAskedTimeout, call.Timeout)
-			call.Timeout = time.Duration(min(seconds, ceiling.Seconds()) * float64(time.Second))
-		}
-		if _, isNumber := asked.(json.Number); !isNumber || positive(asked) == 0 {
-			delete(args, timeoutArg)
-		}
-	}
-	if err := rules.Check(args); err != nil {
-		return &Result{Code: CodeArgumentError, Text: "The call did not run, because its arguments do not fit the tool's schema: " +
-			clip.Middle(err.Error(), 1000)}
-	}
-	if len(args) < before {
-		call.Args = jsonx.Without(call.Args, func(name string, _ []byte) bool { _, kept := args[name]; return !kept })
-	}
-	return nil
-}
-
-// ambiguous says why a handler or the log might read arguments otherwise than
-// the validator does.
-func ambiguous(raw []byte, args map[string]any, s *schema.Schema) string {
-	if !jsonx.Valid(raw) {
-		return fmt.Sprintf("its arguments are nested more than %d deep", jsonx.MaxDepth)
-	}
-	if jsonx.RepeatsName(raw, args) {
-		return "a name occurs twice in one object of its arguments"
-	}
-	for name := range args {
-		if proper := s.Respell(name); proper != name { // encoding/json ignores case
-			return fmt.Sprintf("%q must be spelt %q", name, proper)
-		}
-	}
-	return ""
-}
-
-func malformed(args []byte, err error) string {
-	syntax, ok := errors.AsType[*json.SyntaxError](err)
-	switch {
-	case !ok:
-		return "The call did not run, because its arguments are not a JSON object."
-	case syntax.Offset >= int64(len(bytes.TrimRight(args, " \t\r\n"))) && strings.Contains(err.Error(), "unexpected end"):
-		return "The call did not run, because its arguments were cut off. Send it again, whole; if it is long, split the work into smaller calls."
-	}
-	return fmt.Sprintf("The call did not run, because its arguments are not valid JSON: %v, at byte %d.", err, syntax.Offset)
-}
-
-// positive reads a number, or a string that is one. Junk is zero.
-func positive(v any) float64 {
-	text, _ := v.(string)
-	if digits, ok := v.(json.Number); ok {
-		text = digits.String()
-	}
-	number, _ := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if math.IsNaN(number) || math.IsInf(number, 0) {
-		return 0
-	}
-	return max(number, 0)
 }

@@ -77,12 +77,12 @@ func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error)
 	}
 	switch err := k.run(ctx, &w.zones, root); {
 	case errors.Is(err, fs.ErrNotExist) && name != in.Path:
-		return belay.Result{Code: belay.CodeNoMatch, Text: fmt.Sprintf("No files match: there is no folder %s.", name)}, nil
+		return belay.Result{Code: belay.CodeNoMatch, Text: fmt.Sprintf("No files match: there is no folder %s%s", name, cmp.Or(w.nearest(root), "."))}, nil
 	case err != nil:
-		return belay.Result{}, failed("search", name, err)
+		return belay.Result{}, w.failedToFind("search", name, root, err)
 	}
 
-	text, shown := found.text(func(string) string { return "" })
+	text, shown := found.text(pageSize(ctx), func(string) string { return "" })
 	result := belay.Result{Text: text, Notes: k.notes(shown == 0)}
 	switch {
 	case found.total == 0:

@@ -79,10 +79,10 @@ func (w *workspace) grep(ctx context.Context, in grepArgs) (belay.Result, error)
 		err = k.run(ctx, &w.zones, root)
 	}
 	if err != nil {
-		return belay.Result{}, failed("search", name, err)
+		return belay.Result{}, w.failedToFind("search", name, root, err)
 	}
 
-	text, shown := s.found.text(func(path string) string { return oneLine(w.show(filepath.FromSlash(path))) + "\n" })
+	text, shown := s.found.text(pageSize(ctx), func(path string) string { return oneLine(w.show(filepath.FromSlash(path))) + "\n" })
 	result := belay.Result{Text: text, Notes: k.notes(shown == 0)}
 	switch {
 	case s.found.total == 0:

@@ -62,7 +62,7 @@ func (l *listing) trim() {
 }
 
 // text returns as many lines as fit a page, each group under its heading.
-func (l *listing) text(heading func(path string) string) (text string, shown int) {
+func (l *listing) text(size int, heading func(path string) string) (text string, shown int) {
 	l.trim()
 	var out strings.Builder
 	for _, g := range l.groups {
@@ -70,7 +70,7 @@ func (l *listing) text(heading func(path string) string) (text string, shown int
 			if i == 0 {
 				line = heading(g.path) + line
 			}
-			if out.Len()+len(line) >= pageSize {
+			if out.Len()+len(line) >= size {
 				return out.String(), shown
 			}
 			out.WriteString(line + "\n")

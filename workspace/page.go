@@ -16,15 +16,32 @@ import (
 	"github.com/belay/belay/workspace/internal/textedit"
 )
 
-// page returns the lines that in asks for, as far as they fit. They are bare, so
+const maxPageSize = 30 << 10
+
+// pageSize keeps a result below the size at which the agent would cut it.
+func pageSize(ctx context.Context) int {
+	if call := belay.CallFrom(ctx); call.ResultLimit > 0 && !call.Direct {
+		return min(maxPageSize, call.ResultLimit)
+	}
+	return maxPageSize
+}
+
+// A page is some lines of a text. If it has none, last is zero.
+type page struct {
+	belay.Result
+	first, last, total int
+}
+
+// readPage returns the lines that in asks for, as far as they fit. They are bare, so
 // that they cost few tokens and can be copied into an edit; all that is said about
-// them is in the notes, where no file can imitate it. With countAll it reads on to
+// them is in the notes. With countAll it reads on to
 // the end, to say how many there are.
-func page(ctx context.Context, text io.Reader, in readArgs, countAll bool) (belay.Result, error) {
+func readPage(ctx context.Context, text io.Reader, in readArgs, countAll bool) (page, error) {
 	var (
 		result      belay.Result
 		out         strings.Builder
-		r           = bufio.NewReaderSize(text, pageSize+utf8.UTFMax)
+		size        = pageSize(ctx)
+		r           = bufio.NewReaderSize(text, size+utf8.UTFMax)
 		first       = max(in.Offset, 1)
 		last, total int
 		full, lossy bool
@@ -40,13 +57,13 @@ func page(ctx context.Context, text io.Reader, in readArgs, countAll bool) (bela
 				line = rest + "\n"
 			}
 			clean := textedit.Clean(line)
-			full = out.Len()+len(clean) > pageSize
+			full = out.Len()+len(clean) > size
 			if full && last == 0 {
 				result.Notes = append(result.Notes, fmt.Sprintf("Line %d is too long, and was cut. See the rest in the shell, with cut -c.", total))
 			}
 			if !full || last == 0 {
-				lossy = lossy || !utf8.ValidString(clip.Head(line, pageSize))
-				out.WriteString(clip.Head(clean, pageSize))
+				lossy = lossy || !utf8.ValidString(clip.Head(line, size))
+				out.WriteString(clip.Head(clean, size))
 				last = total
 			}
 			full = full || last-first+1 == in.Limit
@@ -62,7 +79,7 @@ func page(ctx context.Context, text io.Reader, in readArgs, countAll bool) (bela
 			err = ctx.Err()
 		}
 		if err != nil {
-			return belay.Result{}, err
+			return page{}, err
 		}
 	}
 
@@ -83,7 +100,7 @@ func page(ctx context.Context, text io.Reader, in readArgs, countAll bool) (bela
 	if lossy {
 		note("The file is not UTF-8. U+FFFD stands for the bytes that are not, so keep it out of old_text.")
 	}
-	return result, nil
+	return page{result, first, last, total}, nil
 }
 
 // oneLine quotes a file's name if it could be taken for several lines of a list.

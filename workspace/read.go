@@ -18,9 +18,6 @@ import (
 	"github.com/belay/belay/workspace/internal/textedit"
 )
 
-// pageSize keeps a result below the size at which the agent would cut it.
-const pageSize = 30 << 10
-
 type readArgs struct {
 	Path   string `json:"path"`
 	Offset int    `json:"offset,omitempty" jsonschema:"first line, from 1"`
@@ -50,16 +47,13 @@ func (w *workspace) read(ctx context.Context, in readArgs) (belay.Result, error)
 		result, err = w.readDir(ctx, path, in)
 	}
 	if err != nil {
-		return belay.Result{}, failed("read", in.Path, err)
+		return belay.Result{}, w.failedToFind("read", in.Path, path, err)
 	}
 	return result, nil
 }
 
 func (w *workspace) readFile(ctx context.Context, path string, in readArgs) (belay.Result, error) {
 	f, info, err := w.open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		w.seen(ctx).record(path, nil)
-	}
 	if err != nil {
 		return belay.Result{}, err
 	}
@@ -74,24 +68,30 @@ func (w *workspace) readFile(ctx context.Context, path string, in readArgs) (bel
 			return belay.Result{}, errBinary(info.Size())
 		}
 		_, _ = r.Discard(len(head) - len(textfile.TrimBOM(head)))
-		return page(ctx, w.secrets.forFile(&w.zones, path).Reader(r), in, false)
+		p, err := readPage(ctx, w.secrets.forFile(&w.zones, path).Reader(r), in, false)
+		return p.Result, err
 	}
 	data, err := readAll(f, info)
 	if err != nil {
 		return belay.Result{}, err
 	}
-	w.seen(ctx).record(path, data)
+	v := version{info, data, w.secrets.forFile(&w.zones, path)}
 	if kind := attachmentKind(data); kind != "" {
 		return belay.Result{
 			Text:        fmt.Sprintf("%s (%s, %d bytes) is attached.", w.show(path), kind, len(data)),
 			Attachments: []belay.Attachment{{Name: filepath.Base(path), Data: data}},
-		}, nil
+		}, w.record(ctx, path, sight{Digest: v.digest(), Whole: true})
 	}
 	file := textedit.Decode(data)
 	if file.Binary() {
 		return belay.Result{}, errBinary(info.Size())
 	}
-	return page(ctx, strings.NewReader(w.secrets.forFile(&w.zones, path).Mask(file.Text)), in, true)
+	text := v.masker.Mask(file.Text)
+	p, err := readPage(ctx, strings.NewReader(text), in, true)
+	if err != nil {
+		return belay.Result{}, err
+	}
+	return p.Result, w.record(ctx, path, w.lastSight(ctx, path).after(digestOf(text), p))
 }
 
 func errBinary(size int64) error {
@@ -156,5 +156,6 @@ func (w *workspace) readDir(ctx context.Context, path string, in readArgs) (bela
 		return belay.Result{Notes: []string{"The folder is empty."}}, nil
 	}
 	slices.Sort(lines)
-	return page(ctx, strings.NewReader(strings.Join(lines, "")), in, true)
+	p, err := readPage(ctx, strings.NewReader(strings.Join(lines, "")), in, true)
+	return p.Result, err
 }

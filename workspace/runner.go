@@ -43,10 +43,10 @@ type box struct {
 }
 
 // runnerKey is the same for the widened copies of a workspace.
-type runnerKey struct{ of *sessions }
+type runnerKey struct{ of *secrets }
 
 func (w *workspace) runner(ctx context.Context) (*runner, error) {
-	return scope.Lasting(ctx, runnerKey{w.sessions}, func() (*runner, error) { return w.newRunner(), nil })
+	return scope.Lasting(ctx, runnerKey{w.secrets}, func() (*runner, error) { return w.newRunner(), nil })
 }
 
 func (w *workspace) newRunner() *runner {

@@ -54,7 +54,6 @@ type workspace struct {
 	mayRequest     bool
 	publish        []int
 	opened         func(context.Context) []string
-	sessions       *sessions
 	secrets        *secrets
 	// changing is held from reading a file to writing it, since sessions that
 	// share the tools run at once.
@@ -70,7 +69,7 @@ func Tools(config Config) ([]*belay.Tool, error) {
 	}
 	w := &workspace{zones: z, sandbox: config.Sandbox, requireOutputs: config.RequireOutputs, opened: config.Opened}
 	w.mayRequest, w.publish = config.RequestAccess && !config.Sandbox.Guest, config.Publish
-	w.sessions, w.changing = &sessions{}, &sync.Mutex{}
+	w.changing = &sync.Mutex{}
 	w.sandbox.Workspace, w.secrets = z.dir, &secrets{zones: z, values: credential.FromEnv(config.Sandbox.Env)}
 	box, err := sandbox.New(w.sandbox) // so that a bad setting is an error now
 	if err != nil {
@@ -89,7 +88,7 @@ func Tools(config Config) ([]*belay.Tool, error) {
 		tools = append(tools, w.accessTool())
 	}
 	for _, t := range tools {
-		t.Secrets = w.secrets
+		t.Secrets, t.Prepare = w.secrets, habits[t.Name].convert
 	}
 	return tools, nil
 }

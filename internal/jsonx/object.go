@@ -19,6 +19,17 @@ func Merge(a, b []byte) []byte {
 // Without returns a copy of a valid object, less the members that drop selects.
 // The other values keep their bytes and order.
 func Without(object []byte, drop func(name string, value []byte) bool) []byte {
+	return Rewrite(object, func(name string, value []byte) (string, []byte) {
+		if drop(name, value) {
+			return name, nil
+		}
+		return name, value
+	})
+}
+
+// Rewrite returns a copy of a valid object with what change gives for each member, in
+// their order. A nil value drops the member.
+func Rewrite(object []byte, change func(name string, value []byte) (string, []byte)) []byte {
 	out := []byte{'{'}
 	dec := json.NewDecoder(bytes.NewReader(object))
 	if open, _ := dec.Token(); open != json.Delim('{') {
@@ -31,7 +42,7 @@ func Without(object []byte, drop func(name string, value []byte) bool) []byte {
 		if !ok || dec.Decode(&value) != nil {
 			return bytes.Clone(object)
 		}
-		if drop(name, value) {
+		if name, value = change(name, value); value == nil {
 			continue
 		}
 		if len(out) > 1 {

@@ -55,10 +55,3 @@ func (s *Schema) Respell(name string) string {
 	}
 	return name
 }
-
-// NullMeansAbsent reports whether a property is optional and its type is not null.
-// Models often write null for an argument that they mean to leave out.
-func (s *Schema) NullMeansAbsent(name string) bool {
-	p := s.root.properties[name]
-	return p != nil && p.types != nil && !slices.Contains(p.types, "null") && !slices.Contains(s.root.required, name)
-}
