@@ -130,6 +130,11 @@ func (r *run) applyPolicy(ctx context.Context, call *Call) (verdict Verdict) {
 	call.Access.Ask = cmp.Or(call.Access.Ask, call.Tool.Ask)
 	if r.config.Policy != nil {
 		verdict = r.config.Policy(ctx, *call)
+		for _, name := range call.Tool.Covers {
+			other := *call
+			other.Name = name
+			verdict = verdict.And(r.config.Policy(ctx, other))
+		}
 	}
 	if verdict.Code != "" && verdict.Code.Status() != StatusBlocked {
 		verdict.Code = CodePolicyBlocked

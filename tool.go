@@ -47,6 +47,9 @@ type Tool struct {
 	// Delegates tools have no effects but those of the calls that their child sessions make.
 	// What happens to files between those calls is not taken for their work.
 	Delegates bool
+	// Covers names the tools whose work this one can do. The policy judges each call under those
+	// names too, so that a rule against them is not got round.
+	Covers []string
 	// Ask, if set, is why every call needs approval.
 	Ask string
 	// ExplicitApproval is for calls that widen what later ones may do. Each is asked about

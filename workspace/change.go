@@ -29,7 +29,7 @@ func (w *workspace) writeTool() *belay.Tool {
 		return w.forPath(ctx, in.Path, writing).access(in.Path, writing)
 	})
 	t.Preview = withArgs(func(ctx context.Context, in writeArgs) string {
-		return w.forPath(ctx, in.Path, writing).preview(in.Path, in.apply)
+		return w.forPath(ctx, in.Path, writing).preview(ctx, in.Path, in.apply)
 	})
 	return t
 }
@@ -46,6 +46,14 @@ func (v version) with(data []byte) version { return version{v.info, data, v.mask
 
 // masked returns the text that the model is shown.
 func (v version) masked() string { return v.masker.Mask(textedit.Decode(v.data).Text) }
+
+// foreign reports whether the file is in an encoding that new contents do not keep.
+func (v version) foreign() bool {
+	file := textedit.Decode(v.data)
+	return file.Binary() || !utf8.ValidString(file.Text)
+}
+
+const recodedNote = "The file was not UTF-8, and now is. If it must keep its encoding, convert it back with iconv."
 
 func (w *workspace) load(path string) (version, error) {
 	f, info, err := w.open(path)
@@ -119,18 +127,15 @@ func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, erro
 	} else if string(data) != in.Content {
 		result.Notes = []string{"The file's line endings and encoding were kept."}
 	}
-	if before := textedit.Decode(old.data); before.Binary() || !utf8.ValidString(before.Text) {
-		result.Notes = append(result.Notes, "The file was not UTF-8, and now is. If it must keep its encoding, convert it back with iconv.")
+	if old.foreign() {
+		result.Notes = append(result.Notes, recodedNote)
 	}
 	return result, w.record(ctx, path, sight{Digest: old.with(data).digest(), Whole: true})
 }
 
 // preview returns a change as a unified diff, or why it would fail.
-func (w *workspace) preview(name string, apply func(version) (textedit.File, error)) string {
-	path, err := w.resolve(name)
-	if err == nil {
-		_, err = w.checkPath(path, writing)
-	}
+func (w *workspace) preview(ctx context.Context, name string, apply func(version) (textedit.File, error)) string {
+	path, err := w.allowed(ctx, name, writing)
 	var old version
 	if err == nil {
 		old, err = w.load(path)
@@ -142,8 +147,17 @@ func (w *workspace) preview(name string, apply func(version) (textedit.File, err
 	if err != nil {
 		return "As things stand, this call would fail. " + failed("change", name, err).Error()
 	}
+	return w.diff(path, old, after, true)
+}
+
+func (w *workspace) diff(path string, old version, after textedit.File, exists bool) string {
 	before, label := textedit.Decode(old.data), oneLine(w.show(path))
 	from := label
+	if !exists {
+		label, after = "/dev/null", textedit.File{}
+	} else if after.Binary() {
+		after.Text = fmt.Sprintf("(%d bytes of binary data, SHA-256 %x)\n", len(after.Bytes()), sha256.Sum256(after.Bytes()))
+	}
 	if old.info == nil {
 		from = "/dev/null"
 	} else if before.Binary() {

@@ -76,10 +76,13 @@ func TestWrite(t *testing.T) {
 	r.holds("a/b/c.txt", "hi\n")
 	r.call("write", args{"path": "a/b/c.txt", "content": ""}).ok("Replaced")
 	r.holds("a/b/c.txt", "")
+	r.call("read", args{"path": "dos"}).ok()
 	r.call("write", args{"path": "dos", "content": "c\nd\n"}).ok("were kept")
 	r.holds("dos", bom+"c\r\nd\r\n")
 	r.call("write", args{"path": "latin", "content": "caf\uFFFD!\n"}).is(belay.CodeToolError, "would be lost")
 	r.holds("latin", "caf\xe9\n")
+	r.call("read", args{"path": "latin"}).ok()
+	r.call("write", args{"path": "latin", "content": "café\n"}).ok("was not UTF-8, and now is")
 	r.call("write", args{"path": "dir", "content": "x"}).is(belay.CodeToolError, "is a folder")
 	r.call("write", args{"path": "new/", "content": "x"}).is(belay.CodeToolError, "is a folder")
 	r.call("write", args{"path": "dos/x", "content": "x"}).is(belay.CodeToolError, "a file stands where a folder is needed")
@@ -110,6 +113,7 @@ func TestChangeKeepsLinksAndMode(t *testing.T) {
 	}
 	r.call("edit", edit("one", "a", "longer")).ok()
 	r.holds("two", "longer")
+	r.call("read", args{"path": "two"}).ok()
 	r.call("write", args{"path": "two", "content": "s"}).ok()
 	r.holds("one", "s")
 }
@@ -161,7 +165,7 @@ func TestChangeSinceReadIsNotLost(t *testing.T) {
 
 	r.call("read", args{"path": "new"}).is(belay.CodeToolError)
 	files{"new": "theirs"}.put(t, r.dir)
-	r.call("write", args{"path": "new", "content": "mine"}).is(belay.CodeToolError, "has changed")
+	r.call("write", args{"path": "new", "content": "mine"}).is(belay.CodeToolError, "have not read it")
 	r.holds("new", "theirs")
 }
 

@@ -36,7 +36,7 @@ func (w *workspace) editTool() *belay.Tool {
 		return access
 	})
 	t.Preview = withArgs(func(ctx context.Context, in editArgs) string {
-		return w.forPath(ctx, in.Path, writing).preview(in.Path, func(old version) (textedit.File, error) {
+		return w.forPath(ctx, in.Path, writing).preview(ctx, in.Path, func(old version) (textedit.File, error) {
 			file, _, err := in.apply(old)
 			return file, err
 		})

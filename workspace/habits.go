@@ -24,9 +24,10 @@ type dialect map[string]habit
 var replacementHabits = dialect{"old_string": named("old_text"), "new_string": named("new_text")}
 
 var habits = map[string]dialect{
-	"read":  {"file_path": named("path"), "dir_path": named("path")},
-	"write": {"file_path": named("path")},
-	"edit":  {"file_path": named("path"), "old_string": named("old_text"), "new_string": named("new_text"), "edits": eachReplacement},
+	"read":        {"file_path": named("path"), "dir_path": named("path")},
+	"write":       {"file_path": named("path")},
+	"edit":        {"file_path": named("path"), "old_string": named("old_text"), "new_string": named("new_text"), "edits": eachReplacement},
+	"apply_patch": {"patch": named("input")},
 	"grep": {
 		"include": named("glob"), "type": fileType, "-i": named("ignore_case"), "-n": ignored, "head_limit": named("limit"), "output_mode": outputMode,
 		"-A": named("context"), "-B": named("context"), "-C": named("context"),

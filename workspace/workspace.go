@@ -1,5 +1,5 @@
 // Package workspace gives a model a folder to work in: the tools read, write,
-// edit, grep, glob, shell and job, and on request request_access.
+// edit, grep, glob, shell and job, and on request apply_patch and request_access.
 //
 // Commands run in a [sandbox]. The file tools run in this process, and hold
 // themselves to the sandbox's paths, with or without a policy.
@@ -38,6 +38,9 @@ type Config struct {
 	// or path. Whoever settles approvals can then open anything that is not hidden, so a
 	// guest never gets it.
 	RequestAccess bool
+	// ApplyPatch adds the tool apply_patch, on which OpenAI's models are trained. A policy
+	// judges its calls also as those of write and edit, but a hook sees only its own name.
+	ApplyPatch bool
 	// Publish lists ports of the host's 127.0.0.1 that lead to the same ports in the sandbox,
 	// from the first background job of a run to its end.
 	Publish []int
@@ -84,6 +87,9 @@ func Tools(config Config) ([]*belay.Tool, error) {
 		return nil, err
 	}
 	tools := []*belay.Tool{w.readTool(), w.writeTool(), w.editTool(), w.grepTool(), w.globTool(), w.shellTool(), w.jobTool()}
+	if config.ApplyPatch {
+		tools = append(tools, w.patchTool())
+	}
 	if w.mayRequest {
 		tools = append(tools, w.accessTool())
 	}

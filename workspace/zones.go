@@ -160,6 +160,15 @@ func (z *zones) access(name string, u use) belay.Access {
 	return access
 }
 
+// allowed returns the path that a call may use for name, if need be once it is approved.
+func (z *zones) allowed(_ context.Context, name string, u use) (string, error) {
+	path, err := z.resolve(name)
+	if err == nil {
+		_, err = z.checkPath(path, u)
+	}
+	return path, err
+}
+
 // locate returns the path that a running call may use for name.
 func (z *zones) locate(ctx context.Context, name string, u use) (string, error) {
 	path, err := z.resolve(name)

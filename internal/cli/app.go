@@ -61,7 +61,7 @@ func (a *assembly) build(ctx context.Context, models []belay.Model) (_ *belay.Ag
 	}
 	a.workspace = workspace.Config{
 		Dir: s.Workspace, Sandbox: s.Sandbox, AskRead: s.AskRead, AskWrite: s.AskWrite, RequireOutputs: s.RequireOutputs,
-		RequestAccess: !s.FixedAccess, Publish: s.Publish(),
+		ApplyPatch: true, RequestAccess: !s.FixedAccess, Publish: s.Publish(),
 	}
 	if !s.FixedAccess {
 		// Only what exists can be guarded from a grant. Where Belay cannot make it, nor can a command.
