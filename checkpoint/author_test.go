@@ -184,6 +184,8 @@ func TestUndoKeepsTheOnlyCopy(t *testing.T) {
 	for _, commands := range []string{
 		"mv results output", "mv results output; mkdir results", "mkdir output; mv results/data output",
 		"cp -r results output # rm -r results", "mkdir output; head -c 2 big.log >output/data; rm big.log",
+		"mv results first # mv first output", "mkdir output; mv results/data first # gzip first # zcat first.gz >output/data; rm first.gz",
+		"mkdir output; mv results/data output; echo 1 >>output/data", "mkdir output; gzip <results/data >output/data # rm results/data",
 	} {
 		t.Run(commands, func(t *testing.T) {
 			b := newBench(t, "printf 'results/\\n*.log\\n' >.gitignore; mkdir results; echo 0 | tee results/data >big.log; truncate -s 2M big.log")
@@ -202,6 +204,22 @@ func TestUndoKeepsTheOnlyCopy(t *testing.T) {
 	b.awaitTick()
 	b.turn("rmdir node_modules; mv a b; mkdir d; tar xf t.tar -C d; cp -p t.tar u.tar")
 	if report := b.mustUndo(Options{}); fmt.Sprint(report.Left, report.Written, report.Removed) != "[node_modules] [a] [b d/a u.tar]" {
+		t.Error(report)
+	}
+}
+
+func TestUndoKeepsTheOnlyCopyThatReplacedAFile(t *testing.T) {
+	b := newBench(t, "echo results >.gitignore; mkdir results; echo data >results/data; echo 0 >old")
+	b.awaitTick()
+	b.run(shell("mv results first"), shell("mv first/data old"))
+	b.refuses("was moved or removed: old.")
+}
+
+func TestABuildInAnIgnoredFolderIsNoLoss(t *testing.T) {
+	b := newBench(t, "echo out >.gitignore; mkdir out; echo 0 | tee out/a >out/b")
+	b.awaitTick()
+	b.turn("echo 1 >new; rm out/a; echo 1 >out/a; mkdir out/empty")
+	if report := b.mustUndo(Options{}); fmt.Sprint(report.Removed, report.Stays.Folders) != "[new] [out]" {
 		t.Error(report)
 	}
 }

@@ -83,16 +83,22 @@ func remains(ctx context.Context, db *database, p *place, back []*span) Uncovere
 			since = s.began
 		}
 	}
-	var name string
 	if slices.ContainsFunc(back, func(s *span) bool { return !s.began.After(since) }) {
-		// The list is only advice, so an error shortens it.
-		_ = db.each(`SELECT path FROM entry WHERE tree = ? AND kind = ? AND perm = ?`, []any{p.tree, ignoredFolder.kind, ignoredFolder.perm}, []any{&name}, func() {
+		for _, name := range db.ignoredFolders(p) {
 			if touchedSince(ctx, p.path(name), since) {
 				u.Folders = append(u.Folders, name)
 			}
-		})
+		}
 	}
 	return u
+}
+
+// ignoredFolders only serves guesses, so an error shortens it.
+func (db *database) ignoredFolders(p *place) (names []string) {
+	var name string
+	_ = db.each(`SELECT path FROM entry WHERE tree = ? AND kind = ? AND perm = ?`, []any{p.tree, ignoredFolder.kind, ignoredFolder.perm}, []any{&name},
+		func() { names = append(names, name) })
+	return names
 }
 
 func touchedSince(ctx context.Context, dir string, t time.Time) (found bool) {

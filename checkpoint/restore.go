@@ -46,11 +46,8 @@ type write struct {
 	found fs.FileInfo // nil if nothing was
 }
 
-// rebuiltFolders hold nothing that their tools cannot make again.
-var rebuiltFolders = []string{"node_modules", "__pycache__", ".pytest_cache", ".venv"}
-
 // editsOf returns the edits that take some spans back, and then bring others back.
-func (r *restoration) editsOf(back, forward []*span) ([]*edit, error) {
+func (r *restoration) editsOf(ctx context.Context, back, forward []*span) ([]*edit, error) {
 	for _, s := range slices.Concat(back, forward) {
 		if reason := fmt.Sprintf("What a call changed was not recorded, since %s.", s.problem); s.problem != "" && !slices.Contains(r.reasons, reason) {
 			r.reasons = append(r.reasons, reason)
@@ -62,19 +59,7 @@ func (r *restoration) editsOf(back, forward []*span) ([]*edit, error) {
 		brought[i].doubtful = false // if it was left, it is there still
 	}
 
-	// Once data of which there is no copy has gone, any file that a command had made by then may hold it.
-	var lastLoss int64
-	for _, c := range taken {
-		if (c.old.kind == unkept || c.old == ignoredFolder) && c.new.kind != unkept && !slices.Contains(rebuiltFolders, path.Base(c.path)) {
-			lastLoss = max(lastLoss, c.span.id)
-		}
-	}
-	mayHoldIt := map[string]bool{}
-	for _, c := range taken {
-		if c.arrived || c.span.id <= lastLoss && c.span.reach != declaredPaths && !c.old.hasContent() && c.new.hasContent() {
-			mayHoldIt[c.path] = true
-		}
-	}
+	mayHoldIt := holders(taken, r.lastLoss(ctx, taken))
 	r.changes = append(reversed(taken), brought...)
 	edits := net(r.changes)
 	for _, e := range edits {

@@ -298,7 +298,7 @@ func (m *move) restore(ctx context.Context, db *database, back, forward []*span,
 	if r.place = m.placeOf(all[0]); m.branch != nil {
 		r.place = m.branch.place()
 	}
-	edits, err := r.editsOf(back, forward)
+	edits, err := r.editsOf(ctx, back, forward)
 	if err == nil {
 		m.report, err = r.run(ctx, edits)
 	}
