@@ -214,3 +214,58 @@ func TestOnlyWholePathsAreRelocated(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestWhatIsMergedLeadsToTheWorkspace(t *testing.T) {
+	b := newBench(t, "ln -s $PWD/a old; truncate -s 17M big")
+	in := b.branch("work")
+	in.turn("ln -s $PWD/a new; echo $PWD/a >text")
+	_, _, err := b.archive.ForkAt(t.Context(), in.session(), "fork", 0, Workspace{}, Options{})
+	must(t, err)
+	for _, id := range []string{"fork", "work"} {
+		report, err := b.process(id).merge(Options{})
+		if err != nil || fmt.Sprint(report.Written) != "[new text]" {
+			t.Fatal(id, report, err)
+		}
+		b.sh(`for path in $(readlink old new) $(cat text); do test $path = $PWD/a; done; rm new text`)
+	}
+}
+
+func TestAMergeNamesWhatItLeavesBehind(t *testing.T) {
+	b := newBench(t, "git init -q; echo '*.bin' >.gitignore; mkdir own other; touch own/gone.bin other/a other/b; truncate -s 17M own/same.bin; touch -d yesterday other/*")
+	made, err := b.archive.MakeBranch(t.Context(), belay.SessionKey{ID: "work"}, Workspace{Dir: b.dir + "/own", Checkout: b.dir})
+	must(t, err)
+	in := b.process("work")
+	in.dir = made.Dir
+	in.turn("rm gone.bin; truncate -s 2M large.bin; echo 1 >../other/a")
+	report, err := in.merge(Options{})
+	must(t, err)
+	for _, want := range []string{"Ignored files were not merged: gone.bin, large.bin.", "outside the workspace were not merged: ../other/a."} {
+		if !strings.Contains(report.String(), want) {
+			t.Errorf("want %q in: %s", want, report)
+		}
+	}
+}
+
+func TestIgnoredFilesThatAFileToolWroteMergeLikeAnyOther(t *testing.T) {
+	b := newBench(t, `printf '.env\ndeps/\n' >.gitignore; mkdir deps; echo 0 >deps/a`)
+	in := b.branch("work")
+	in.run(replay.Call("write", writing(".env", "1")), replay.Call("write", writing("deps/a", "1")))
+	if _, d := in.diff(); !strings.Contains(fmt.Sprint(d.Missing), "would bring: .env, deps/a") {
+		t.Error(d)
+	}
+	b.sh("echo mine >.env")
+	if _, err := in.merge(Options{}); !strings.Contains(fmt.Sprint(err), "Changed on both sides: .env.") {
+		t.Fatal(err)
+	}
+	b.sh("rm .env")
+	_, err := in.merge(Options{})
+	must(t, err)
+	b.sh("grep -q 1 deps/a; echo 0 >deps/a")
+	if report, err := in.merge(Options{}); err != nil || report.Written != nil {
+		t.Error("a second merge gives", report, err)
+	}
+	in.turn("rm -r deps .env")
+	_, err = in.merge(Options{})
+	must(t, err)
+	b.sh("test -e deps/a -a -e .env")
+}
