@@ -61,9 +61,25 @@ func mcpConfig(s *config.Settings) (cfg mcp.Config, warnings []string, _ error) 
 	for _, server := range named("*") {
 		server.Confined = server.Confined || s.Sandbox.Guest // it starts among files that the guest wrote
 		server.Timeout = cmp.Or(server.Timeout, s.MCP.Timeout)
+		leadToWorkspace(server, s)
 		launchOutside(server, s.Workspace, s.InWorkspace(filepath.Dir(sources[server.Name])), cfg.Sandbox.Cache)
 	}
 	return cfg, warnings, nil
+}
+
+// leadToWorkspace has a server that is given a path in the project work in the branch, if there is one.
+func leadToWorkspace(server *mcp.Server, s *config.Settings) {
+	server.Dir = s.InWorkspace(server.Dir)
+	for i, arg := range server.Command {
+		if flag, value, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(flag, "-") {
+			server.Command[i] = flag + "=" + s.InWorkspace(value)
+		} else {
+			server.Command[i] = s.InWorkspace(arg)
+		}
+	}
+	for name, value := range server.Env {
+		server.Env[name] = s.InWorkspace(value)
+	}
 }
 
 // loadServers reads no envFile from a guest's workspace, where it could be a link to

@@ -149,6 +149,17 @@ func TestABranchOutlivesACrashAndAnApproval(t *testing.T) {
 	})
 }
 
+func TestAServerThatNamesTheWorkspaceWorksInTheBranch(t *testing.T) {
+	t.Parallel()
+	d, servers := newDesk(t), filepath.Join(t.TempDir(), "mcp.json")
+	d.write(servers, fmt.Sprintf(`{"mcpServers": {"files": {"command": "sh", "cwd": %[1]q, "env": {"ROOT": %[1]q},
+		"args": ["-c", "touch cwd $ROOT/env $0/arg $(echo $1 | cut -d= -f2)/flag", %[1]q, "--root=%[1]s"]}}}`, d.dir))
+	d.exits(0, "run", "--branch", "--session", "s", "--mcp", servers, "--model", d.model(), "Go")
+	d.sh(`test -z "$(ls)"`)
+	said, _ := d.exits(0, "sessions", "merge", "s")
+	d.says(said, "Written: arg, cwd, env, flag.")
+}
+
 func TestForkAtACall(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
