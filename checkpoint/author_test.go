@@ -224,6 +224,16 @@ func TestABuildInAnIgnoredFolderIsNoLoss(t *testing.T) {
 	}
 }
 
+func TestUndoNamesANestedRepository(t *testing.T) {
+	b := newBench(t, "mkdir -p sub/.git; echo 0 | tee sub/.git/HEAD >sub/a")
+	b.turn("mv sub moved")
+	b.refuses("no copy: sub/.git.")
+	b.turn("rm -r moved")
+	if report := b.mustUndo(Options{}); fmt.Sprint(report.Written, report.Left) != "[moved/a] [moved/.git]" {
+		t.Error(report)
+	}
+}
+
 func TestUndoMakesNoHalfOfAMove(t *testing.T) {
 	b := newBench(t, "echo .env >.gitignore; echo 0 >.env")
 	b.run(shell("mv .env a; echo 1 >>a"), shell("mv a b"), shell("echo 1 >other"))

@@ -158,7 +158,10 @@ func (s *scan) add(ctx context.Context, dir nofollow.Dir, prefix string, rules *
 		var err error
 		switch {
 		case strings.EqualFold(info.Name(), ".git"):
-			continue
+			if prefix == "" || !info.IsDir() || s.hides(name) {
+				continue
+			}
+			e = entry{version: ignoredFolder, ignored: true} // so that a nested repository's loss is named
 		case strings.HasPrefix(info.Name(), ".belay-") && temporaryName.MatchString(info.Name()):
 			s.temporary = append(s.temporary, name)
 			continue
