@@ -127,6 +127,11 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 	if err != nil && !errors.Is(err, belay.ErrNotFound) {
 		return nil, err
 	}
+	if err == nil {
+		if err := checkNotRewound(ctx, session); err != nil {
+			return nil, err
+		}
+	}
 	var last *invocation
 	if turn.Call != nil && turn.Call.Name == toolName {
 		_ = json.Unmarshal(turn.Call.Args, &last) // other arguments are no script's
@@ -144,6 +149,28 @@ func (r *run) start(ctx context.Context, session *belay.Session) (iter.Seq2[bela
 		return session.Resume(ctx), nil
 	}
 	return session.CallTool(ctx, toolName, args), nil
+}
+
+// checkNotRewound fails once a rewind has taken back a run. Its children keep their logs,
+// so another would pass over steps whose effects are gone.
+func checkNotRewound(ctx context.Context, session *belay.Session) error {
+	runs := func(events iter.Seq2[belay.Event, error]) (n int, _ error) {
+		for e, err := range events {
+			if err != nil {
+				return 0, err
+			}
+			if e.Type == belay.EventCallRequested && e.Call.Name == toolName {
+				n++
+			}
+		}
+		return n, nil
+	}
+	all, err := runs(session.Events(ctx, 0))
+	standing, historyErr := runs(session.History(ctx))
+	if err := cmp.Or(err, historyErr); err != nil || standing == all {
+		return err
+	}
+	return step.Mismatch("a rewind has taken back a run of the script")
 }
 
 // masked returns arguments as they are stored. The script itself gets them from its Config.
