@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path/filepath"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/jsonx"
 	"github.com/belay/belay/internal/text/textfile"
+	"github.com/belay/belay/internal/timeline"
 )
 
 const maxFileSize = 64 << 20
@@ -36,6 +38,7 @@ func parse(data []byte) ([]Turn, error) {
 		_, _ = dec.Token()
 	}
 	var turns []Turn
+	var log exported
 	for dec.More() {
 		start := len(data) - len(bytes.TrimLeft(data[dec.InputOffset():], ", \t\r\n"))
 		var raw json.RawMessage
@@ -50,10 +53,11 @@ func parse(data []byte) ([]Turn, error) {
 		if err != nil {
 			return nil, jsonx.ExplainPart(data, start, start+len(raw), err)
 		}
-		if turn != nil {
+		if log.note(raw, turn != nil); turn != nil {
 			turns = append(turns, *turn)
 		}
 	}
+	turns = log.standing(turns)
 	if inArray {
 		if _, err := dec.Token(); err != nil {
 			return nil, errors.New("the array is not closed")
@@ -66,6 +70,37 @@ func parse(data []byte) ([]Turn, error) {
 		return nil, errors.New("it has no turns")
 	}
 	return turns, nil
+}
+
+// exported is what a session's events say of its rewinds.
+type exported struct {
+	// seqs has the event of each turn, or 0.
+	seqs    []int64
+	rewinds []timeline.Rewind
+}
+
+func (x *exported) note(raw []byte, isTurn bool) {
+	var e struct {
+		Type    belay.EventType
+		Seq, To int64
+	}
+	_ = json.Unmarshal(raw, &e) // what is no event has none of these
+	if isTurn {
+		x.seqs = append(x.seqs, e.Seq)
+	} else if e.Type == belay.EventRewound {
+		x.rewinds = append(x.rewinds, timeline.Rewind{At: e.Seq, To: e.To})
+	}
+}
+
+// standing drops the turns that were taken back.
+func (x *exported) standing(turns []Turn) (kept []Turn) {
+	line := timeline.Until(math.MaxInt64, x.rewinds)
+	for i, turn := range turns {
+		if line.Has(x.seqs[i]) {
+			kept = append(kept, turn)
+		}
+	}
+	return kept
 }
 
 // parseTurn returns nil for an event or a message that is not a model's.

@@ -123,3 +123,23 @@ func TestRespondAnswersOnceTheTurnsHaveRunOut(t *testing.T) {
 		t.Errorf("got %q", story)
 	}
 }
+
+func TestAnExportPlaysNothingThatWasRewound(t *testing.T) {
+	reply := func(seq int, text string) string {
+		return fmt.Sprintf(`{"type":"message","seq":%d,"role":"assistant","text":%q}`, seq, text)
+	}
+	rewound := reply(1, "a") + reply(2, "b") + `{"type":"rewound","seq":3,"to":1}` + reply(4, "c")
+	for export, want := range map[string]string{rewound: "ac", rewound + `{"type":"rewound","seq":5,"to":2}`: "ab"} {
+		model, err := load(t, []byte(export))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got string
+		for _, turn := range model.Turns {
+			got += turn.Text
+		}
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
