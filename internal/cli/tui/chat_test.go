@@ -2,6 +2,7 @@ package tui
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/provider/replay"
 )
 
 // running returns a chat in the middle of a turn, which cannot be steered yet.
@@ -122,10 +124,28 @@ func TestAQuestionSaysThatItsCallHasScrolledAway(t *testing.T) {
 func TestAScriptsTurnIsLeftToResume(t *testing.T) {
 	c := running(t, 80, 24)
 	c.job = nil
-	c.enter(&loadedSession{c.Scene, []belay.Event{{Type: belay.EventRunStarted, Caller: new(belay.Caller)}, {Type: "call_requested"}}})
+	c.enter(&loadedSession{Scene: c.Scene, events: []belay.Event{{Type: belay.EventRunStarted, Caller: new(belay.Caller)}, {Type: "call_requested"}}})
 	c.resume("")
 	if c.job != nil || !strings.Contains(fmt.Sprint(c.finished), "belay resume s") {
 		t.Errorf("the chat said %q", c.finished)
+	}
+}
+
+func TestARewindGivesNoTokensBack(t *testing.T) {
+	agent, err := belay.New(belay.Config{Model: replay.New(replay.Turn{Text: "Hi", Usage: belay.Usage{InputTokens: 100}})})
+	if err != nil {
+		t.Fatal(err)
+	}
+	session := agent.Session("s")
+	_, runErr := session.Run(t.Context(), belay.Text("Go"))
+	rewindErr := session.Rewind(t.Context(), 1)
+	o, err := load(t.Context(), Scene{Session: session})
+	if err := errors.Join(runErr, rewindErr, err); err != nil {
+		t.Fatal(err)
+	}
+	c := running(t, 80, 24)
+	if c.enter(o); c.used.InputTokens != 100 {
+		t.Errorf("the tally is %+v", c.used)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/checkpoint"
 	"github.com/belay/belay/internal/cli/term"
 	"github.com/belay/belay/internal/cli/tui/styled"
@@ -87,14 +86,13 @@ func (c *chat) move(verb, prompt string, f func(context.Context, Scene) (checkpo
 		report, err := f(ctx, r.Scene)
 		ctx = context.WithoutCancel(ctx)
 		added, readErr := read(r.Session.Events(ctx, last))
-		var history []belay.Event
-		rewound := slices.ContainsFunc(added, func(e belay.Event) bool { return e.Type == belay.EventRewound })
-		if rewound {
-			history, readErr = read(r.Session.History(ctx))
+		var rewound *loadedSession
+		if slices.ContainsFunc(added, isRewind) {
+			rewound, readErr = load(ctx, r.Scene)
 		}
 		return func(c *chat) {
-			if rewound {
-				c.enter(&loadedSession{c.Scene, history})
+			if rewound != nil {
+				c.enter(rewound)
 			} else {
 				for _, e := range added {
 					c.count(e)

@@ -19,6 +19,8 @@ import (
 type loadedSession struct {
 	Scene
 	events []belay.Event
+	// used is also of what rewinds have taken back, which was paid for.
+	used belay.Usage
 }
 
 func open(ctx context.Context, host Host, id string) (*loadedSession, error) {
@@ -26,9 +28,24 @@ func open(ctx context.Context, host Host, id string) (*loadedSession, error) {
 	if err != nil {
 		return nil, err
 	}
-	events, err := read(scene.Session.History(ctx))
-	return &loadedSession{scene, events}, err
+	return load(ctx, scene)
 }
+
+func load(ctx context.Context, scene Scene) (*loadedSession, error) {
+	events, err := read(scene.Session.History(ctx))
+	o := &loadedSession{Scene: scene, events: events}
+	if err == nil && slices.ContainsFunc(events, isRewind) {
+		events, err = read(scene.Session.Events(ctx, 0))
+	}
+	for _, e := range events {
+		if e.Usage != nil {
+			o.used.Add(*e.Usage)
+		}
+	}
+	return o, err
+}
+
+func isRewind(e belay.Event) bool { return e.Type == belay.EventRewound }
 
 // read finds no events in a session that has yet to be made.
 func read(all iter.Seq2[belay.Event, error]) (events []belay.Event, _ error) {
@@ -85,6 +102,7 @@ func (c *chat) enter(o *loadedSession) {
 			c.show(e)
 		}
 	}
+	c.used = o.used
 	c.endRun()
 	if c.resumable && o.events[len(o.events)-1].Outcome == nil {
 		c.note(styled.Yellow, "This turn is unfinished. /resume goes on with it.")
