@@ -152,6 +152,11 @@ export class Log {
     warning: (e) => this.#note("warn", e.text),
     history_repaired: () => this.#note("plain", "The history was repaired"),
     forked: (e) => this.#note("plain", `Forked from ${e.from} at event ${e.at}`),
+    rewound: (e) => {
+      this.#note("plain", `The session was rewound: it goes on from event ${e.to}, without what came since`);
+      this.#open.clear();
+      Object.assign(this, { steering: [], context: 0 });
+    },
     reset: () => {
       this.#note("plain", "The session was reset: the model sees nothing above");
       this.#open.clear();

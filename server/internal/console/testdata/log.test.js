@@ -71,3 +71,9 @@ test("a total cost is marked unless every part of it is exact", () => {
   assert.equal(total({}, { cost: 2 }), "at least $2.00");
   assert.equal(total({ cost: 2, cost_bound: "at_most" }, {}), "about $2.00");
 });
+
+test("a rewind is noted, since the model no longer sees what is above it", () => {
+  const log = fold([...asking, [300, "rewound", { to: 2 }]]);
+  assert.match(log.items.at(-1).title, /rewound.* event 2/);
+  assert.deepEqual(log.waiting(300), []);
+});
