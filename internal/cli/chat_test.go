@@ -4,6 +4,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -31,8 +33,22 @@ func newChatWindow(t *testing.T, width, height int, replies ...mockllm.Reply) *c
 	t.Parallel()
 	w := &chatWindow{newDesk(t), mockllm.New(t, replies...), testenv.Program(t, "tmux"), filepath.Join(t.TempDir(), "s")}
 	w.env = append(w.env, "BELAY_MODEL=compat/mock", "BELAY_BASE_URL="+w.model.Start()+"/v1", "PS1=$ ", "LANG=C.UTF-8")
-	w.tmux("new-session", "-d", "-x", fmt.Sprint(width), "-y", fmt.Sprint(height), "PATH="+filepath.Dir(binary)+":$PATH PS1='$ ' exec bash --norc")
-	t.Cleanup(func() { _ = exec.Command(w.program, "-S", w.socket, "kill-server").Run() }) // a test may have done so
+	// The window's processes inherit a pipe, whose end says that none of them still writes to the test's folders.
+	alive := w.socket + ".alive"
+	if err := syscall.Mkfifo(alive, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	pipe, err := os.OpenFile(alive, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.tmux("new-session", "-d", "-x", fmt.Sprint(width), "-y", fmt.Sprint(height), "PATH="+filepath.Dir(binary)+":$PATH PS1='$ ' exec bash --norc 9>'"+alive+"'")
+	t.Cleanup(func() {
+		_ = exec.Command(w.program, "-S", w.socket, "kill-server").Run() // a test may have done so
+		_ = pipe.SetReadDeadline(time.Now().Add(30 * time.Second))
+		_, _ = io.Copy(io.Discard, pipe)
+		pipe.Close()
+	})
 	w.shows("$")
 	return w
 }
