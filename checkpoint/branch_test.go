@@ -171,7 +171,7 @@ func TestABranchsPolicyIsTheWorkspaces(t *testing.T) {
 func TestAMergePassesOverWhatAPowerCutHasEmptied(t *testing.T) {
 	b := newBench(t, "echo 0 | tee lost emptied; touch -d yesterday *")
 	in := b.branch("work")
-	in.sh(": >emptied; : >lost; touch -r " + b.dir + "/lost lost")
+	in.turn(": >emptied; : >lost; touch -r " + b.dir + "/lost lost")
 	_, err := in.merge(Options{})
 	must(t, err)
 	b.holds("lost=0 emptied=")
@@ -187,4 +187,85 @@ func TestAHalfMadeBranchIsRemoved(t *testing.T) {
 		t.Error("it is still there")
 	}
 	kept.turn("true")
+}
+
+func TestGitInABranchLeadsToTheCopy(t *testing.T) {
+	const git = "git -c protocol.file.allow=always "
+	b := newBench(t, "git init -q sub; (cd sub; echo 0 >a; "+commitAll+"); git init -q main; cd main; echo ignored >.gitignore; "+git+"submodule -q add ../sub sub; "+commitAll+`
+		git worktree add -q ../work -b other; cd ../work; `+git+`submodule -q update --init; git worktree add -q ignored/nested -b nested; git config core.hooksPath $PWD/hooks`)
+	top := b.dir
+	b.dir += "/work"
+	before := picture(t, top, true)
+	in := b.branch("work")
+	in.turn(`echo 1 >sub/a; git status --short >status; git config core.hooksPath >path; cd ignored/nested; git tag leaked || true`)
+	in.sh(`grep -q "m sub" status; test "$(cat path)" = $PWD/hooks`)
+	b.dir = top
+	b.is(before)
+}
+
+func TestAVirtualEnvironmentThatIsNotIgnoredLeadsToTheCopy(t *testing.T) {
+	b := newBench(t, `mkdir -p env/bin bin; touch env/pyvenv.cfg; echo "#!$PWD/env" | tee env/bin/tool >bin/own`)
+	b.branch("work").sh(`test "$(cat env/bin/tool)" = "#!$PWD/env"; cmp bin/own ` + b.dir + "/bin/own")
+}
+
+func TestOnlyWholePathsAreRelocated(t *testing.T) {
+	const others = " src/app/a ./app ~/app /usr/app https://app/a /apple /app.go "
+	if got := relocator("/app", "/b")("/app:/app/a file:///app" + others + "/app."); got != "/b:/b/a file:///b"+others+"/b." {
+		t.Error(got)
+	}
+}
+
+func TestWhatIsMergedLeadsToTheWorkspace(t *testing.T) {
+	b := newBench(t, "ln -s $PWD/a old; truncate -s 17M big")
+	in := b.branch("work")
+	in.turn("ln -s $PWD/a new; echo $PWD/a >text")
+	_, _, err := b.archive.ForkAt(t.Context(), in.session(), "fork", 0, Workspace{}, Options{})
+	must(t, err)
+	for _, id := range []string{"fork", "work"} {
+		report, err := b.process(id).merge(Options{})
+		if err != nil || fmt.Sprint(report.Written) != "[new text]" {
+			t.Fatal(id, report, err)
+		}
+		b.sh(`for path in $(readlink old new) $(cat text); do test $path = $PWD/a; done; rm new text`)
+	}
+}
+
+func TestAMergeNamesWhatItLeavesBehind(t *testing.T) {
+	b := newBench(t, "git init -q; echo '*.bin' >.gitignore; mkdir own other; touch own/gone.bin other/a other/b; truncate -s 17M own/same.bin; touch -d yesterday other/*")
+	made, err := b.archive.MakeBranch(t.Context(), belay.SessionKey{ID: "work"}, Workspace{Dir: b.dir + "/own", Checkout: b.dir})
+	must(t, err)
+	in := b.process("work")
+	in.dir = made.Dir
+	in.turn("rm gone.bin; truncate -s 2M large.bin; echo 1 >../other/a")
+	report, err := in.merge(Options{})
+	must(t, err)
+	for _, want := range []string{"Ignored files were not merged: gone.bin, large.bin.", "outside the workspace were not merged: ../other/a."} {
+		if !strings.Contains(report.String(), want) {
+			t.Errorf("want %q in: %s", want, report)
+		}
+	}
+}
+
+func TestIgnoredFilesThatAFileToolWroteMergeLikeAnyOther(t *testing.T) {
+	b := newBench(t, `printf '.env\ndeps/\n' >.gitignore; mkdir deps; echo 0 >deps/a`)
+	in := b.branch("work")
+	in.run(replay.Call("write", writing(".env", "1")), replay.Call("write", writing("deps/a", "1")))
+	if _, d := in.diff(); !strings.Contains(fmt.Sprint(d.Missing), "would bring: .env, deps/a") {
+		t.Error(d)
+	}
+	b.sh("echo mine >.env")
+	if _, err := in.merge(Options{}); !strings.Contains(fmt.Sprint(err), "Changed on both sides: .env.") {
+		t.Fatal(err)
+	}
+	b.sh("rm .env")
+	_, err := in.merge(Options{})
+	must(t, err)
+	b.sh("grep -q 1 deps/a; echo 0 >deps/a")
+	if report, err := in.merge(Options{}); err != nil || report.Written != nil {
+		t.Error("a second merge gives", report, err)
+	}
+	in.turn("rm -r deps .env")
+	_, err = in.merge(Options{})
+	must(t, err)
+	b.sh("test -e deps/a -a -e .env")
 }
