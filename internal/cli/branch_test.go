@@ -271,6 +271,20 @@ func TestATenantsSessionsWorkSideBySide(t *testing.T) {
 	})
 }
 
+func TestAServerMasksTheSecretsOfABranch(t *testing.T) {
+	inTier(t, "namespaces", func(p *premises, _ string) {
+		p.calls("key=abcd1234$(echo efgh5678); echo API_KEY=$key >.env; echo $key >$key.txt")
+		a := p.serve()["a"]
+		a.expect("POST /v1/sessions/one/turns", `{"text":"go","branch":true}`, http.StatusAccepted)
+		a.outcome("one")
+		for _, request := range []string{"GET /v1/sessions/one/diff", "POST /v1/sessions/one/merge"} {
+			if body := a.expect(request, "", http.StatusOK); strings.Contains(body, "efgh5678") || !strings.Contains(body, "[masked:API_KEY].txt") {
+				p.Errorf("%s gives %s", request, body)
+			}
+		}
+	})
+}
+
 func TestAKilledUndoCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
