@@ -459,7 +459,7 @@ func TestWhatGitIgnores(t *testing.T) {
 	if n := strings.Count(patch, "diff --git"); n != 2 || !strings.Contains(patch, "-0\n+1\n") {
 		t.Errorf("the patch is\n%s", patch)
 	}
-	const want = "Restored: .gitignore, kept. Removed: a.log, a.tmp. Changes in ignored folders stay: build."
+	const want = "Restored: .gitignore, kept. Removed: a.log, a.tmp. Changes in ignored folders stay: build, nested/.git."
 	if summary, err := b.undo(false); err != nil || !strings.HasSuffix(summary, want) {
 		t.Error(summary, err)
 	}
