@@ -163,6 +163,24 @@ func TestAnotherSessionsWritesDuringACommand(t *testing.T) {
 	}
 }
 
+func TestDeletingASessionTakesNoCopyThatAnotherNeeds(t *testing.T) {
+	for _, during := range []bool{false, true} {
+		b := newBench(t, "")
+		other := b.process("other")
+		other.turn("echo 1 >file")
+		b.turn("true")
+		remove := func() { must(t, other.session().Delete(t.Context())) }
+		if !during {
+			remove()
+			remove = func() {}
+		}
+		b.during = func(context.Context) { remove(); b.sh("echo 2 >file") }
+		b.call("do", "{}")
+		b.mustUndo(Options{})
+		b.holds("file=1")
+	}
+}
+
 func TestIgnoredFilesComeBack(t *testing.T) {
 	b := newBench(t, "printf '.env\\nout/\\n*.big\\n*.o\\n' >.gitignore; mkdir out; echo 0 >.env; echo 0 >out/conf; truncate -s 2M a.big; touch $(seq -f %g.o 150)")
 	before := b.now()

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 
 	"github.com/belay/belay/internal/sqlitefile"
@@ -257,12 +258,28 @@ func (db *database) content(v version) (data []byte, err error) {
 	return data, err
 }
 
+// forgottenTree lists the workspace's files whose copies have been deleted, of which no watcher hears.
+const forgottenTree int64 = math.MinInt64
+
+func (db *database) takeForgotten(p *place) (paths []string, _ error) {
+	if p.tree != 0 {
+		return nil, nil
+	}
+	var name string
+	err := db.each(`SELECT path FROM entry WHERE tree = ?`, []any{forgottenTree}, []any{&name}, func() { paths = append(paths, name) })
+	if err != nil || paths == nil {
+		return nil, err
+	}
+	return paths, db.exec(`DELETE FROM entry WHERE tree = ?`, forgottenTree)
+}
+
 func (db *database) forget(session string) error {
 	const spans = `(SELECT id FROM span WHERE session = ?)`
 	return cmp.Or(
-		// What the session wrote goes too. The next walk reads those files again.
+		// What the session wrote goes too, unless another's call may be changing it. The next look reads those files again.
 		db.exec(`UPDATE entry SET kind = 'unkept', sum = ltrim(stamp, '~'), stamp = '' WHERE tree = 0 AND kind IN ('file', 'link') AND sum IN (
-			SELECT new_sum FROM change WHERE span IN `+spans+`)`, session),
+			SELECT new_sum FROM change WHERE span IN `+spans+`) AND NOT EXISTS (SELECT 1 FROM span WHERE state = 'open' AND session != ?)`, session, session),
+		db.exec(`REPLACE INTO entry SELECT ?, path, '', 0, '', '', 0 FROM entry WHERE tree = 0 AND kind = 'unkept' AND stamp = ''`, forgottenTree),
 		db.exec(`DELETE FROM change WHERE span IN `+spans, session),
 		db.exec(`DELETE FROM flip WHERE span IN `+spans, session),
 		db.exec(`DELETE FROM span WHERE session = ?`, session),

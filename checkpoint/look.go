@@ -87,8 +87,12 @@ func (db *database) differences(ctx context.Context, p *place, writers []*writer
 	if w != nil && w.problem != "" && time.Now().Before(w.audit) {
 		return nil, w.problem
 	}
+	forgotten, err := db.takeForgotten(p)
+	if err != nil {
+		return nil, err
+	}
 	// What an audit finds is from before, so it waits until no call could be blamed.
-	for paths := w.changed(len(writers) == 0); len(paths) > 0; paths = everything {
+	for paths := slices.Concat(w.changed(len(writers) == 0), forgotten); len(paths) > 0; paths = everything {
 		s, began := &scan{place: p, db: db, watcher: w, steady: len(writers) > 0}, time.Now()
 		found, err := s.run(ctx, paths)
 		if err != nil || slices.Contains(paths, "") {
