@@ -181,6 +181,17 @@ func TestDeletingASessionTakesNoCopyThatAnotherNeeds(t *testing.T) {
 	}
 }
 
+func TestAHiddenFileThatIsMadeAfterACrashIsNotRead(t *testing.T) {
+	b := newBench(t, "")
+	b.crashing(func() { b.sh("echo 1 >new") })
+	b.diff()
+	b.crashing(func() { b.sh("touch secret; rm secret"); b.process("other").turn("true") })
+	b.sh("echo HIDDEN >secret")
+	if patch, _ := b.diff(); strings.Contains(patch+contents(t, b.archive), "HIDDEN") {
+		t.Errorf("it is in the archive, or in the patch:\n%s", patch)
+	}
+}
+
 func TestIgnoredFilesComeBack(t *testing.T) {
 	b := newBench(t, "printf '.env\\nout/\\n*.big\\n*.o\\n' >.gitignore; mkdir out; echo 0 >.env; echo 0 >out/conf; truncate -s 2M a.big; touch $(seq -f %g.o 150)")
 	before := b.now()

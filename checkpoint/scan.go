@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -69,10 +70,20 @@ func (s *scan) run(ctx context.Context, paths []string) ([]change, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.noteHidden()
 	if err := s.readFiles(ctx); err != nil {
 		return nil, err
 	}
 	return compare(s.before, s.found), s.db.replaceEntries(s.tree, s.before, s.found)
+}
+
+// noteHidden keeps an entry for each hidden path, also while nothing is there, for a later look that must guess them.
+func (s *scan) noteHidden() {
+	for name, was := range s.before {
+		if was.version == hiddenPath && s.found[name].kind == absent && (s.guessHidden || s.hides(name)) {
+			s.found[name] = was
+		}
+	}
 }
 
 // outermost drops the paths that lie below others.
@@ -88,6 +99,11 @@ func outermost(paths []string) (kept []string) {
 func (s *scan) walk(ctx context.Context) error {
 	if err := s.db.entries(s.before, s.tree, ""); err != nil {
 		return err
+	}
+	for _, hidden := range s.hidden {
+		if name, inside := strings.CutPrefix(filepath.ToSlash(hidden), s.prefix()); inside {
+			s.found[name] = entry{version: hiddenPath}
+		}
 	}
 	root, err := s.open()
 	if err == nil {
