@@ -3,17 +3,20 @@ package checkpoint
 // This file runs child sessions in branches.
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/safefs/nofollow"
 	"github.com/belay/belay/internal/text/clip"
 )
 
@@ -108,6 +111,40 @@ const CodeMergeConflict belay.Code = "merge_conflict"
 type merged struct {
 	Child  string `json:"child"`
 	Report string `json:"report"`
+	Kept   bool   `json:"kept,omitempty"`
+}
+
+// handBack merges a child's branch, and reports whether that must be kept for work that the merge has left in it.
+func (b *Branch) handBack(ctx context.Context, call belay.Call) (report Report, keep bool, err error) {
+	if report, err = b.merge(ctx, Options{}, call); err != nil {
+		return report, false, err
+	}
+	if keep = len(report.left) > 0 || b.mayTrack(report.built, report.Stays.Folders); keep {
+		report.left = append(report.left, fmt.Sprintf("What was not merged is kept in %s.", b.Dir))
+	}
+	return report, keep, nil
+}
+
+// mayTrack reports whether git's index seems to name one of some ignored files, or a file in one of some
+// ignored folders. A change to those is not a build's, to be made again.
+func (b *Branch) mayTrack(files, folders []string) bool {
+	if len(files)+len(folders) == 0 {
+		return false
+	}
+	dir, err := nofollow.Open(b.Checkout, filepath.Join(b.Checkout, ".git"), false)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	info, err := dir.Lstat("index")
+	if err != nil {
+		return false
+	}
+	index, err := readFile(dir, info, maxCopied)
+	has := func(suffix string) func(string) bool {
+		return func(name string) bool { return bytes.Contains(index, []byte(name+suffix)) }
+	}
+	return err != nil || slices.ContainsFunc(files, has("\x00")) || slices.ContainsFunc(folders, has("/"))
 }
 
 // Isolate has run work with agent's child of that name in a branch, and merges the branch if the result's code is
@@ -124,14 +161,17 @@ func (r Brancher) Isolate(ctx context.Context, agent *belay.Agent, name string, 
 	done, ok := emitted[merged](ctx, eventMerged)
 	if !ok && result.Code == belay.CodeOK {
 		var report Report
-		if report, err = b.merge(ctx, Options{}, call); err == nil {
+		if report, done.Kept, err = b.handBack(ctx, call); err == nil {
 			report.did = "Its changes were merged."
-			done, ok = merged{b.stored.Key.ID, report.String()}, true
+			done.Child, done.Report, ok = b.stored.Key.ID, report.String(), true
 			err = call.Emit(eventMerged, done)
 		}
 	}
 	if ok && err == nil {
 		result.Notes = append(result.Notes, done.Report)
+		if done.Kept {
+			return result, nil
+		}
 		return result, b.Drop(ctx)
 	}
 	conflict, isConflict := errors.AsType[*Conflict](err)
@@ -167,7 +207,8 @@ type Try struct {
 
 // Tries runs each agent on the input at once, each in a branch, as children that share the budget of the
 // call's run. It merges the one that succeeds with the smallest change, so give the input a [belay.Check].
-// It then drops all the branches, which stay if none succeeds or after a [*Conflict].
+// It then drops all the branches, which stay if none succeeds or after a [*Conflict]. The best one's
+// also stays if it has changes that no merge brings, to ignored files that git tracks or outside the workspace.
 func (r Brancher) Tries(ctx context.Context, agents []*belay.Agent, in belay.Input) ([]Try, Report, error) {
 	type decision struct {
 		Tries []Try `json:"tries"`
@@ -190,15 +231,16 @@ func (r Brancher) Tries(ctx context.Context, agents []*belay.Agent, in belay.Inp
 		}
 	}
 	var report Report
+	var keep bool
 	branch := func(t Try) (*Branch, error) {
 		return r.Archive.Branch(belay.SessionKey{Tenant: call.Caller.Tenant, ID: t.Session})
 	}
 	b, err := branch(d.Tries[best])
 	if err == nil {
-		report, err = b.merge(ctx, Options{}, call)
+		report, keep, err = b.handBack(ctx, call)
 	}
 	for i := 0; i < len(d.Tries) && (err == nil || errors.Is(err, ErrNoBranch)); i++ {
-		if b, err = branch(d.Tries[i]); err == nil {
+		if b, err = branch(d.Tries[i]); err == nil && (i != best || !keep) {
 			err = b.Drop(ctx)
 		}
 	}

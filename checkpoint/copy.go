@@ -37,6 +37,8 @@ const (
 	minLinked = 8 << 20
 	// maxScript is the size of the largest file in which the workspace's path is replaced.
 	maxScript = 256 << 10
+	// fileTick is longer than a step of the clock by which a kernel stamps files.
+	fileTick = 20 * time.Millisecond
 )
 
 // A copier copies parts of the folder from to the folder to.
@@ -353,6 +355,7 @@ func (b *Branch) Fill(ctx context.Context) error {
 				failures = errors.Join(failures, fmt.Errorf("the branch goes without %s: %w", name, err))
 			}
 		}
+		time.Sleep(fileTick) // or the copies would have the time of the next call, and pass for its work
 		return errors.Join(failures, safefs.RemoveAll(b.file(pendingSuffix)))
 	})
 }

@@ -199,6 +199,23 @@ func TestTriesMergeTheSmallestThatPasses(t *testing.T) {
 	})
 }
 
+func TestAChildsBranchStaysForWorkThatNoMergeBrings(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.sh(`git init -q; printf 'build\ncache\n' >.gitignore; mkdir build cache; touch build/own; git add -f build; ` + commit + " first")
+	d.exits(0, "run", "--tries", "2", "--check", "true", "--model", d.model("touch cache/a"), "Go")
+	_, said := d.exits(0, "run", "--tries", "2", "--check", "true", "--model", d.model("echo 1 >build/own"), "Go")
+	d.says(said, "What was not merged is kept in")
+
+	turns := filepath.Join(d.TempDir(), "turns.jsonl")
+	d.write(filepath.Join(d.home, "config.toml"), fmt.Sprintf("[agents.own]\ndescription = \"It edits.\"\nisolated = true\nmodel = %q\n", d.model("echo 2 >build/own")))
+	d.write(turns, `{"tool_calls": [{"name": "own", "args": {"task": "Edit"}}]}`+"\n"+`{"text": "done"}`)
+	d.exits(0, "run", "--model", "replay/"+turns, "Go")
+	if kept := d.sh("cat $BELAY_HOME/changes/branches/*/*/build/own | sort"); kept != "1\n2" || len(d.branches()) != 2 {
+		t.Errorf("%q keep %q", d.branches(), kept)
+	}
+}
+
 func TestTriesShareOneBudget(t *testing.T) {
 	t.Parallel()
 	d, turns := newDesk(t), filepath.Join(t.TempDir(), "turns.jsonl")
