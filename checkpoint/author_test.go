@@ -192,6 +192,18 @@ func TestAHiddenFileThatIsMadeAfterACrashIsNotRead(t *testing.T) {
 	}
 }
 
+func TestAChangeToWhatAnotherSessionHidesIsNamed(t *testing.T) {
+	b := newBench(t, "echo 0 >file")
+	b.during = func(ctx context.Context) {
+		other, err := b.process("other").archive.tracker(Workspace{Dir: b.dir, Hide: []string{"file"}})
+		must(t, err)
+		must(t, other.shelf("").use(ctx, func(db *database) error { _, err := db.look(ctx, "", other.place); return err }))
+		b.sh("rm file")
+	}
+	b.call("do", "{}")
+	b.refuses("no copy: file.")
+}
+
 func TestIgnoredFilesComeBack(t *testing.T) {
 	b := newBench(t, "printf '.env\\nout/\\n*.big\\n*.o\\n' >.gitignore; mkdir out; echo 0 >.env; echo 0 >out/conf; truncate -s 2M a.big; touch $(seq -f %g.o 150)")
 	before := b.now()

@@ -155,6 +155,10 @@ func (s *scan) visitFolder(ctx context.Context, prefix string, names []string) e
 		if err := s.db.entries(s.before, s.tree, name); err != nil {
 			return err
 		}
+		// A session that hides it has dropped its copy, but the event shows that it has changed.
+		if s.watcher != nil && s.before[name].version == hiddenPath && !s.hides(name) {
+			s.before[name] = entry{version: version{kind: unkept, sum: hiddenPath.sum}}
+		}
 	}
 	rules, ok := s.watcher.rulesOf(prefix)
 	if !ok {
