@@ -163,6 +163,47 @@ func TestAnotherSessionsWritesDuringACommand(t *testing.T) {
 	}
 }
 
+func TestDeletingASessionTakesNoCopyThatAnotherNeeds(t *testing.T) {
+	for _, during := range []bool{false, true} {
+		b := newBench(t, "")
+		other := b.process("other")
+		other.turn("echo 1 >file")
+		b.turn("true")
+		remove := func() { must(t, other.session().Delete(t.Context())) }
+		if !during {
+			remove()
+			remove = func() {}
+		}
+		b.during = func(context.Context) { remove(); b.sh("echo 2 >file") }
+		b.call("do", "{}")
+		b.mustUndo(Options{})
+		b.holds("file=1")
+	}
+}
+
+func TestAHiddenFileThatIsMadeAfterACrashIsNotRead(t *testing.T) {
+	b := newBench(t, "")
+	b.crashing(func() { b.sh("echo 1 >new") })
+	b.diff()
+	b.crashing(func() { b.sh("touch secret; rm secret"); b.process("other").turn("true") })
+	b.sh("echo HIDDEN >secret")
+	if patch, _ := b.diff(); strings.Contains(patch+contents(t, b.archive), "HIDDEN") {
+		t.Errorf("it is in the archive, or in the patch:\n%s", patch)
+	}
+}
+
+func TestAChangeToWhatAnotherSessionHidesIsNamed(t *testing.T) {
+	b := newBench(t, "echo 0 >file")
+	b.during = func(ctx context.Context) {
+		other, err := b.process("other").archive.tracker(Workspace{Dir: b.dir, Hide: []string{"file"}})
+		must(t, err)
+		must(t, other.shelf("").use(ctx, func(db *database) error { _, err := db.look(ctx, "", other.place); return err }))
+		b.sh("rm file")
+	}
+	b.call("do", "{}")
+	b.refuses("no copy: file.")
+}
+
 func TestIgnoredFilesComeBack(t *testing.T) {
 	b := newBench(t, "printf '.env\\nout/\\n*.big\\n*.o\\n' >.gitignore; mkdir out; echo 0 >.env; echo 0 >out/conf; truncate -s 2M a.big; touch $(seq -f %g.o 150)")
 	before := b.now()

@@ -199,6 +199,23 @@ func TestTriesMergeTheSmallestThatPasses(t *testing.T) {
 	})
 }
 
+func TestAChildsBranchStaysForWorkThatNoMergeBrings(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.sh(`git init -q; printf 'build\ncache\n' >.gitignore; mkdir build cache; touch build/own; git add -f build; ` + commit + " first")
+	d.exits(0, "run", "--tries", "2", "--check", "true", "--model", d.model("touch cache/a"), "Go")
+	_, said := d.exits(0, "run", "--tries", "2", "--check", "true", "--model", d.model("echo 1 >build/own"), "Go")
+	d.says(said, "What was not merged is kept in")
+
+	turns := filepath.Join(d.TempDir(), "turns.jsonl")
+	d.write(filepath.Join(d.home, "config.toml"), fmt.Sprintf("[agents.own]\ndescription = \"It edits.\"\nisolated = true\nmodel = %q\n", d.model("echo 2 >build/own")))
+	d.write(turns, `{"tool_calls": [{"name": "own", "args": {"task": "Edit"}}]}`+"\n"+`{"text": "done"}`)
+	d.exits(0, "run", "--model", "replay/"+turns, "Go")
+	if kept := d.sh("cat $BELAY_HOME/changes/branches/*/*/build/own | sort"); kept != "1\n2" || len(d.branches()) != 2 {
+		t.Errorf("%q keep %q", d.branches(), kept)
+	}
+}
+
 func TestTriesShareOneBudget(t *testing.T) {
 	t.Parallel()
 	d, turns := newDesk(t), filepath.Join(t.TempDir(), "turns.jsonl")
@@ -267,6 +284,20 @@ func TestATenantsSessionsWorkSideBySide(t *testing.T) {
 		a.expect("POST /v1/sessions/empty/turns", `{"text":"","branch":true}`, http.StatusBadRequest)
 		if len(p.branches()) != 4 {
 			p.Errorf("the branches are %q", p.branches())
+		}
+	})
+}
+
+func TestAServerMasksTheSecretsOfABranch(t *testing.T) {
+	inTier(t, "namespaces", func(p *premises, _ string) {
+		p.calls("key=abcd1234$(echo efgh5678); echo API_KEY=$key >.env; echo $key >$key.txt")
+		a := p.serve()["a"]
+		a.expect("POST /v1/sessions/one/turns", `{"text":"go","branch":true}`, http.StatusAccepted)
+		a.outcome("one")
+		for _, request := range []string{"GET /v1/sessions/one/diff", "POST /v1/sessions/one/merge"} {
+			if body := a.expect(request, "", http.StatusOK); strings.Contains(body, "efgh5678") || !strings.Contains(body, "[masked:API_KEY].txt") {
+				p.Errorf("%s gives %s", request, body)
+			}
 		}
 	})
 }
