@@ -53,11 +53,8 @@ func (in globArgs) split() (root, pattern string) {
 
 func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error) {
 	name, pattern := in.split()
-	switch {
-	case pattern == "" || len(pattern) > maxPattern || !doublestar.ValidatePattern(pattern):
-		return belay.Result{}, belay.CodeArgumentError.Errorf("The pattern must be a glob for files, such as **/*.go, with its brackets and braces closed, and of at most %d bytes.", maxPattern)
-	case choices(pattern) > maxGlobChoices:
-		return belay.Result{}, belay.CodeArgumentError.Errorf("The pattern's braces make more than %d choices. Use fewer.", maxGlobChoices)
+	if err := checkGlob("pattern", pattern); err != nil {
+		return belay.Result{}, err
 	}
 	w = w.forPath(ctx, name, reading)
 	root, err := w.locate(ctx, name, reading)
@@ -94,6 +91,17 @@ func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error)
 		result.Notes = append(result.Notes, fmt.Sprintf("The first %d of %d files. Narrow the pattern to see the rest.", shown, found.total))
 	}
 	return result, nil
+}
+
+// checkGlob refuses a pattern that cannot be matched, and calls it by the argument's name.
+func checkGlob(argument, pattern string) error {
+	switch {
+	case pattern == "" || len(pattern) > maxPattern || !doublestar.ValidatePattern(pattern):
+		return belay.CodeArgumentError.Errorf("The %s must name files, as **/*.go does, with its brackets and braces closed, in at most %d bytes.", argument, maxPattern)
+	case choices(pattern) > maxGlobChoices:
+		return belay.CodeArgumentError.Errorf("The %s's braces make more than %d choices. Use fewer.", argument, maxGlobChoices)
+	}
+	return nil
 }
 
 // choices returns an upper bound on what the braces of a pattern multiply out to.

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -9,7 +10,7 @@ import (
 // A listing collects what a parallel search finds. In bounded memory it keeps the
 // first lines in the order of their paths, so that a result is the same every time.
 type listing struct {
-	limit int // of lines
+	limit int // of lines, where one with its context counts once
 
 	mu           sync.Mutex
 	groups       []group
@@ -59,6 +60,20 @@ func (l *listing) trim() {
 			return
 		}
 	}
+}
+
+// names returns the lines as a list for a note, and says how many more there are.
+func (l *listing) names() string {
+	l.trim()
+	var names []string
+	for _, g := range l.groups {
+		names = append(names, g.lines...)
+	}
+	list := strings.Join(names, ", ")
+	if more := l.total - len(names); more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return list
 }
 
 // text returns as many lines as fit a page, each group under its heading.
