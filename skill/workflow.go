@@ -119,7 +119,7 @@ func (e *execution) script(ctx context.Context, rd *runDir, dir, name string, ar
 	defer kill()
 	limit := &outputLimiter{limit: cmp.Or(e.MaxOutput, 64<<20), exceeded: kill}
 	masker := credential.NewMasker(credential.FromEnv(e.Sandbox.Env))
-	stdout, stderr := masker.Output(keptOutput), masker.Output(keptOutput)
+	stdout, stderr := masker.VerbatimOutput(keptOutput), masker.VerbatimOutput(keptOutput)
 	process, err := rd.box.Run(running, sandbox.Command{
 		Args: append([]string{"bash", filepath.Join(rd.root, "scripts", name)}, args...), Dir: dir, Env: rd.env(e.in.Prompt),
 		Stdout: io.MultiWriter(stdout, &rd.named, limit), Stderr: io.MultiWriter(stderr, limit),

@@ -61,7 +61,7 @@ func (c *Buffer) Take(more bool) (text string, notes []string) {
 	}
 	c.mu.Unlock()
 
-	if binaryOutput(head) {
+	if Binary(head) {
 		return fmt.Sprintf("[%d bytes of binary output, starting % x]", total, head[:min(len(head), 16)]),
 			[]string{"Binary output is not shown. Pipe it through od, strings or base64, or send it to a file."}
 	}
@@ -100,9 +100,9 @@ func wholeRunes(p []byte) []byte {
 	return p
 }
 
-// binaryOutput reports whether output is of no use as text. One odd byte does not
+// Binary reports whether output is of no use as text. One odd byte does not
 // make it so: a test log may hold a few, and names may be separated by NUL.
-func binaryOutput(p []byte) bool {
+func Binary(p []byte) bool {
 	p = wholeRunes(p[:min(len(p), 64<<10)])
 	odd, invalid := 0, 0
 	for i := 0; i < len(p); {
