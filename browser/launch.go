@@ -65,7 +65,7 @@ func (b *browser) launch(ctx context.Context) (*tab, error) {
 	}
 	life, _ = chromedp.NewAllocatorContext(life, pipeAllocator{conn})
 	quiet := func(string, ...any) {} // chromedp logs every event that it does not know
-	t.life, _ = chromedp.NewContext(life, chromedp.WithRuntimeDisabled(), chromedp.WithLogf(quiet), chromedp.WithErrorf(quiet))
+	t.life, _ = chromedp.NewContext(life, chromedp.WithLogf(quiet), chromedp.WithErrorf(quiet))
 	t.end = func() { end(); conn.Close() }
 	go func() { <-t.job.Done(); t.end() }()
 

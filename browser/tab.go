@@ -64,6 +64,11 @@ func (t *tab) perform(ctx context.Context, act action) (belay.Result, error) {
 		return belay.Result{Code: belay.CodeToolUnavailable, Process: new(t.job.Wait()),
 			Text: "The browser or its page has ended, and the next call starts a new one.\n" + t.stderrTail()}, nil
 	}
+	if err == nil { // an error has no text to carry them, so they wait for the next result
+		t.activity.Lock()
+		result.Text += t.activity.console.take()
+		t.activity.Unlock()
+	}
 	result.Notes = append(result.Notes, t.takeNotes()...)
 	return result, err
 }

@@ -51,6 +51,7 @@ type activity struct {
 
 	notes       []string
 	failedHosts []string
+	console     console
 }
 
 func (a *activity) note(format string, args ...any) {
@@ -163,6 +164,7 @@ func (t *tab) onPageEvent(event any) {
 	case *inspector.EventTargetCrashed:
 		t.end()
 	default:
+		a.console.onEvent(event) // which is no sign that the page is still loading
 		return
 	}
 	a.last = time.Now()
