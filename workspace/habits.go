@@ -39,16 +39,25 @@ var habits = map[string]dialect{
 }
 
 func (d dialect) convert(args json.RawMessage) json.RawMessage {
-	given := map[string][]byte{}
-	return jsonx.Rewrite(args, func(name string, value []byte) (string, []byte) {
-		convert := d[name]
+	var widest []byte
+	args = jsonx.Rewrite(args, func(name string, value []byte) (string, []byte) {
 		if name == "description" {
-			convert = ignored
+			return ignored(value)
 		}
-		if convert != nil {
+		if convert := d[name]; convert != nil {
 			if proper, converted := convert(value); proper != "" {
 				name, value = proper, converted
 			}
+		}
+		if name == "context" && (widest == nil || number(value) > number(widest)) {
+			widest = value
+		}
+		return name, value
+	})
+	given := map[string][]byte{}
+	return jsonx.Rewrite(args, func(name string, value []byte) (string, []byte) {
+		if name == "context" { // which covers both -A and -B
+			value = widest
 		}
 		if bytes.Equal(given[name], value) { // two values for one argument stay, and are refused
 			return name, nil

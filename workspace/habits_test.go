@@ -22,6 +22,8 @@ func TestOtherProductsArgumentsAreTaken(t *testing.T) {
 	r.call("edit", args{"file_path": "f", "old_string": "a", "new_string": "c", "replace_all": "true"}).ok()
 	r.call("edit", args{"file_path": "f", "edits": `[{"old_string":"b","new_string":"d"}]`}).ok()
 	r.holds("f", "c\nd\nc\n")
+	r.call("grep", args{"pattern": "D", "-i": true, "-n": true, "-A": 0, "-B": 1, "output_mode": "content", "include": "f"}).says("f\n1-c\n2:d\n3-c\n")
+	r.call("grep", args{"pattern": "c", "output_mode": "files_with_matches", "head_limit": 5}).says("f\n")
 	r.call("shell", args{"command": []string{"bash", "-lc", "echo $((1+1))"}, "timeout_ms": 60000}).says("2\n")
 	r.call("shell", args{"cmd": []string{"echo", "$HOME; *"}, "timeout": 60}).says("$HOME; *\n")
 	r.call("shell", args{"command": "sleep 100", "timeout": 1000}).is(belay.CodeToolTimeout)
