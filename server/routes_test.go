@@ -17,6 +17,11 @@ type openFiles struct{}
 
 func (openFiles) Branch(context.Context, belay.SessionKey, bool) (bool, error) { return true, nil }
 
+func (openFiles) Fork(ctx context.Context, s *belay.Session, id string) error {
+	_, err := s.Fork(ctx, id)
+	return err
+}
+
 func (openFiles) Diff(context.Context, *belay.Session) (string, []string, error) {
 	return "secret patch", nil, nil
 }
