@@ -53,11 +53,8 @@ func (in globArgs) split() (root, pattern string) {
 
 func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error) {
 	name, pattern := in.split()
-	switch {
-	case pattern == "" || len(pattern) > maxPattern || !doublestar.ValidatePattern(pattern):
-		return belay.Result{}, belay.CodeArgumentError.Errorf("The pattern must be a glob for files, such as **/*.go, with its brackets and braces closed, and of at most %d bytes.", maxPattern)
-	case choices(pattern) > maxGlobChoices:
-		return belay.Result{}, belay.CodeArgumentError.Errorf("The pattern's braces make more than %d choices. Use fewer.", maxGlobChoices)
+	if err := checkGlob("pattern", pattern); err != nil {
+		return belay.Result{}, err
 	}
 	w = w.forPath(ctx, name, reading)
 	root, err := w.locate(ctx, name, reading)
@@ -77,12 +74,12 @@ func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error)
 	}
 	switch err := k.run(ctx, &w.zones, root); {
 	case errors.Is(err, fs.ErrNotExist) && name != in.Path:
-		return belay.Result{Code: belay.CodeNoMatch, Text: fmt.Sprintf("No files match: there is no folder %s.", name)}, nil
+		return belay.Result{Code: belay.CodeNoMatch, Text: fmt.Sprintf("No files match: there is no folder %s%s", name, cmp.Or(w.nearest(root), "."))}, nil
 	case err != nil:
-		return belay.Result{}, failed("search", name, err)
+		return belay.Result{}, w.failedToFind("search", name, root, err)
 	}
 
-	text, shown := found.text(func(string) string { return "" })
+	text, shown := found.text(pageSize(ctx), func(string) string { return "" })
 	result := belay.Result{Text: text, Notes: k.notes(shown == 0)}
 	switch {
 	case found.total == 0:
@@ -94,6 +91,17 @@ func (w *workspace) glob(ctx context.Context, in globArgs) (belay.Result, error)
 		result.Notes = append(result.Notes, fmt.Sprintf("The first %d of %d files. Narrow the pattern to see the rest.", shown, found.total))
 	}
 	return result, nil
+}
+
+// checkGlob refuses a pattern that cannot be matched, and calls it by the argument's name.
+func checkGlob(argument, pattern string) error {
+	switch {
+	case pattern == "" || len(pattern) > maxPattern || !doublestar.ValidatePattern(pattern):
+		return belay.CodeArgumentError.Errorf("The %s must name files, as **/*.go does, with its brackets and braces closed, in at most %d bytes.", argument, maxPattern)
+	case choices(pattern) > maxGlobChoices:
+		return belay.CodeArgumentError.Errorf("The %s's braces make more than %d choices. Use fewer.", argument, maxGlobChoices)
+	}
+	return nil
 }
 
 // choices returns an upper bound on what the braces of a pattern multiply out to.

@@ -1,5 +1,5 @@
 // Package workspace gives a model a folder to work in: the tools read, write,
-// edit, grep, glob, shell and job, and on request request_access.
+// edit, grep, glob, shell and job, and on request apply_patch and request_access.
 //
 // Commands run in a [sandbox]. The file tools run in this process, and hold
 // themselves to the sandbox's paths, with or without a policy.
@@ -38,6 +38,9 @@ type Config struct {
 	// or path. Whoever settles approvals can then open anything that is not hidden, so a
 	// guest never gets it.
 	RequestAccess bool
+	// ApplyPatch adds the tool apply_patch, on which OpenAI's models are trained. A policy
+	// judges its calls also as those of write and edit, but a hook sees only its own name.
+	ApplyPatch bool
 	// Publish lists ports of the host's 127.0.0.1 that lead to the same ports in the sandbox,
 	// from the first background job of a run to its end.
 	Publish []int
@@ -54,7 +57,6 @@ type workspace struct {
 	mayRequest     bool
 	publish        []int
 	opened         func(context.Context) []string
-	sessions       *sessions
 	secrets        *secrets
 	// changing is held from reading a file to writing it, since sessions that
 	// share the tools run at once.
@@ -70,7 +72,7 @@ func Tools(config Config) ([]*belay.Tool, error) {
 	}
 	w := &workspace{zones: z, sandbox: config.Sandbox, requireOutputs: config.RequireOutputs, opened: config.Opened}
 	w.mayRequest, w.publish = config.RequestAccess && !config.Sandbox.Guest, config.Publish
-	w.sessions, w.changing = &sessions{}, &sync.Mutex{}
+	w.changing = &sync.Mutex{}
 	w.sandbox.Workspace, w.secrets = z.dir, &secrets{zones: z, values: credential.FromEnv(config.Sandbox.Env)}
 	box, err := sandbox.New(w.sandbox) // so that a bad setting is an error now
 	if err != nil {
@@ -85,11 +87,14 @@ func Tools(config Config) ([]*belay.Tool, error) {
 		return nil, err
 	}
 	tools := []*belay.Tool{w.readTool(), w.writeTool(), w.editTool(), w.grepTool(), w.globTool(), w.shellTool(), w.jobTool()}
+	if config.ApplyPatch {
+		tools = append(tools, w.patchTool())
+	}
 	if w.mayRequest {
 		tools = append(tools, w.accessTool())
 	}
 	for _, t := range tools {
-		t.Secrets = w.secrets
+		t.Secrets, t.Prepare = w.secrets, habits[t.Name].convert
 	}
 	return tools, nil
 }
