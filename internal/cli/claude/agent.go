@@ -118,6 +118,10 @@ func (a Agent) Section(tools, subagents []string) (s config.AgentSection, ignore
 		}
 	}
 	if a.allowed != nil {
+		has := func(name string) bool { return slices.Contains(allowed, name) && !slices.Contains(denied, name) }
+		if has("edit") && has("write") {
+			allowed = append(allowed, "apply_patch") // it does the work of both
+		}
 		s.Tools = new(slices.DeleteFunc(allowed, func(name string) bool { return slices.Contains(denied, name) }))
 	}
 	if denied != nil {
@@ -140,8 +144,8 @@ func patterns(name string, subagents []string) []string {
 		return []string{"shell", "job"}
 	case "bashoutput", "killbash", "killshell", "taskoutput", "taskstop":
 		return []string{"job"}
-	case "edit", "multiedit":
-		return []string{"edit", "apply_patch"}
+	case "multiedit":
+		return []string{"edit"}
 	case "ls":
 		return []string{"glob"}
 	case "webfetch":

@@ -9,18 +9,21 @@ import (
 	"github.com/belay/belay/subagent"
 )
 
-var tools = []string{"read", "edit", "glob", "shell", "job"}
+var tools = []string{"read", "write", "edit", "apply_patch", "glob", "shell", "job"}
 
 func TestToolsOnlyNarrow(t *testing.T) {
 	for header, want := range map[string]string{
-		"":                                   "all [] []",
-		"tools: []":                          "[] [] []",
-		"tools: Read, Bash, WebSearch":       "[read shell job] [] [the tool WebSearch]",
-		"tools: [LS, Task, mcp__git]":        "[glob other git__*] [] []",
-		"tools:\n  - mcp__a__b\n  - shell":   "[a__b shell] [] []",
-		"tools: Bash(git add:*, x) Read":     "[read] [] [the tool Bash(git add:*, x)]",
-		"disallowedTools: Bash(rm:*)":        "all [shell job] [the pattern in Bash(rm:*)]",
-		"tools: Read\ndisallowedTools: Read": "[] [read] []",
+		"":                                           "all [] []",
+		"tools: []":                                  "[] [] []",
+		"tools: Read, Bash, WebSearch":               "[read shell job] [] [the tool WebSearch]",
+		"tools: [LS, Task, mcp__git]":                "[glob other git__*] [] []",
+		"tools:\n  - mcp__a__b\n  - shell":           "[a__b shell] [] []",
+		"tools: Bash(git add:*, x) Read":             "[read] [] [the tool Bash(git add:*, x)]",
+		"disallowedTools: Bash(rm:*)":                "all [shell job] [the pattern in Bash(rm:*)]",
+		"tools: Edit":                                "[edit] [] []",
+		"tools: Write, MultiEdit":                    "[write edit apply_patch] [] []",
+		"tools: Edit, Write\ndisallowedTools: Write": "[edit] [write] []",
+		"tools: Read\ndisallowedTools: Read":         "[] [read] []",
 		"model: opus\npermissionMode: bypassPermissions\nhooks: {}\nmaxTurns: -1": "all [] [hooks maxTurns model permissionMode]",
 	} {
 		a, err := ParseAgent("a", "---\ndescription: Use it: often\n"+header+"\n---\nDo.")
