@@ -60,8 +60,12 @@ func gitState(top string) string {
 // tell is called before a prompt is sent. It says nothing if the model knows it all.
 func (s situation) tell(ctx context.Context, session *belay.Session) {
 	// A notice would end an unfinished turn even if the prompt is then refused, as a child's always is.
-	if info, err := session.Info(ctx); err == nil && (info.Parent != "" || info.Status != "" && info.Status != belay.RunSuccess) {
+	if info, _ := session.Info(ctx); info.Parent != "" {
 		return
+	} else if info.Status != "" && info.Status != belay.RunSuccess {
+		if last, err := session.LastTurn(ctx); err != nil || last.ID != "" && !last.Closed {
+			return
+		}
 	}
 	var known string
 	for e, err := range session.History(ctx) {

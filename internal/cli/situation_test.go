@@ -43,3 +43,12 @@ func TestTheSituationIsToldWhenItChangesAndLeavesTheInstructions(t *testing.T) {
 		t.Logf("the first request has %d bytes", size)
 	}
 }
+
+func TestTheSituationIsToldOnceAnUnfinishedTurnIsClosed(t *testing.T) {
+	d := newDesk(t)
+	server := d.mock(mockllm.Say("a"), mockllm.Say("b"))
+	d.exits(1, "run", "--session", "s", "--check", "false", "--max-checks", "1", "One")
+	d.exits(0, "sessions", "reset", "s")
+	d.exits(0, "run", "--session", "s", "Two")
+	d.counts(lastBody(server), map[string]int{"Today is": 1, "must pass": 0})
+}
