@@ -42,6 +42,9 @@ func (a *assembly) markdownDirs() []projectDir {
 // fail. The stem is a file's path in that folder, less ".md".
 func (a *assembly) eachMarkdown(folder string, use func(stem, text string) error) {
 	for _, dir := range a.markdownDirs() {
+		if _, err := os.Lstat(filepath.Join(dir.path, folder)); errors.Is(err, fs.ErrNotExist) {
+			continue // which is no news, even where it would be hidden
+		}
 		queue := []string{""}
 		for i := 0; i < len(queue); i++ {
 			if i == maxMarkdownEntries {

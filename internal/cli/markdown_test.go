@@ -60,3 +60,13 @@ func TestChatRunsMarkdownCommands(t *testing.T) {
 	w.say("/init", "third")
 	w.counts(lastBody(w.model)+w.read("ran"), map[string]int{"Fix 12, with care.": 1, "Of these two.": 1, "Write an AGENTS.md": 1, "no-such": 0})
 }
+
+func TestAHiddenFolderOfSubagentsIsNamedOnlyIfItExists(t *testing.T) {
+	d := newDesk(t)
+	server := d.mock(mockllm.Say("a"), mockllm.Say("b"))
+	_, warned := d.exits(0, "run", "--hide", ".claude", "Go")
+	d.counts(warned, map[string]int{"is not used": 0})
+	d.fill(map[string]string{".claude/agents/a.md": "---\ndescription: leaked\n---"})
+	_, warned = d.exits(0, "run", "--hide", ".claude", "Go")
+	d.counts(warned+lastBody(server), map[string]int{"is not used": 1, "leaked": 0})
+}
