@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/belay/belay/internal/testing/mockllm"
 	"github.com/belay/belay/internal/testing/testenv"
 )
 
@@ -309,4 +310,17 @@ func TestTheOperatorListsAndDeletesATenantsSessions(t *testing.T) {
 			t.Errorf("tenant %q has %s, %v", tenant, out, err)
 		}
 	}
+}
+
+func TestATenantGetsNoGuideOrSubagentOfTheOperators(t *testing.T) {
+	t.Parallel()
+	p := newPremises(t)
+	(&desk{T: t, dir: p.top}).gitInit()
+	p.put(p.top+"/AGENTS.md", "op_owns_guide")
+	for dir, owner := range map[string]string{p.top: "op_owns_above", p.user: "op_owns_home", p.tenants + "/a": "a_owns_agent"} {
+		p.put(dir+"/.claude/agents/"+owner+".md", "---\ndescription: Helps.\n---")
+	}
+	server := mockllm.New(t, mockllm.Say("done"))
+	p.serve("--model", "compat/m", "--base-url", mockllm.Chat.BaseURL(server.Start()))["a"].run("s")
+	p.counts(lastBody(server), map[string]int{"op_owns": 0, `"name":"a_owns_agent"`: 1})
 }
