@@ -124,3 +124,18 @@ func TestApplyPatch(t *testing.T) {
 	r.call("apply_patch", patch(good)).says("Created d/new.\nCreated bin/run.\nChanged keep.\nDeleted old.\nDeleted run.sh.\n")
 	r.sh("test -x bin/run && cat d/new bin/run keep && ls").says("hi\nb\n2\n3\nbin\nd\nkeep\nlink\n")
 }
+
+func patching(t *testing.T, f files) (*run, func(body string) result) {
+	r := start(t, workspace.Config{Dir: folder(t, f), ApplyPatch: true, Sandbox: sandbox.Config{Tier: sandbox.Off}})
+	return r, func(body string) result {
+		t.Helper()
+		return r.call("apply_patch", args{"input": "*** Begin Patch\n" + body + "\n*** End Patch"})
+	}
+}
+
+func TestAChainOfMovesThatFailsLosesNoFile(t *testing.T) {
+	r, patch := patching(t, files{"a": "A\n", "b": "B\n"})
+	patch("*** Add File: d\n+x\n*** Update File: b\n*** Move to: d/c\n*** Update File: a\n*** Move to: b").is(belay.CodeToolError, "left out")
+	r.holds("a", "A\n")
+	r.holds("b", "B\n")
+}

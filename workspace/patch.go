@@ -177,24 +177,33 @@ func (w *workspace) patch(ctx context.Context, in patchArgs) (belay.Result, erro
 	if err != nil {
 		return belay.Result{}, err
 	}
-	// Deletions go last, so that a failure leaves a moved file under one of its names.
+	slices.SortStableFunc(targets, func(a, b *target) int { return a.stage() - b.stage() })
 	var result belay.Result
-	for _, exists := range []bool{true, false} {
-		for _, t := range targets {
-			if t.exists != exists || !t.exists && t.old.info == nil {
-				continue
-			}
-			verb, err := t.store(ctx)
-			if err != nil {
-				return result, failed("patch", t.name+", so the rest of the patch was left out", err)
-			}
-			result.Text += fmt.Sprintf("%s %s.\n", verb, oneLine(t.w.show(t.path)))
-			if t.added && t.old.foreign() {
-				result.Notes = append(result.Notes, oneLine(t.name)+": "+recodedNote)
-			}
+	for _, t := range targets {
+		if !t.exists && t.old.info == nil {
+			continue
+		}
+		verb, err := t.store(ctx)
+		if err != nil {
+			return result, failed("patch", t.name+", so the rest of the patch was left out", err)
+		}
+		result.Text += fmt.Sprintf("%s %s.\n", verb, oneLine(t.w.show(t.path)))
+		if t.added && t.old.foreign() {
+			result.Notes = append(result.Notes, oneLine(t.name)+": "+recodedNote)
 		}
 	}
 	return result, nil
+}
+
+// stage puts new files first and deletions last, so that a failure leaves a moved file under one of its names.
+func (t *target) stage() int {
+	switch {
+	case t.old.info == nil:
+		return 0
+	case t.exists:
+		return 1
+	}
+	return 2
 }
 
 func (t *target) store(ctx context.Context) (verb string, err error) {
