@@ -139,3 +139,11 @@ func TestAChainOfMovesThatFailsLosesNoFile(t *testing.T) {
 	r.holds("a", "A\n")
 	r.holds("b", "B\n")
 }
+
+func TestWhatWasReadMovesWithAFile(t *testing.T) {
+	r, patch := patching(t, files{"read": "1\n", "unread": "2\n"})
+	r.call("read", args{"path": "read"}).ok()
+	patch("*** Update File: read\n*** Move to: moved\n*** Update File: unread\n*** Move to: read").ok()
+	r.call("write", args{"path": "moved", "content": "new"}).ok()
+	r.call("write", args{"path": "read", "content": "new"}).is(belay.CodeToolError, "Nothing was written")
+}

@@ -73,6 +73,8 @@ type target struct {
 	// added is set if the model gave all of file, and from if that was moved here.
 	added bool
 	from  *target
+	// seen is set if the model knows all of file.
+	seen bool
 }
 
 // plan works out a whole patch in memory.
@@ -93,6 +95,8 @@ func (w *workspace) plan(ctx context.Context, in patchArgs, locate func(*zones, 
 			err = nofollow.ErrFolder
 		}
 		t.file, t.exists, targets = textedit.Decode(t.old.data), t.old.info != nil, append(targets, t)
+		known := t.w.lastSight(ctx, t.path)
+		t.seen = known.Whole && known.Digest == t.old.digest()
 		return t, err
 	}
 	for _, f := range files {
@@ -132,7 +136,7 @@ func (t *target) apply(ctx context.Context, f textedit.FilePatch) (err error) {
 		}
 		content, _ := textedit.File{}.Patch(f.Hunks) // which only add
 		t.file, err = t.file.Rewrite(content.Text)
-		t.exists, t.added = true, true
+		t.exists, t.added, t.seen = true, true, true
 	case !t.exists:
 		return fmt.Errorf("%w%s", errNoFile, t.w.nearest(t.path))
 	case f.Action == textedit.Delete:
@@ -166,7 +170,7 @@ func (t *target) move(name string, to *target) error {
 	case t.old.masked() != textedit.Decode(t.old.data).Text:
 		return errors.New("it holds secrets, which may not be masked under another name")
 	}
-	to.file, to.exists, to.from = t.file, true, cmp.Or(t.from, t)
+	to.file, to.exists, to.from, to.seen = t.file, true, cmp.Or(t.from, t), t.seen
 	return t.remove(name)
 }
 
@@ -221,8 +225,8 @@ func (t *target) store(ctx context.Context) (verb string, err error) {
 		}
 		err = dir.Replace(filepath.Base(t.path), t.old.info, data, t.from.old.info.Mode().Perm())
 	}
-	if known := t.w.lastSight(ctx, t.path); err == nil && (t.added || known.Digest == t.old.digest()) {
-		err = t.w.record(ctx, t.path, sight{Digest: t.old.with(data).digest(), Whole: t.added || known.Whole})
+	if err == nil && (t.seen || t.w.lastSight(ctx, t.path).Digest == t.old.digest()) {
+		err = t.w.record(ctx, t.path, sight{Digest: t.old.with(data).digest(), Whole: t.seen})
 	}
 	if t.old.info == nil {
 		return "Created", err
