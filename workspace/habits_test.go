@@ -147,3 +147,10 @@ func TestWhatWasReadMovesWithAFile(t *testing.T) {
 	r.call("write", args{"path": "moved", "content": "new"}).ok()
 	r.call("write", args{"path": "read", "content": "new"}).is(belay.CodeToolError, "Nothing was written")
 }
+
+func TestAFailedPatchFindsItsPlaceAmongMasks(t *testing.T) {
+	r, patch := patching(t, files{".env": "A=1\nTOKEN=abcdef0123456789abcdef\nB=2\n"})
+	patch("*** Update File: .env\n TOKEN=[masked:TOKEN]\n-B=3").is(belay.CodeToolError, "first differs at line 3").without("0123")
+	patch("*** Update File: .env\n@@ TOKEN=[masked:TOKEN]\n-B=2").ok()
+	r.holds(".env", "A=1\nTOKEN=abcdef0123456789abcdef\n")
+}

@@ -119,12 +119,8 @@ func (w *workspace) plan(ctx context.Context, in patchArgs, locate func(*zones, 
 
 func (t *target) apply(ctx context.Context, f textedit.FilePatch) (err error) {
 	for _, hunk := range f.Hunks {
-		for i, line := range hunk.Lines {
-			restored, err := t.old.masker.Restore(line[1:], t.file.Text)
-			if err != nil || strings.Contains(restored, "\n") {
-				return cmp.Or(err, errors.New("a mask in it stands for several lines; use edit"))
-			}
-			hunk.Lines[i] = line[:1] + restored
+		if err := cmp.Or(t.unmask(hunk.Anchors), t.unmask(hunk.Lines)); err != nil {
+			return err
 		}
 	}
 	switch {
@@ -147,8 +143,19 @@ func (t *target) apply(ctx context.Context, f textedit.FilePatch) (err error) {
 		t.file, err = t.file.Patch(f.Hunks)
 	}
 	if missing, ok := errors.AsType[*textedit.MissingError](err); ok {
+		missing.Want = t.old.masker.Mask(missing.Want)
 		return fmt.Errorf("%w. %s", err, missing.Closest(t.old.masked()))
 	}
+	return err
+}
+
+// unmask restores lines in one pass over the file, however many of them have masks.
+func (t *target) unmask(lines []string) error {
+	restored, err := t.old.masker.Restore(strings.Join(lines, "\n"), t.file.Text)
+	if err == nil && strings.Count(restored, "\n") >= max(len(lines), 1) {
+		return errors.New("a mask in it stands for several lines; use edit")
+	}
+	copy(lines, strings.Split(restored, "\n"))
 	return err
 }
 
