@@ -99,6 +99,19 @@ func (r *reading) find(want []string, from int) int {
 	return line
 }
 
+// anchor is find for one line, or else for the start of one, if no other line starts so.
+func (r *reading) anchor(text string, from int) int {
+	if line := r.find([]string{text}, from); line >= 0 {
+		return line
+	}
+	offset := strings.Index(r.text, "\n"+text)
+	if offset < r.starts[from] || strings.Contains(r.text[offset+1:], "\n"+text) {
+		return -1
+	}
+	line, _ := slices.BinarySearch(r.starts, offset)
+	return line
+}
+
 // place returns the line at which each hunk starts.
 func place(lines []string, hunks []Hunk) (starts []int, _ error) {
 	readings := []*reading{
@@ -113,12 +126,11 @@ func place(lines []string, hunks []Hunk) (starts []int, _ error) {
 	for i, hunk := range hunks {
 		old, after := hunk.old(), from
 		for _, anchor := range hunk.Anchors {
-			// Hunks in one function may each name it.
-			if from = bare.find([]string{anchor}, after); from < 0 && (i == 0 || !slices.Contains(hunks[i-1].Anchors, anchor)) {
+			if line := bare.anchor(anchor, after); line >= 0 {
+				from, after = line, line+1
+			} else if i == 0 || !slices.Contains(hunks[i-1].Anchors, anchor) { // hunks in one function may each name it
 				return nil, &MissingError{i + 1, anchor}
 			}
-			from = max(from, after)
-			after = min(from+1, len(lines))
 		}
 		if hunk.AtEnd || old == nil && hunk.Anchors == nil {
 			from = max(from, len(lines)-len(old))
@@ -135,6 +147,9 @@ func place(lines []string, hunks []Hunk) (starts []int, _ error) {
 			}
 		}
 		if start < 0 {
+			if early := readings[1].find(old, 0); early >= 0 && !hunk.AtEnd {
+				return nil, fmt.Errorf("hunk %d fits at line %d, which is too early: it must come after its @@ line and all lines of the hunk before it", i+1, early+1)
+			}
 			return nil, &MissingError{i + 1, strings.Join(old, "\n")}
 		}
 		if rival >= 0 && rival+len(hunks[i-1].old()) <= start {

@@ -30,7 +30,12 @@ func TestPatch(t *testing.T) {
 		{twins, "@@ func b() {\n-\tx\n+\tz\n@@ func b() {\n-\ty", "func a() {\n\tx\n}\n\nfunc b() {\n\tz\n}\n"},
 		{twins, "@@ func b() {\n func b() {\n-\tx", "func a() {\n\tx\n}\n\nfunc b() {\n\ty\n}\n"},
 		{twins, "@@ func a() {\n+\tw", strings.Replace(twins, "\tx", "\tw\n\tx", 1)},
+		{twins, "@@ func b\n-\tx", "func a() {\n\tx\n}\n\nfunc b() {\n\ty\n}\n"},
+		{twins, "@@ func b() {\n-\tx\n@@ func b() {\n+\tw", "func a() {\n\tx\n}\n\nfunc b() {\n\tw\n\ty\n}\n"},
 
+		{twins, "@@ func\n-\tx", "error: the lines of hunk 1 were not found"},
+		{"a\nb\nc\n", "-c\n@@\n-a", "error: hunk 2 fits at line 1, which is too early"},
+		{"a\nb\nc\n", "-a\n b\n@@\n b\n-c", "error: hunk 2 fits at line 2, which is too early"},
 		{twins, "-\tx", "error: hunk 1 fits at both line 2 and line 6"},
 		{twins, "@@ func c() {\n-\tx", "error: the lines of hunk 1 were not found"},
 		{twins, "-y", "error: the lines of hunk 1 were not found"},
