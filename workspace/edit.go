@@ -45,7 +45,8 @@ func (w *workspace) editTool() *belay.Tool {
 }
 
 func (in editArgs) replacements() ([]replacement, error) {
-	// Some models fill in every argument, so an empty pair beside edits is none.
+	// Some models fill in every argument, so an empty pair is none.
+	in.Edits = slices.DeleteFunc(slices.Clone(in.Edits), func(r replacement) bool { return r.OldText == "" && r.NewText == "" })
 	single := in.OldText != nil && *in.OldText != "" || in.NewText != nil && *in.NewText != ""
 	switch {
 	case len(in.Edits) > maxEdits:

@@ -41,7 +41,7 @@ var habits = map[string]dialect{
 func (d dialect) convert(args json.RawMessage) json.RawMessage {
 	var widest []byte
 	args = jsonx.Rewrite(args, func(name string, value []byte) (string, []byte) {
-		if name == "description" {
+		if name == "description" || string(value) == "null" {
 			return ignored(value)
 		}
 		if convert := d[name]; convert != nil {

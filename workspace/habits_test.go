@@ -154,3 +154,13 @@ func TestAFailedPatchFindsItsPlaceAmongMasks(t *testing.T) {
 	patch("*** Update File: .env\n@@ TOKEN=[masked:TOKEN]\n-B=2").ok()
 	r.holds(".env", "A=1\nTOKEN=abcdef0123456789abcdef\n")
 }
+
+func TestArgumentsThatAreOnlyFilledInAreIgnored(t *testing.T) {
+	r := open(t, files{"f.py": "a\n"})
+	r.call("shell", args{"command": "true", "timeout_ms": 60000, "timeout_sec": nil}).ok()
+	r.call("grep", args{"pattern": "a", "type": "py", "glob": nil, "output_mode": nil}).ok("f.py")
+	r.call("edit", args{"path": "f.py", "old_text": "a", "new_text": nil}).is(belay.CodeArgumentError)
+	r.call("write", args{"path": "g", "content": nil}).is(belay.CodeArgumentError)
+	r.call("edit", args{"path": "f.py", "old_text": "a", "new_text": "b", "edits": []args{{"old_text": "", "new_text": ""}}}).ok()
+	r.holds("f.py", "b\n")
+}
