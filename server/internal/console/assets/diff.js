@@ -50,7 +50,9 @@ function sharedEnds(a, b) {
 
 /** The change that a call's arguments ask for, if they are those of an edit or a write. */
 export function changeIn(args) {
-  if (typeof args?.old_text === "string" && typeof args.new_text === "string") return compare(args.old_text, args.new_text);
+  const isPair = (edit) => typeof edit?.old_text === "string" && typeof edit.new_text === "string";
+  const pairs = [args].concat(args?.edits).filter(isPair);
+  if (pairs.length) return pairs.flatMap((edit) => compare(edit.old_text, edit.new_text));
   if (typeof args?.path === "string" && typeof args.content === "string") return compare("", args.content);
   return null;
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { compare, isDiff, parseDiff } from "../assets/diff.js";
+import { changeIn, compare, isDiff, parseDiff } from "../assets/diff.js";
 import { seeded, textOf } from "./random.js";
 
 test("a unified diff gets kinds and line numbers", () => {
@@ -26,4 +26,10 @@ test("a comparison gives back both of its sides", () => {
     const lines = compare(before, after);
     assert.deepEqual([without(lines, "add"), without(lines, "remove")], [before, after]);
   }
+});
+
+test("an empty pair does not hide the edits beside it", () => {
+  const edits = [{ old_text: "a\n", new_text: "b\n" }, { old_text: "c\n", new_text: "" }];
+  assert.deepEqual(changeIn({ old_text: "", new_text: "", edits }).map(({ text }) => text), ["a", "b", "c"]);
+  assert.equal(changeIn({ edits: [null, 1] }), null);
 });
