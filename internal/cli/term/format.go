@@ -1,6 +1,7 @@
 package term
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -13,13 +14,24 @@ import (
 
 // Brief returns the gist of a call's arguments, in one line of at most n characters.
 func Brief(args json.RawMessage, n int) string {
-	var a struct{ Command, Pattern, Path string }
+	var a struct{ Command, Pattern, Path, Input string }
 	_ = json.Unmarshal(args, &a) // other arguments are shown as they are
-	gist := strings.TrimSpace(a.Command + " " + a.Pattern + " " + a.Path)
+	gist := cmp.Or(strings.TrimSpace(a.Command+" "+a.Pattern+" "+a.Path), patchedFiles(a.Input))
 	if gist == "" {
 		gist = string(jsonx.Compact(args))
 	}
 	return clip.Line(gist, n)
+}
+
+// patchedFiles lists the headings of an apply_patch, if text is one.
+func patchedFiles(text string) string {
+	var files []string
+	for line := range strings.Lines(text) {
+		if action, path, ok := strings.Cut(line, " File:"); ok && strings.HasPrefix(action, "*** ") {
+			files = append(files, action[4:]+" "+strings.TrimSpace(path))
+		}
+	}
+	return strings.Join(files, ", ")
 }
 
 // Duration rounds d to what a person cares about.

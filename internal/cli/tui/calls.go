@@ -3,6 +3,7 @@ package tui
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +29,8 @@ const (
 	failureRows = 10
 	diffRows    = 40
 )
+
+var fileHeading = regexp.MustCompile(`(?m)^--- .*\n\+\+\+ .*\n`)
 
 func (t *transcript) call(c belay.ToolCall) *call {
 	i := slices.IndexFunc(t.calls, func(known *call) bool { return known.ID == c.ID })
@@ -64,8 +67,10 @@ func (t *transcript) result(e belay.Event) {
 	case r.Process != nil:
 		body = t.tail(output, outputRows)
 	case c.diff != "" && !c.asked:
-		_, hunks, _ := strings.Cut(c.diff, "\n+++ ")
-		_, hunks, _ = strings.Cut(hunks, "\n")
+		hunks := c.diff
+		if len(fileHeading.FindAllString(hunks, 2)) == 1 { // the heading names the file
+			hunks = fileHeading.ReplaceAllString(hunks, "")
+		}
 		body = t.quote(hunks, styled.DiffStyle, diffRows)
 	}
 	rows := append(t.heading(mark, c, t.facts(c, e)), body...)
@@ -92,8 +97,9 @@ func (t *transcript) facts(c *call, e belay.Event) (line styled.Line) {
 	case r.Code != belay.CodeOK:
 		add(styled.Dim, string(r.Code))
 	case c.diff != "" && r.Process == nil:
-		add(styled.Green, fmt.Sprint("+", strings.Count(c.diff, "\n+")-1))
-		line = line.Add(styled.Red, fmt.Sprint(" -", strings.Count(c.diff, "\n-")))
+		hunks := fileHeading.ReplaceAllString(c.diff, "")
+		add(styled.Green, fmt.Sprint("+", strings.Count(hunks, "\n+")))
+		line = line.Add(styled.Red, fmt.Sprint(" -", strings.Count(hunks, "\n-")))
 	}
 	if p.StageExitCode != 0 {
 		add(styled.Yellow, fmt.Sprint("earlier stage: exit ", p.StageExitCode))

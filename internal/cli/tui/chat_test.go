@@ -215,3 +215,15 @@ func TestADiffShowsNoBinaryBytes(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAPatchIsShownByItsFiles(t *testing.T) {
+	c := running(t, 80, 24)
+	patch := belay.ToolCall{ID: "1", Name: "apply_patch", Args: []byte(`{"input":"*** Begin Patch\n*** Add File: a\n+x\n*** Delete File: b\n*** End Patch"}`)}
+	c.call(patch).diff = "--- /dev/null\n+++ a\n@@ -0,0 +1 @@\n+x\n--- b\n+++ /dev/null\n@@ -1 +0,0 @@\n-y\n"
+	c.result(belay.Event{Call: &patch, Result: &belay.Result{Code: belay.CodeOK}})
+	for _, want := range []string{"Add a, Delete b", "+1 -1", "+++ a", "--- b"} {
+		if shown := fmt.Sprint(c.finished); !strings.Contains(shown, want) {
+			t.Errorf("%q is missing from %q", want, shown)
+		}
+	}
+}
