@@ -124,3 +124,43 @@ func TestApplyPatch(t *testing.T) {
 	r.call("apply_patch", patch(good)).says("Created d/new.\nCreated bin/run.\nChanged keep.\nDeleted old.\nDeleted run.sh.\n")
 	r.sh("test -x bin/run && cat d/new bin/run keep && ls").says("hi\nb\n2\n3\nbin\nd\nkeep\nlink\n")
 }
+
+func patching(t *testing.T, f files) (*run, func(body string) result) {
+	r := start(t, workspace.Config{Dir: folder(t, f), ApplyPatch: true, Sandbox: sandbox.Config{Tier: sandbox.Off}})
+	return r, func(body string) result {
+		t.Helper()
+		return r.call("apply_patch", args{"input": "*** Begin Patch\n" + body + "\n*** End Patch"})
+	}
+}
+
+func TestAChainOfMovesThatFailsLosesNoFile(t *testing.T) {
+	r, patch := patching(t, files{"a": "A\n", "b": "B\n"})
+	patch("*** Add File: d\n+x\n*** Update File: b\n*** Move to: d/c\n*** Update File: a\n*** Move to: b").is(belay.CodeToolError, "left out")
+	r.holds("a", "A\n")
+	r.holds("b", "B\n")
+}
+
+func TestWhatWasReadMovesWithAFile(t *testing.T) {
+	r, patch := patching(t, files{"read": "1\n", "unread": "2\n"})
+	r.call("read", args{"path": "read"}).ok()
+	patch("*** Update File: read\n*** Move to: moved\n*** Update File: unread\n*** Move to: read").ok()
+	r.call("write", args{"path": "moved", "content": "new"}).ok()
+	r.call("write", args{"path": "read", "content": "new"}).is(belay.CodeToolError, "Nothing was written")
+}
+
+func TestAFailedPatchFindsItsPlaceAmongMasks(t *testing.T) {
+	r, patch := patching(t, files{".env": "A=1\nTOKEN=abcdef0123456789abcdef\nB=2\n"})
+	patch("*** Update File: .env\n TOKEN=[masked:TOKEN]\n-B=3").is(belay.CodeToolError, "first differs at line 3").without("0123")
+	patch("*** Update File: .env\n@@ TOKEN=[masked:TOKEN]\n-B=2").ok()
+	r.holds(".env", "A=1\nTOKEN=abcdef0123456789abcdef\n")
+}
+
+func TestArgumentsThatAreOnlyFilledInAreIgnored(t *testing.T) {
+	r := open(t, files{"f.py": "a\n"})
+	r.call("shell", args{"command": "true", "timeout_ms": 60000, "timeout_sec": nil}).ok()
+	r.call("grep", args{"pattern": "a", "type": "py", "glob": nil, "output_mode": nil}).ok("f.py")
+	r.call("edit", args{"path": "f.py", "old_text": "a", "new_text": nil}).is(belay.CodeArgumentError)
+	r.call("write", args{"path": "g", "content": nil}).is(belay.CodeArgumentError)
+	r.call("edit", args{"path": "f.py", "old_text": "a", "new_text": "b", "edits": []args{{"old_text": "", "new_text": ""}}}).ok()
+	r.holds("f.py", "b\n")
+}

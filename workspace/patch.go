@@ -73,6 +73,8 @@ type target struct {
 	// added is set if the model gave all of file, and from if that was moved here.
 	added bool
 	from  *target
+	// seen is set if the model knows all of file.
+	seen bool
 }
 
 // plan works out a whole patch in memory.
@@ -93,6 +95,8 @@ func (w *workspace) plan(ctx context.Context, in patchArgs, locate func(*zones, 
 			err = nofollow.ErrFolder
 		}
 		t.file, t.exists, targets = textedit.Decode(t.old.data), t.old.info != nil, append(targets, t)
+		known := t.w.lastSight(ctx, t.path)
+		t.seen = known.Whole && known.Digest == t.old.digest()
 		return t, err
 	}
 	for _, f := range files {
@@ -115,12 +119,8 @@ func (w *workspace) plan(ctx context.Context, in patchArgs, locate func(*zones, 
 
 func (t *target) apply(ctx context.Context, f textedit.FilePatch) (err error) {
 	for _, hunk := range f.Hunks {
-		for i, line := range hunk.Lines {
-			restored, err := t.old.masker.Restore(line[1:], t.file.Text)
-			if err != nil || strings.Contains(restored, "\n") {
-				return cmp.Or(err, errors.New("a mask in it stands for several lines; use edit"))
-			}
-			hunk.Lines[i] = line[:1] + restored
+		if err := cmp.Or(t.unmask(hunk.Anchors), t.unmask(hunk.Lines)); err != nil {
+			return err
 		}
 	}
 	switch {
@@ -132,7 +132,7 @@ func (t *target) apply(ctx context.Context, f textedit.FilePatch) (err error) {
 		}
 		content, _ := textedit.File{}.Patch(f.Hunks) // which only add
 		t.file, err = t.file.Rewrite(content.Text)
-		t.exists, t.added = true, true
+		t.exists, t.added, t.seen = true, true, true
 	case !t.exists:
 		return fmt.Errorf("%w%s", errNoFile, t.w.nearest(t.path))
 	case f.Action == textedit.Delete:
@@ -143,8 +143,19 @@ func (t *target) apply(ctx context.Context, f textedit.FilePatch) (err error) {
 		t.file, err = t.file.Patch(f.Hunks)
 	}
 	if missing, ok := errors.AsType[*textedit.MissingError](err); ok {
+		missing.Want = t.old.masker.Mask(missing.Want)
 		return fmt.Errorf("%w. %s", err, missing.Closest(t.old.masked()))
 	}
+	return err
+}
+
+// unmask restores lines in one pass over the file, however many of them have masks.
+func (t *target) unmask(lines []string) error {
+	restored, err := t.old.masker.Restore(strings.Join(lines, "\n"), t.file.Text)
+	if err == nil && strings.Count(restored, "\n") >= max(len(lines), 1) {
+		return errors.New("a mask in it stands for several lines; use edit")
+	}
+	copy(lines, strings.Split(restored, "\n"))
 	return err
 }
 
@@ -166,7 +177,7 @@ func (t *target) move(name string, to *target) error {
 	case t.old.masked() != textedit.Decode(t.old.data).Text:
 		return errors.New("it holds secrets, which may not be masked under another name")
 	}
-	to.file, to.exists, to.from = t.file, true, cmp.Or(t.from, t)
+	to.file, to.exists, to.from, to.seen = t.file, true, cmp.Or(t.from, t), t.seen
 	return t.remove(name)
 }
 
@@ -177,24 +188,33 @@ func (w *workspace) patch(ctx context.Context, in patchArgs) (belay.Result, erro
 	if err != nil {
 		return belay.Result{}, err
 	}
-	// Deletions go last, so that a failure leaves a moved file under one of its names.
+	slices.SortStableFunc(targets, func(a, b *target) int { return a.stage() - b.stage() })
 	var result belay.Result
-	for _, exists := range []bool{true, false} {
-		for _, t := range targets {
-			if t.exists != exists || !t.exists && t.old.info == nil {
-				continue
-			}
-			verb, err := t.store(ctx)
-			if err != nil {
-				return result, failed("patch", t.name+", so the rest of the patch was left out", err)
-			}
-			result.Text += fmt.Sprintf("%s %s.\n", verb, oneLine(t.w.show(t.path)))
-			if t.added && t.old.foreign() {
-				result.Notes = append(result.Notes, oneLine(t.name)+": "+recodedNote)
-			}
+	for _, t := range targets {
+		if !t.exists && t.old.info == nil {
+			continue
+		}
+		verb, err := t.store(ctx)
+		if err != nil {
+			return result, failed("patch", t.name+", so the rest of the patch was left out", err)
+		}
+		result.Text += fmt.Sprintf("%s %s.\n", verb, oneLine(t.w.show(t.path)))
+		if t.added && t.old.foreign() {
+			result.Notes = append(result.Notes, oneLine(t.name)+": "+recodedNote)
 		}
 	}
 	return result, nil
+}
+
+// stage puts new files first and deletions last, so that a failure leaves a moved file under one of its names.
+func (t *target) stage() int {
+	switch {
+	case t.old.info == nil:
+		return 0
+	case t.exists:
+		return 1
+	}
+	return 2
 }
 
 func (t *target) store(ctx context.Context) (verb string, err error) {
@@ -212,8 +232,8 @@ func (t *target) store(ctx context.Context) (verb string, err error) {
 		}
 		err = dir.Replace(filepath.Base(t.path), t.old.info, data, t.from.old.info.Mode().Perm())
 	}
-	if known := t.w.lastSight(ctx, t.path); err == nil && (t.added || known.Digest == t.old.digest()) {
-		err = t.w.record(ctx, t.path, sight{Digest: t.old.with(data).digest(), Whole: t.added || known.Whole})
+	if err == nil && (t.seen || t.w.lastSight(ctx, t.path).Digest == t.old.digest()) {
+		err = t.w.record(ctx, t.path, sight{Digest: t.old.with(data).digest(), Whole: t.seen})
 	}
 	if t.old.info == nil {
 		return "Created", err
