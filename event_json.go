@@ -67,6 +67,7 @@ const (
 	noticeCheck      noticeKind = "check"
 	noticeFinal      noticeKind = "final"
 	noticeProgram    noticeKind = "program" // from Session.Notify
+	noticeSituation  noticeKind = "situation"
 	noticeLeftOut    noticeKind = "left_out"
 	noticeBadReply   noticeKind = "bad_reply"
 	noticeLoop       noticeKind = "loop"

@@ -383,6 +383,15 @@ func (r *run) beginTurn(ctx context.Context, in Input) error {
 	if err != nil {
 		return err
 	}
+	if in.Situation != "" {
+		situation, err := hooks.history(RoleUser, in.Situation)
+		if err != nil {
+			return err
+		}
+		if situation != r.state.situation {
+			configured = append(configured, noticeEvent(noticeSituation, situation))
+		}
+	}
 
 	start, stored := r.start, in.storedText()
 	start.Language, start.Schema, start.Redacted = validText(in.Language), in.Schema, stored != in.Text

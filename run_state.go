@@ -36,6 +36,7 @@ type state struct {
 	allowed  map[string]bool        // tools that were approved for the rest of the session
 	emitted  map[EventType][]Event
 
+	situation    string     // as the history last has it
 	statedWindow int        // the limit that an overflow showed
 	count        tokenCount // what the provider last counted
 	toolsTakenBy string     // the model that last replied, if the tools have not changed since
@@ -433,7 +434,7 @@ func (s *state) fold(e Event) error {
 	case EventReset:
 		s.replaceTurn(turn{}, e.Time)
 		s.history, s.turn, s.round, s.count, s.statedWindow = history{}, turn{}, round{}, tokenCount{}, 0
-		s.toolsTakenBy = ""
+		s.toolsTakenBy, s.situation = "", ""
 		clear(s.allowed)
 		clear(s.emitted)
 	default:
@@ -592,6 +593,9 @@ func (s *state) addNotice(e Event, n notice) error {
 	if e.Turn == "" { // from Notify, which leaves no turn to resume
 		s.replaceTurn(turn{}, e.Time)
 	}
+	if n.Kind == noticeSituation {
+		s.situation = n.Text
+	}
 	if n.Kind == noticeCheck { // the model gets all of its rounds again, for the fix
 		t.rounds, t.guard, t.notices = 0, guard{}, nil
 	}
@@ -668,7 +672,7 @@ func (s *state) compact(c compaction) error {
 		return errOutOfPlace
 	}
 	s.history.compact(c)
-	s.count.counted = 0
+	s.count.counted, s.situation = 0, ""
 	s.turn.unsummarised = c.Remaining
 	s.turn.attempt.compacted = true
 	if c.byModel() {

@@ -27,6 +27,9 @@ type Input struct {
 	Stored *string
 	// Language names the language of the reply, such as "French".
 	Language string
+	// Situation tells the model what can differ between turns, such as the date, which in the
+	// instructions would cost the provider's cache. It is a notice, unless the model has it already.
+	Situation string
 	// Schema is a JSON Schema that the answer must fit. An answer that does not
 	// goes back to the model for repair. See also [RunAs].
 	Schema json.RawMessage
@@ -82,6 +85,8 @@ func (in *Input) validate() error {
 		return invalidInput("the prompt is empty")
 	case len(in.Text) > maxPromptSize || len(in.storedText()) > maxPromptSize:
 		return invalidInput("the prompt is over the limit of %d MiB: put the text in a file that a tool can read", maxPromptSize>>20)
+	case len(in.Situation) > maxPromptSize:
+		return invalidInput("the situation is over the limit of %d MiB", maxPromptSize>>20)
 	case len(in.Language) > maxLabelSize || len(in.Key) > maxLabelSize:
 		return invalidInput("the language and the key can have at most %d bytes each", maxLabelSize)
 	}

@@ -112,7 +112,7 @@ func chatShell(command string) mockllm.Reply {
 func TestChatShowsWorkAndUndoesIt(t *testing.T) {
 	w := newChatWindow(t, 80, 24,
 		mockllm.Use("edit", `{"path": "a.txt", "old_text": "old", "new_text": "new"}`),
-		chatShell(`printf '\033]2;TITLE\007'; exit 3`),
+		chatShell(`printf '\033]2;TITLE\007a\007b'; exit 3`),
 		mockllm.Say("It is **done**.\x1b[2J"), mockllm.Say("SUMMARY"), mockllm.Say("Hello again."))
 	w.write(filepath.Join(w.dir, "a.txt"), "old\n")
 	skills := t.TempDir()
@@ -122,7 +122,7 @@ func TestChatShowsWorkAndUndoesIt(t *testing.T) {
 	w.write(filepath.Join(skills, "tidy", "SKILL.md"), "---\nname: tidy\ndescription: Puts things away.\n---\nDo so.\n")
 	w.start("belay --session s --skills " + skills)
 	w.say("/skills", "tidy  Puts things away.")
-	w.say("Change it", "✓ edit a.txt · +1 -1", "│ -old", "│ +new", "✗ shell", "exit 3", `│ \x1b]2;TITLE\x07`, `  It is done.\x1b[2J`, "60 out")
+	w.say("Change it", "✓ edit a.txt · +1 -1", "│ -old", "│ +new", "✗ shell", "exit 3", `│ a\x07b`, `  It is done.\x1b[2J`, "60 out")
 	if styled := w.tmux("capture-pane", "-e", "-p", "-S", "-"); !regexp.MustCompile(`(?s)\[32m\S*\+new.*\[1m\S*done`).MatchString(styled) {
 		t.Errorf("styles are missing from %q", styled)
 	}

@@ -78,7 +78,7 @@ func (h *chatHost) scene(id string, o options, s *config.Settings, model belay.M
 	return tui.Scene{
 		Session: session, Model: model.Info(), Workspace: h.parts.Workspace, Recalled: strings.Join(words, " "),
 		Approve: s.Approve, Skills: h.parts.skillSet.All(), Tools: h.parts.config.Tools, History: historyFile(s.Home),
-		Commands: h.commands, Prepare: situation{dirs: h.parts.dirs, chat: true}.tell,
+		Commands: h.commands, Situation: situation{dirs: h.parts.dirs, chat: true}.String,
 		Archive: archive, Diff: func(ctx context.Context) (string, error) { return annotatedPatch(ctx, archive, session) },
 	}
 }

@@ -107,8 +107,8 @@ func (o *runOptions) run(ctx context.Context, args []string) error {
 		defer o.dropUnused(ctx, o.session)
 	}
 	return o.drive(ctx, s, models, o.session, func(d *driver) iter.Seq2[belay.Event, error] {
-		session := d.session.As(o.caller(ctx, d.agent, s))
-		return situation{dirs: d.parts.dirs, check: o.check.Command}.send(ctx, session, in)
+		in.Situation = situation{dirs: d.parts.dirs, check: o.check.Command}.String()
+		return d.session.As(o.caller(ctx, d.agent, s)).Send(ctx, in)
 	})
 }
 

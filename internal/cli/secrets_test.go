@@ -67,7 +67,7 @@ func TestAFailedChecksCommandIsMaskedForTheModel(t *testing.T) {
 			masked += min(1, strings.Count(line, "KEY=[masked:API_KEY] false"))
 		}
 	}
-	if masked != 2 {
+	if masked != 3 { // the situation, the failure and the outcome
 		t.Error(out)
 	}
 }

@@ -44,10 +44,12 @@ func TestTheSituationIsToldWhenItChangesAndLeavesTheInstructions(t *testing.T) {
 	}
 }
 
-func TestTheSituationIsToldOnceAnUnfinishedTurnIsClosed(t *testing.T) {
+func TestTheSituationIsToldAfterAFailedTurnAndAReset(t *testing.T) {
 	d := newDesk(t)
-	server := d.mock(mockllm.Say("a"), mockllm.Say("b"))
+	server := d.mock(mockllm.Say("a"), mockllm.Say("b"), mockllm.Say("c"))
 	d.exits(1, "run", "--session", "s", "--check", "false", "--max-checks", "1", "One")
+	d.exits(0, "run", "--session", "s", "Never mind")
+	d.counts(lastBody(server), map[string]int{"Today is": 2, "must pass": 1})
 	d.exits(0, "sessions", "reset", "s")
 	d.exits(0, "run", "--session", "s", "Two")
 	d.counts(lastBody(server), map[string]int{"Today is": 1, "must pass": 0})

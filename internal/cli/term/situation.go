@@ -1,15 +1,13 @@
 package term
 
 import (
-	"strings"
+	"encoding/json"
 
 	"github.com/belay/belay"
 )
 
-// SituationPrefix starts the notice that tells the model the date and the like.
-const SituationPrefix = "The situation: "
-
-// IsSituation reports whether an event is that notice, which is no news to the user.
-func IsSituation(e belay.Event) bool {
-	return e.Type == belay.EventNotice && e.Turn == "" && strings.HasPrefix(e.Text, SituationPrefix)
+// IsSituation reports whether a notice has the date and the like, which is no news to the user.
+func IsSituation(notice belay.Event) bool {
+	var body struct{ Kind string }
+	return json.Unmarshal(notice.Data, &body) == nil && body.Kind == "situation"
 }

@@ -79,6 +79,9 @@ func (v *View) Show(e belay.Event) {
 	case belay.EventCompacted:
 		v.aside(Dim, "compacted the history")
 	case belay.EventNotice:
+		if !v.Whole && IsSituation(e) {
+			break
+		}
 		text := e.Text
 		if !v.Whole { // what follows a failed check's first line has just been shown
 			text, _, _ = strings.Cut(text, ":\n")

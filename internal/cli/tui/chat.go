@@ -48,8 +48,8 @@ type Scene struct {
 	Skills   []skill.Skill
 	// Commands are prompts that can be sent by name.
 	Commands []claude.Command
-	// Prepare, if set, is called before a prompt starts a turn.
-	Prepare func(context.Context, *belay.Session)
+	// Situation, if set, gives each prompt its [belay.Input.Situation].
+	Situation func() string
 	// Tools are asked for the diffs of their calls.
 	Tools   []*belay.Tool
 	Archive *checkpoint.Archive

@@ -66,16 +66,14 @@ func (c *chat) begin(p *prompt) {
 	p.state = promptStarting
 	r := runner{c.Scene, c.send}
 	c.start("Working", func(ctx context.Context) (func(*chat), error) {
-		send := func() error {
-			if r.Prepare != nil {
-				r.Prepare(ctx, r.Session)
-			}
-			return r.follow(ctx, r.Session.Send(ctx, belay.Text(p.text)))
+		in := belay.Text(p.text)
+		if r.Situation != nil {
+			in.Situation = r.Situation()
 		}
-		err := send()
+		err := r.follow(ctx, r.Session.Send(ctx, in))
 		if errors.Is(err, belay.ErrWaiting) {
 			if err = r.denyWaiting(ctx, "the user sent a new message instead"); err == nil {
-				err = send()
+				err = r.follow(ctx, r.Session.Send(ctx, in))
 			}
 		}
 		return nil, err
