@@ -92,9 +92,10 @@ func (in writeArgs) apply(old version) (textedit.File, error) {
 	return file.Rewrite(content)
 }
 
-func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, error) {
-	w = w.forPath(ctx, in.Path, writing)
-	path, err := w.locate(ctx, in.Path, writing)
+// change calls f with a file as it stands, which no other call changes meanwhile.
+func (w *workspace) change(ctx context.Context, verb, name string, f func(context.Context, *workspace, string, version) (belay.Result, error)) (belay.Result, error) {
+	w = w.forPath(ctx, name, writing)
+	path, err := w.locate(ctx, name, writing)
 	if err != nil {
 		return belay.Result{}, err
 	}
@@ -102,8 +103,16 @@ func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, erro
 	defer w.changing.Unlock()
 	old, err := w.load(path)
 	if err != nil {
-		return belay.Result{}, failed("write", in.Path, err)
+		return belay.Result{}, failed(verb, name, err)
 	}
+	return f(ctx, w, path, old)
+}
+
+func (w *workspace) write(ctx context.Context, in writeArgs) (belay.Result, error) {
+	return w.change(ctx, "write", in.Path, in.perform)
+}
+
+func (in writeArgs) perform(ctx context.Context, w *workspace, path string, old version) (belay.Result, error) {
 	file, err := in.apply(old)
 	if err != nil {
 		return belay.Result{}, failed("write", in.Path, err)
@@ -156,15 +165,19 @@ func (w *workspace) diff(path string, old version, after textedit.File, exists b
 	if !exists {
 		label, after = "/dev/null", textedit.File{}
 	} else if after.Binary() {
-		after.Text = fmt.Sprintf("(%d bytes of binary data, SHA-256 %x)\n", len(after.Bytes()), sha256.Sum256(after.Bytes()))
+		after.Text = describeBinary(after.Bytes())
 	}
 	if old.info == nil {
 		from = "/dev/null"
 	} else if before.Binary() {
-		before.Text = fmt.Sprintf("(%d bytes of binary data, SHA-256 %x)\n", len(old.data), sha256.Sum256(old.data))
+		before.Text = describeBinary(old.data)
 	}
 	if before.Text == after.Text {
 		return fmt.Sprintf("--- %s\n+++ %s\n(no lines change)\n", from, label)
 	}
 	return textedit.Clean(udiff.Unified(from, label, before.Text, after.Text))
+}
+
+func describeBinary(data []byte) string {
+	return fmt.Sprintf("(%d bytes of binary data, SHA-256 %x)\n", len(data), sha256.Sum256(data))
 }

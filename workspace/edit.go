@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/credential"
 	"github.com/belay/belay/workspace/internal/textedit"
 )
 
@@ -75,7 +76,7 @@ func (in editArgs) apply(old version) (textedit.File, []int, error) {
 	original := file.Text
 	for i, edit := range edits {
 		var lines []int
-		if file, lines, err = edit.apply(file, old, original); err != nil {
+		if file, lines, err = edit.apply(file, old.masker, original); err != nil {
 			if len(edits) > 1 {
 				err = fmt.Errorf("nothing was changed, because edit %d of %d failed: %w", i+1, len(edits), err)
 			}
@@ -88,9 +89,9 @@ func (in editArgs) apply(old version) (textedit.File, []int, error) {
 
 var errNoFile = errors.New("there is no such file")
 
-func (r replacement) apply(file textedit.File, old version, original string) (textedit.File, []int, error) {
-	from, fromErr := old.masker.Restore(r.OldText, original)
-	to, toErr := old.masker.Restore(r.NewText, original)
+func (r replacement) apply(file textedit.File, masker *credential.Masker, original string) (textedit.File, []int, error) {
+	from, fromErr := masker.Restore(r.OldText, original)
+	to, toErr := masker.Restore(r.NewText, original)
 	if err := cmp.Or(fromErr, toErr); err != nil {
 		return file, nil, err
 	}
@@ -100,10 +101,11 @@ func (r replacement) apply(file textedit.File, old version, original string) (te
 	}
 	// The error may quote part of a line, so it has to come from the masked text. Where an
 	// earlier edit may have cut a secret in two, no masker would know the halves.
-	if old.masker.Mask(original) == original || errors.Is(err, textedit.ErrTooLarge) || errors.Is(err, textedit.ErrEncoding) {
+	masked := masker.Mask(original)
+	if masked == original || errors.Is(err, textedit.ErrTooLarge) || errors.Is(err, textedit.ErrEncoding) {
 		return textedit.File{}, nil, err
 	}
-	_, _, err = textedit.File{Text: old.masker.Mask(original)}.Replace(r.OldText, r.NewText, r.ReplaceAll)
+	_, _, err = textedit.File{Text: masked}.Replace(r.OldText, r.NewText, r.ReplaceAll)
 	if err == nil && file.Text != original {
 		err = errors.New("old_text does not occur exactly once after the edits before it")
 	}
@@ -114,17 +116,10 @@ func (w *workspace) edit(ctx context.Context, in editArgs) (belay.Result, error)
 	if _, err := in.replacements(); err != nil {
 		return belay.Result{}, err
 	}
-	w = w.forPath(ctx, in.Path, writing)
-	path, err := w.locate(ctx, in.Path, writing)
-	if err != nil {
-		return belay.Result{}, err
-	}
-	w.changing.Lock()
-	defer w.changing.Unlock()
-	old, err := w.load(path)
-	if err != nil {
-		return belay.Result{}, failed("edit", in.Path, err)
-	}
+	return w.change(ctx, "edit", in.Path, in.perform)
+}
+
+func (in editArgs) perform(ctx context.Context, w *workspace, path string, old version) (belay.Result, error) {
 	var result belay.Result
 	before, known := old.masked(), w.lastSight(ctx, path)
 	current := known.Digest == digestOf(before)

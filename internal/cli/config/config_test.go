@@ -276,7 +276,7 @@ func TestAProjectFileCannotLeadOutOfTheWorkspace(t *testing.T) {
 	if err := os.Symlink(p.home.Config, filepath.Join(p.workspace, "AGENTS.md")); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := ReadProjectFile(p.workspace, "AGENTS.md", 100); err == nil || !strings.Contains(err.Error(), "inside the workspace") {
+	if _, _, err := readProjectFile(p.workspace, "AGENTS.md", 100); err == nil || !strings.Contains(err.Error(), "inside the workspace") {
 		t.Errorf("got %v", err)
 	}
 }

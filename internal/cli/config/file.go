@@ -49,7 +49,7 @@ func (s *Settings) readFiles(named string) ([]layer, error) {
 		return nil, fmt.Errorf("config: %w", err)
 	}
 
-	project, data, err := ReadProjectFile(s.Workspace, projectFile, maxFileSize)
+	project, data, err := readProjectFile(s.Workspace, projectFile, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && sameFile(project, path) {
 		return layers, nil
 	} else if err != nil {
@@ -66,10 +66,10 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// ReadProjectFile reads a text file at the top of a workspace, whatever the case
+// readProjectFile reads a text file at the top of a workspace, whatever the case
 // of its name. The workspace may be a stranger's, so the file cannot be a link
 // to something outside it, nor a pipe that never ends.
-func ReadProjectFile(workspace, name string, limit int) (path string, data []byte, err error) {
+func readProjectFile(workspace, name string, limit int) (path string, data []byte, err error) {
 	root, err := os.OpenRoot(workspace)
 	if err != nil {
 		return "", nil, err

@@ -86,7 +86,7 @@ func (h Home) Trust(workspace string) (path string, data []byte, err error) {
 	if workspace, err = resolveWorkspace(workspace); err != nil {
 		return "", nil, err
 	}
-	path, data, err = ReadProjectFile(workspace, projectFile, maxFileSize)
+	path, data, err = readProjectFile(workspace, projectFile, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil, fmt.Errorf("there is no %s to trust", path)
 	} else if err != nil {
@@ -106,7 +106,7 @@ func (h Home) Distrust(workspace string) (path string, err error) {
 	if workspace, err = resolveWorkspace(workspace); err != nil {
 		return "", err
 	}
-	path, _, _ = ReadProjectFile(workspace, projectFile, maxFileSize)
+	path, _, _ = readProjectFile(workspace, projectFile, maxFileSize)
 	if err := os.Remove(h.trustFile(path)); !errors.Is(err, fs.ErrNotExist) {
 		return path, err
 	}
