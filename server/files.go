@@ -77,7 +77,11 @@ func (x *exchange) merge() error {
 	if err != nil {
 		return err
 	}
-	merged, err := x.config.Files.Merge(x.ctx, s)
+	var merged Merged
+	err = x.onceReleased(s, func() (err error) {
+		merged, err = x.config.Files.Merge(x.ctx, s)
+		return err
+	})
 	switch {
 	case err != nil:
 		return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/belay/belay"
@@ -28,6 +29,26 @@ func (openFiles) Diff(context.Context, *belay.Session) (string, []string, error)
 
 func (openFiles) Merge(context.Context, *belay.Session) (Merged, error) {
 	return Merged{Summary: "secret merge"}, nil
+}
+
+// lateFiles find the session still claimed at the first merge.
+type lateFiles struct {
+	openFiles
+	tried atomic.Bool
+}
+
+func (f *lateFiles) Merge(ctx context.Context, s *belay.Session) (Merged, error) {
+	if !f.tried.Swap(true) {
+		return Merged{}, belay.ErrBusy
+	}
+	return f.openFiles.Merge(ctx, s)
+}
+
+func TestAMergeWaitsForTheClaimOfARunThatHasEnded(t *testing.T) {
+	t.Parallel()
+	c := newBed(t, func(s *setup) { s.server.Files = &lateFiles{} }).as("a.u")
+	c.run("s", "say hi")
+	c.expect("POST /v1/sessions/s/merge", "", http.StatusOK, "secret merge")
 }
 
 // TestEveryRouteKeepsToItsCaller makes each route's request with no token, with another

@@ -68,11 +68,15 @@ func (x *exchange) deleteSession() error {
 	if err != nil {
 		return err
 	}
-	// Retry briefly: a client sees a run's outcome a moment before the claim is released.
+	return x.done(x.onceReleased(s, func() error { return s.Delete(x.ctx) }))
+}
+
+// onceReleased retries f briefly: a client sees a run's outcome a moment before the claim is released.
+func (x *exchange) onceReleased(s *belay.Session, f func() error) error {
 	for wait := time.Millisecond; ; wait *= 2 {
-		err := s.Delete(x.ctx)
+		err := f()
 		if !errors.Is(err, belay.ErrBusy) || wait > time.Second {
-			return x.done(err)
+			return err
 		}
 		if info, infoErr := s.Info(x.ctx); infoErr != nil || info.Status == belay.RunUnfinished {
 			return err
